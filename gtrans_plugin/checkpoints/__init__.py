@@ -1,0 +1,1 @@
+"""Reading checkpoints, and making new ones from them."""

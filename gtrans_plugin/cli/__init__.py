@@ -1,0 +1,34 @@
+"""The `gtrans` command: what fairseq's own commands lack."""
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from ..errors import InputError
+from . import average, prepare, translate, user_dir
+
+COMMANDS = {"prepare": prepare, "translate": translate, "average": average, "user-dir": user_dir}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="gtrans", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        summary = command.__doc__
+        command.add_arguments(
+            commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = build_parser().parse_args(argv)
+    logging.basicConfig(level=logging.WARNING, format=f"gtrans {args.command}: %(message)s", force=True)
+    try:
+        COMMANDS[args.command].run(args)
+    except InputError as error:
+        sys.exit(f"gtrans {args.command}: error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

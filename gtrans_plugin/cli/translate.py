@@ -1,0 +1,110 @@
+"""Translate raw text: one line out for each line in, in the same order."""
+
+import argparse
+import ast
+import gzip
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from ..files import staging_file
+from ..text.lines import read_lines
+from ..translator import Translator
+from .options import bounded, count
+
+TRANSLATOR_OPTIONS = (
+    *("beam", "lenpen", "max_len_a", "max_len_b", "no_repeat_ngram_size", "batch_size"),
+    *("cpu", "fp16", "int8", "model_overrides"),
+)
+
+
+def overrides(text: str) -> dict[str, Any]:
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        value = None
+    if not isinstance(value, dict) or not all(isinstance(name, str) for name in value):
+        raise argparse.ArgumentTypeError("must be a dictionary, like \"{'group_mix': 'logit'}\"")
+    return value
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, metavar="D", help="the folder from `gtrans prepare`")
+    add(
+        "--path",
+        required=True,
+        metavar="CHECKPOINT",
+        help=f"join several with {os.pathsep!r} for an ensemble",
+    )
+    add("--input", default="-", metavar="F", help="UTF-8 text, plain or .gz (default: standard input)")
+    add("--output", default="-", metavar="F", help="plain or .gz (default: standard output)")
+    add("--beam", type=count, default=5, metavar="N", help="beam size (default: 5)")
+    add(
+        "--lenpen", type=bounded(float, -10, 10), default=1.0, metavar="X", help="above 1 favours long output"
+    )
+    add("--max-len-a", type=bounded(float, 0), default=0.0, metavar="A", help="see --max-len-b (default: 0)")
+    add(
+        "--max-len-b",
+        type=count,
+        default=200,
+        metavar="B",
+        help="at most A * source + B subwords (default: 200)",
+    )
+    add(
+        "--no-repeat-ngram-size", type=bounded(int, 0), default=0, metavar="N", help="forbid repeated n-grams"
+    )
+    add("--batch-size", type=count, default=64, metavar="N", help="sentences in a batch (default: 64)")
+    add(
+        "--buffer-size",
+        type=count,
+        metavar="N",
+        help="lines to read ahead (default: 2000, or 1 at a terminal)",
+    )
+    add("--cpu", action="store_true", help="do not use a GPU")
+    add("--fp16", action="store_true", help="half precision, for a GPU")
+    add("--int8", action="store_true", help="8-bit matrix products, on the CPU")
+    add("--model-overrides", type=overrides, metavar="DICT", help="for example \"{'group_mix': 'logit'}\"")
+    add("--no-progress-bar", action="store_true", help="show no progress bar")
+
+
+def run(args: argparse.Namespace) -> None:
+    source = None if args.input == "-" else Path(args.input)
+    typing = source is None and sys.stdin.isatty()
+    # Counting also finds a bad line before any time is spent. A pipe can be read only once.
+    total = None if source is None or source.is_fifo() or source.is_char_device() else _count_lines(source)
+    options = {name: getattr(args, name) for name in TRANSLATOR_OPTIONS}
+    translator = Translator(args.data, args.path.split(os.pathsep), **options)
+    buffer_size = args.buffer_size or (1 if typing else 2000)
+
+    bar = tqdm(total=total, unit=" lines", disable=args.no_progress_bar or typing)
+    with _open_output(args.output) as output, bar, logging_redirect_tqdm():
+        for number, line in enumerate(translator.stream(read_lines(source), buffer_size, bar.update)):
+            if number % buffer_size == 0 and output.isatty():
+                bar.clear()
+            output.write(f"{line}\n".encode())
+            if args.output == "-":
+                output.flush()
+
+
+def _count_lines(path: Path) -> int:
+    return sum(1 for _ in read_lines(path))
+
+
+@contextmanager
+def _open_output(name: str) -> Iterator[IO[bytes]]:
+    if name == "-":
+        if hasattr(signal, "SIGPIPE"):
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `| head` ends the command quietly
+        yield sys.stdout.buffer
+        return
+    open_file: Any = gzip.open if name.endswith(".gz") else open
+    with staging_file(Path(name)) as staged, open_file(staged, "wb") as stream:
+        yield stream

@@ -1,0 +1,3 @@
+from .fused_probability import FusedProbabilityCriterion
+
+__all__ = ["FusedProbabilityCriterion"]

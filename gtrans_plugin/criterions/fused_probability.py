@@ -1,0 +1,105 @@
+"""`--criterion fused_probability`: GTrans's loss, and label-smoothed cross-entropy for any other model."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from fairseq import metrics, utils
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import ChoiceEnum, FairseqDataclass
+from fairseq.models import BaseFairseqModel
+from fairseq.tasks import FairseqTask
+from omegaconf import II
+from torch import Tensor
+
+from ..errors import InputError
+from ..nn.loss import Losses, Objective, fused_loss
+
+GroupLoss: Any = ChoiceEnum(["weighted", "mixture"])
+
+
+@dataclass
+class FusedProbabilityConfig(FairseqDataclass):
+    label_smoothing: float = field(
+        default=0.0, metadata={"help": "the share of each label that is spread over the other words"}
+    )
+    group_loss: GroupLoss = field(
+        default="weighted",
+        metadata={
+            "help": "the weighted sum of the groups' losses (the paper's), or the loss of their mixture"
+        },
+    )
+    sentence_avg: bool = II("optimization.sentence_avg")
+
+
+@register_criterion("fused_probability", dataclass=FusedProbabilityConfig)
+class FusedProbabilityCriterion(FairseqCriterion):
+    def __init__(
+        self,
+        task: FairseqTask,
+        label_smoothing: float = 0.0,
+        group_loss: str = "weighted",
+        sentence_avg: bool = False,
+    ) -> None:
+        super().__init__(task)
+        if not 0 <= label_smoothing < 1:
+            raise InputError(f"--label-smoothing must be at least 0 and below 1, not {label_smoothing}")
+        self.label_smoothing = label_smoothing
+        self.group_loss = str(group_loss)
+        self.sentence_avg = sentence_avg
+
+    def forward(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
+        tokens, sentences = sample["ntokens"], len(sample["target"])
+        losses, log_weights = self.losses(model, sample)
+        sample_size = sentences if self.sentence_avg else tokens
+        log = {
+            "loss": losses.loss.detach(),
+            "nll_loss": losses.nll,
+            "ntokens": tokens,
+            "nsentences": sentences,
+            "sample_size": sample_size,
+        }
+        if len(log_weights) > 1:
+            weights = log_weights.detach().exp() * tokens  # logs are summed, then divided by the tokens
+            for group, (weight, nll) in enumerate(zip(weights, losses.group_nll, strict=True), start=1):
+                log[f"group{group}_weight"], log[f"group{group}_loss"] = weight, nll
+        return losses.loss, sample_size, log
+
+    def losses(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Losses, Tensor]:
+        """The batch's losses, and `log psi` [groups]."""
+        target = sample["target"].flatten()
+        # The count is known, so sorting finds the real tokens with no wait for the device.
+        real = (target == self.padding_idx).to(torch.uint8).argsort(stable=True)[: sample["ntokens"]]
+        target = target[real]
+
+        decoder: Any = getattr(model, "decoder", None)
+        if not hasattr(decoder, "mixer"):
+            log_probs = model.get_normalized_probs(model(**sample["net_input"]), log_probs=True)
+            log_probs = log_probs.flatten(0, -2)[real].unsqueeze(0)
+            alone = log_probs.new_zeros(1, dtype=torch.float32)
+            return Objective(smoothing=self.label_smoothing)(log_probs, alone, target), alone
+
+        features, extra = model(**sample["net_input"], features_only=True)
+        features = features.flatten(1, 2).index_select(1, real)
+        objective = Objective(self.group_loss, decoder.mixer.mix, self.label_smoothing)
+        log_weights = extra["log_weights"]
+        return fused_loss(features, extra["projection"], log_weights, target, objective), log_weights
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[dict[str, Any]]) -> None:
+        def total(key: str) -> Any:
+            return sum(log.get(key, 0) for log in logging_outputs)
+
+        tokens, sample_size = total("ntokens"), total("sample_size")
+        metrics.log_scalar("loss", total("loss") / sample_size / math.log(2), sample_size, round=3)
+        metrics.log_scalar("nll_loss", total("nll_loss") / tokens / math.log(2), tokens, round=3)
+        metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["nll_loss"].avg))
+        for key in logging_outputs[0]:
+            if key.startswith("group"):
+                unit = math.log(2) if key.endswith("_loss") else 1
+                metrics.log_scalar(key, total(key) / tokens / unit, tokens, priority=30, round=3)
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True

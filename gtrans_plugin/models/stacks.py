@@ -1,0 +1,225 @@
+"""The Transformer's encoder and decoder, behind fairseq's interfaces."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from fairseq.data import Dictionary
+from fairseq.models import FairseqEncoder, FairseqIncrementalDecoder
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from ..nn.admin import analytic_omega
+from ..nn.attention import additive_mask, causal_mask
+from ..nn.cache import History, LayerCache
+from ..nn.dropout import Dropout
+from ..nn.embedding import Sinusoids, embedding_table, token_positions
+from ..nn.fusion import GroupMixer, LayerFusion
+from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerSpec
+from ..nn.residual import AdminResidual, PreNormResidual, Residual
+from .transformer_config import TransformerConfig
+
+# fairseq's form: "encoder_out" [length, batch, width] and "encoder_padding_mask" [batch, length], in lists.
+EncoderOut = dict[str, list[Tensor]]
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
+
+
+class Stack(nn.Module):
+    """What both sides share: embeddings in, and layers whose outputs go to a fusion."""
+
+    def build(
+        self,
+        side: str,
+        config: TransformerConfig,
+        embed_tokens: nn.Embedding,
+        fusion: LayerFusion,
+        make_layer: Callable[[LayerSpec, Callable[[], Residual]], nn.Module],
+    ) -> None:
+        width = embed_tokens.embedding_dim
+        assert embed_tokens.padding_idx is not None
+        self.pad = embed_tokens.padding_idx
+        self.max_length = config.max_source_positions if side == "encoder" else config.max_target_positions
+        self.recompute = config.checkpoint_activations
+
+        self.embed_tokens = embed_tokens
+        self.embed_scale = 1.0 if config.no_scale_embedding else math.sqrt(width)
+        positions = embedding_table if getattr(config, f"{side}_learned_pos") else Sinusoids
+        self.embed_positions = positions(self.pad + 1 + self.max_length, width, self.pad)
+        self.layernorm_embedding = nn.LayerNorm(width) if config.layernorm_embedding else None
+        self.dropout = Dropout(config.dropout)
+
+        spec = LayerSpec(
+            width,
+            getattr(config, f"{side}_ffn_embed_dim"),
+            getattr(config, f"{side}_attention_heads"),
+            ACTIVATIONS[config.activation_fn],
+            config.dropout,
+            config.attention_dropout,
+            config.activation_dropout,
+        )
+        rules = _residual_rules(config, width)
+        depth = getattr(config, f"{side}_layers")
+        self.layers = nn.ModuleList(make_layer(spec, partial(next, rules)) for _ in range(depth))
+        self.fusion = fusion
+        if config.admin_init == "analytic":
+            for rule in self.residuals():
+                if isinstance(rule, AdminResidual):
+                    rule.omega_start.fill_(analytic_omega(len(self.residuals())))
+
+    def residuals(self) -> list[Residual]:
+        """The rule of each sublayer, in running order."""
+        return [module for module in self.layers.modules() if isinstance(module, Residual)]
+
+    def max_positions(self) -> int:
+        return self.max_length
+
+    def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """[batch, length], and positions that broadcast to it -> [batch, length, width]"""
+        x = torch.add(self.embed_positions(positions), self.embed_tokens(tokens), alpha=self.embed_scale)
+        return self.dropout(x if self.layernorm_embedding is None else self.layernorm_embedding(x))
+
+    def layer_outputs(self, x: Tensor, arguments: Iterator[tuple[Any, ...]]) -> Iterator[Tensor]:
+        recompute = self.recompute and self.training and torch.is_grad_enabled()
+        for layer, rest in zip(self.layers, arguments, strict=False):
+            x = checkpoint(layer, x, *rest, use_reentrant=False) if recompute else layer(x, *rest)
+            yield x
+
+
+def _residual_rules(config: TransformerConfig, width: int) -> Iterator[Residual]:
+    if config.residual == "admin":
+        # The first omega stays 1: no LayerNorm comes before it that it could be folded into.
+        yield Residual(width)
+        while True:
+            yield AdminResidual(width, trained=not config.admin_fixed)
+    while True:
+        yield PreNormResidual(width) if config.residual == "pre" else Residual(width)
+
+
+class Encoder(Stack, FairseqEncoder):
+    def __init__(
+        self,
+        config: TransformerConfig,
+        dictionary: Dictionary,
+        embed_tokens: nn.Embedding,
+        fusion: LayerFusion,
+    ) -> None:
+        FairseqEncoder.__init__(self, dictionary)
+        self.build("encoder", config, embed_tokens, fusion, EncoderLayer)
+        normalised = config.residual == "pre" or fusion.gates is not None
+        self.layer_norm = nn.LayerNorm(config.encoder_embed_dim) if normalised else None
+
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
+        """[batch, length], padded on either side."""
+        x = self.embed(src_tokens, token_positions(src_tokens, self.pad))
+        padding = src_tokens == self.pad
+        mask = additive_mask(~padding.unsqueeze(1), x.dtype)
+        memory = self.fusion(self.layer_outputs(x, itertools.repeat((mask,)))).squeeze(0)
+        if self.layer_norm is not None:
+            memory = self.layer_norm(memory)
+        return {"encoder_out": [memory.transpose(0, 1)], "encoder_padding_mask": [padding]}
+
+    def reorder_encoder_out(self, encoder_out: EncoderOut, new_order: Tensor) -> EncoderOut:
+        return {
+            "encoder_out": [encoder_out["encoder_out"][0].transpose(0, 1)[new_order].transpose(0, 1)],
+            "encoder_padding_mask": [encoder_out["encoder_padding_mask"][0][new_order]],
+        }
+
+
+def memory_and_mask(encoder_out: EncoderOut) -> tuple[Tensor, Tensor]:
+    """The memory [batch, length, width], and the mask that hides its padding."""
+    memory = encoder_out["encoder_out"][0].transpose(0, 1)
+    return memory, additive_mask(~encoder_out["encoder_padding_mask"][0].unsqueeze(1), memory.dtype)
+
+
+class Decoder(Stack, FairseqIncrementalDecoder):
+    def __init__(
+        self,
+        config: TransformerConfig,
+        dictionary: Dictionary,
+        embed_tokens: nn.Embedding,
+        fusion: LayerFusion,
+        mixer: GroupMixer,
+    ) -> None:
+        FairseqIncrementalDecoder.__init__(self, dictionary)
+        width = config.decoder_embed_dim
+        make_layer = partial(DecoderLayer, memory_width=config.encoder_embed_dim)
+        self.build("decoder", config, embed_tokens, fusion, make_layer)
+        self.layer_norm = nn.LayerNorm(width) if config.residual == "pre" else None
+        self.mixer = mixer
+        self.output_projection = nn.Linear(width, len(dictionary), bias=False)
+        if config.share_all_embeddings or config.share_decoder_input_output_embed:
+            self.output_projection.weight = embed_tokens.weight
+        else:
+            nn.init.normal_(self.output_projection.weight, std=width**-0.5)
+
+    def forward(
+        self,
+        prev_output_tokens: Tensor,
+        encoder_out: EncoderOut,
+        incremental_state: dict[str, Any] | None = None,
+        features_only: bool = False,
+        **_: Any,
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """[batch, length] -> logits [batch, length, vocabulary], whose softmax is the fused prediction."""
+        features, extra = self.extract_features(prev_output_tokens, encoder_out, incremental_state)
+        return features if features_only else self.output_layer(features), extra
+
+    def extract_features(
+        self,
+        prev_output_tokens: Tensor,
+        encoder_out: EncoderOut,
+        incremental_state: dict[str, Any] | None = None,
+        **_: Any,
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """[batch, length] -> [groups, batch, length, width]. With a state, only for the tokens that are new."""
+        memory, memory_mask = memory_and_mask(encoder_out)
+        caches, seen = None, 0
+        if incremental_state is not None:
+            caches = self.get_incremental_state(incremental_state, "caches") or self.new_caches(memory)
+            self.set_incremental_state(incremental_state, "caches", caches)
+            seen = caches[0].history.length
+
+        x = self.embed(prev_output_tokens[:, seen:], token_positions(prev_output_tokens, self.pad)[:, seen:])
+        context = Context(causal_mask(prev_output_tokens != self.pad, x.dtype, seen), memory, memory_mask)
+        alignments: list[Tensor] | None = None if self.training else []
+        features = self.run_layers(x, context, caches, alignments)
+        # The loss uses the last two. `--find-unused-parameters` must find them among the outputs.
+        projection = self.output_projection.weight
+        return features, {
+            "attn": alignments or [None],
+            "log_weights": self.mixer.log_weights(features),
+            "projection": projection.view_as(projection),
+        }
+
+    def output_layer(self, features: Tensor) -> Tensor:
+        return self.mixer(features, self.output_projection)
+
+    def new_caches(self, memory: Tensor, reserve: int = 0) -> list[LayerCache]:
+        return [
+            LayerCache(layer.encoder_attn.read(memory).contiguous(), History(reserve))
+            for layer in self.layers
+        ]
+
+    def run_layers(
+        self,
+        x: Tensor,
+        context: Context,
+        caches: Sequence[LayerCache] | None,
+        alignments: list[Tensor] | None = None,
+    ) -> Tensor:
+        """[batch, length, width] -> [groups, batch, length, width]. The last layer gives the alignment."""
+        depth = len(self.layers)
+        arguments = (
+            (context, caches[index] if caches else None, alignments if index == depth - 1 else None)
+            for index in range(depth)
+        )
+        return self.fusion(self.layer_outputs(x, arguments), self.layer_norm)
+
+    def reorder_incremental_state(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:
+        for cache in self.get_incremental_state(incremental_state, "caches") or ():
+            cache.select(new_order)

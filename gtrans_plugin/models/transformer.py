@@ -1,0 +1,133 @@
+"""The one Transformer under GTrans, Admin and the baselines.
+
+With post-LN and no fusion it computes what fairseq's `transformer` does, from the same state dict.
+"""
+
+import argparse
+import logging
+import re
+from typing import Any
+
+import torch
+from fairseq.distributed import utils as distributed_utils
+from fairseq.models import FairseqEncoderDecoderModel
+from fairseq.tasks import FairseqTask
+from torch import Tensor
+
+from ..errors import InputError
+from ..nn.admin import profiling
+from ..nn.dropout import Dropout
+from ..nn.embedding import embedding_table
+from ..nn.fusion import GroupMixer, LayerFusion
+from ..nn.residual import AdminResidual
+from .beams import TransformerBeams
+from .stacks import Decoder, Encoder
+from .transformer_config import TransformerConfig
+from .vocabulary import bind_vocabulary
+
+logger = logging.getLogger(__name__)
+
+PROFILED_TOKENS = 8192  # the Admin paper's limit
+
+# What a stock checkpoint holds beside its weights: markers, and each encoder layer's unused copies.
+STOCK_EXTRAS = re.compile(r"\.(version|_float_tensor|(in_proj|out_proj|fc1|fc2)_(weight|bias))$")
+
+
+class TransformerCore(FairseqEncoderDecoderModel):
+    config_class = TransformerConfig
+
+    def __init__(self, config: TransformerConfig, encoder: Encoder, decoder: Decoder) -> None:
+        super().__init__(encoder, decoder)
+        self.config = config
+        self.needs_profile = config.residual == "admin" and config.admin_init == "profile"
+
+    @classmethod
+    def add_args(cls, parser: argparse.ArgumentParser) -> None:
+        cls.config_class.add_flags(parser)
+
+    @staticmethod
+    def build_fusion(config: TransformerConfig) -> tuple[LayerFusion, LayerFusion, GroupMixer]:
+        """The encoder's and the decoder's fusion, and the mixer of the decoder's groups."""
+        last_layer = LayerFusion.last_layer
+        return last_layer(config.encoder_layers), last_layer(config.decoder_layers), GroupMixer(groups=1)
+
+    @classmethod
+    def build_model(cls, args: Any, task: FairseqTask) -> "TransformerCore":
+        config = cls.config_class.from_args(args)
+        source, target = task.source_dictionary, task.target_dictionary
+        bind_vocabulary(args, source, target)
+        if config.share_all_embeddings and source != target:
+            raise InputError("--share-all-embeddings needs one dictionary for both languages")
+
+        source_table = target_table = embedding_table(len(source), config.encoder_embed_dim, source.pad())
+        if not config.share_all_embeddings:
+            target_table = embedding_table(len(target), config.decoder_embed_dim, target.pad())
+        encoder_fusion, decoder_fusion, mixer = cls.build_fusion(config)
+        encoder = Encoder(config, source, source_table, encoder_fusion)
+        return cls(config, encoder, Decoder(config, target, target_table, decoder_fusion, mixer))
+
+    def forward(
+        self,
+        src_tokens: Tensor,
+        src_lengths: Tensor | None,
+        prev_output_tokens: Tensor,
+        features_only: bool = False,
+        **_: Any,
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """Logits [batch, length, vocabulary], or each group's features [groups, batch, length, width]."""
+        if self.needs_profile and self.training:
+            self.profile(src_tokens, prev_output_tokens)
+        return self.decoder(prev_output_tokens, self.encoder(src_tokens), features_only=features_only)
+
+    def start_search(self, src_tokens: Tensor, beam: int) -> TransformerBeams:
+        return TransformerBeams(self.decoder, self.encoder(src_tokens), beam)
+
+    @torch.no_grad()
+    def profile(self, source: Tensor, prefix: Tensor) -> None:
+        """Sets Admin's shortcut weights from one batch, without dropout. Every rank takes the first's."""
+        sentences = max(1, PROFILED_TOKENS // max(source.size(1), prefix.size(1)))
+        source, prefix = source[:sentences], prefix[:sentences]
+        self.eval()
+        with (
+            # Autocast would keep its copies of the weights, made here without gradients, for the real pass.
+            torch.autocast("cuda" if source.is_cuda else "cpu", enabled=False),
+            profiling(self.encoder.residuals(), source != self.encoder.pad),
+            profiling(self.decoder.residuals(), prefix != self.decoder.pad),
+        ):
+            self.decoder.extract_features(prefix, self.encoder(source))
+        self.train()
+
+        if torch.distributed.is_initialized():
+            for rule in self.modules():
+                if isinstance(rule, AdminResidual):
+                    distributed_utils.broadcast(
+                        rule.omega_start, 0, distributed_utils.get_data_parallel_group()
+                    )
+        self.needs_profile = False
+        logger.info("profiled Admin's shortcut weights on %d sentences", len(source))
+
+    def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        weights = {name: value for name, value in state_dict.items() if not STOCK_EXTRAS.search(name)}
+        result = super().load_state_dict(weights, *args, **kwargs)
+        # A profile leaves no omega at exactly 1, so a state that was saved before it still gets one.
+        starts = [value for name, value in weights.items() if name.endswith(".omega_start")]
+        self.needs_profile = self.needs_profile and all(start == 1 for start in starts)
+        return result
+
+    def make_generation_fast_(
+        self, retain_dropout: bool = False, retain_dropout_modules: list[str] | None = None, **kwargs: Any
+    ) -> None:
+        super().make_generation_fast_(**kwargs)
+        if not retain_dropout:
+            return
+        dropouts = [
+            (type(owner).__name__, child)
+            for owner in self.modules()
+            for child in owner.children()
+            if isinstance(child, Dropout)
+        ]
+        owners = {owner for owner, _ in dropouts}
+        if not owners.issuperset(retain_dropout_modules or ()):
+            raise InputError(f"--retain-dropout-modules takes these names: {', '.join(sorted(owners))}")
+        for owner, dropout in dropouts:
+            dropout.always = owner in (retain_dropout_modules or owners)

@@ -1,0 +1,74 @@
+"""The settings that every Transformer here has. The names are fairseq's wherever it has one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import InputError
+from .config import COUNT, RATE, SWITCH, Config, flag, one_of
+
+
+@dataclass
+class TransformerConfig(Config):
+    encoder_layers: int = flag(6, COUNT, "number of encoder layers")
+    encoder_embed_dim: int = flag(512, COUNT, "encoder width")
+    encoder_ffn_embed_dim: int = flag(2048, COUNT, "encoder feed-forward width")
+    encoder_attention_heads: int = flag(8, COUNT, "encoder attention heads")
+    encoder_learned_pos: bool = flag(False, SWITCH, "learn the encoder's position embeddings")
+    decoder_layers: int = flag(6, COUNT, "number of decoder layers")
+    decoder_embed_dim: int = flag(None, COUNT, "decoder width (default: the encoder's)")
+    decoder_ffn_embed_dim: int = flag(None, COUNT, "decoder feed-forward width (default: the encoder's)")
+    decoder_attention_heads: int = flag(8, COUNT, "decoder attention heads")
+    decoder_learned_pos: bool = flag(False, SWITCH, "learn the decoder's position embeddings")
+    activation_fn: str = flag("relu", one_of("relu", "gelu"), "feed-forward activation")
+
+    dropout: float = flag(0.1, RATE, "dropout on embeddings and on each sublayer's output")
+    attention_dropout: float = flag(0.0, RATE, "dropout on attention weights")
+    activation_dropout: float = flag(0.0, RATE, "dropout after the activation", "--relu-dropout")
+
+    share_decoder_input_output_embed: bool = flag(False, SWITCH, "tie the decoder's input and output tables")
+    share_all_embeddings: bool = flag(False, SWITCH, "one table for source, target and output")
+    no_scale_embedding: bool = flag(False, SWITCH, "do not multiply embeddings by sqrt(width)")
+    layernorm_embedding: bool = flag(False, SWITCH, "normalise the embeddings")
+
+    residual: str = flag("post", one_of("post", "pre", "admin"), "post-LN, pre-LN, or post-LN with Admin")
+    admin_init: str = flag("profile", one_of("profile", "analytic"), "how Admin's shortcut weights start")
+    admin_fixed: bool = flag(False, SWITCH, "do not train Admin's shortcut weights")
+    checkpoint_activations: bool = flag(False, SWITCH, "recompute each layer in the backward pass")
+
+    max_source_positions: int = flag(1024, COUNT, None)
+    max_target_positions: int = flag(1024, COUNT, None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.decoder_embed_dim = self.decoder_embed_dim or self.encoder_embed_dim
+        self.decoder_ffn_embed_dim = self.decoder_ffn_embed_dim or self.encoder_ffn_embed_dim
+        for side in ("encoder", "decoder"):
+            width, heads = getattr(self, f"{side}_embed_dim"), getattr(self, f"{side}_attention_heads")
+            if width % heads:
+                raise InputError(
+                    f"--{side}-attention-heads {heads} does not divide --{side}-embed-dim {width}"
+                )
+        if self.share_all_embeddings and self.encoder_embed_dim != self.decoder_embed_dim:
+            raise InputError("--share-all-embeddings needs --encoder-embed-dim to equal --decoder-embed-dim")
+
+    def idle_flags(self) -> dict[str, str]:
+        if self.residual == "admin":
+            return {}
+        return dict.fromkeys(["admin_init", "admin_fixed"], f"--residual {self.residual}")
+
+
+def size(layers: tuple[int, int], width: int, ffn_width: int, heads: int) -> dict[str, Any]:
+    return {
+        "encoder_layers": layers[0],
+        "decoder_layers": layers[1],
+        "encoder_embed_dim": width,
+        "encoder_ffn_embed_dim": ffn_width,
+        "encoder_attention_heads": heads,
+        "decoder_attention_heads": heads,
+    }
+
+
+TINY = size((4, 4), 128, 256, 4)
+IWSLT = size((6, 6), 512, 1024, 4)
+BASE = size((6, 6), 512, 2048, 8)
+BIG = size((6, 6), 1024, 4096, 16) | {"dropout": 0.3}

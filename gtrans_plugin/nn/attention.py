@@ -1,0 +1,93 @@
+"""Multi-head attention, with fairseq's parameter names and initialisation.
+
+Masks are additive (0 or -inf) and broadcast to [batch, heads, queries, keys].
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .cache import History
+from .dropout import Dropout
+from .linear import JoinedLinear
+
+
+def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """Booleans [batch, queries or 1, keys] -> a mask [batch, 1, queries or 1, keys]."""
+    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf).unsqueeze(1)
+
+
+def causal_mask(real: Tensor, dtype: torch.dtype, first: int = 0) -> Tensor:
+    """Which tokens are not padding [batch, length] -> the mask for the queries from `first` on."""
+    index = torch.arange(real.size(1), device=real.device)
+    not_later = index <= index[first:, None]
+    # Padding on the left has no real token to look at, and a row of -inf would give NaN.
+    nothing_yet = real.cumsum(dim=1)[:, first:, None] == 0
+    return additive_mask(not_later & (real[:, None] | nothing_yet), dtype)
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int, dropout: float, memory_width: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.head_width = width // heads
+        self.k_proj = nn.Linear(memory_width, width)
+        self.v_proj = nn.Linear(memory_width, width)
+        self.q_proj = nn.Linear(width, width)
+        self.out_proj = nn.Linear(width, width)
+        self.dropout = Dropout(dropout)
+
+        for projection in (self.k_proj, self.v_proj, self.q_proj):
+            nn.init.xavier_uniform_(projection.weight, gain=2**-0.5 if memory_width == width else 1.0)
+        nn.init.xavier_uniform_(self.out_proj.weight)
+        nn.init.zeros_(self.out_proj.bias)
+
+    def split_heads(self, x: Tensor) -> Tensor:
+        """[batch, length, parts * width] -> [batch, length, parts, heads, head_width]"""
+        return x.unflatten(2, (-1, self.heads, self.head_width))
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+        """Three of [batch, heads, length, head_width] -> [batch, query_length, width]"""
+        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, self.dropout.active_rate)
+        return self.out_proj(mixed.transpose(1, 2).flatten(2))
+
+
+class SelfAttention(Attention):
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__(width, heads, dropout, width)
+        self.qkv_proj = JoinedLinear(self.q_proj, self.k_proj, self.v_proj)
+
+    def forward(self, x: Tensor, mask: Tensor, history: History | None = None) -> Tensor:
+        """[batch, length, width] -> the same shape. With a history, the keys are its own and then `x`'s."""
+        parts = self.split_heads(self.qkv_proj(x))
+        if history is None:
+            # Unbinding before transposing lets the three gradients be joined in one copy.
+            queries, keys, values = (part.transpose(1, 2) for part in parts.unbind(2))
+        else:
+            parts = parts.permute(0, 2, 3, 1, 4)
+            queries = parts[:, 0]
+            keys, values = history.extend(parts[:, 1:]).unbind(1)
+        return self.attend(queries, keys, values, mask)
+
+
+class CrossAttention(Attention):
+    def __init__(self, width: int, heads: int, dropout: float, memory_width: int) -> None:
+        super().__init__(width, heads, dropout, memory_width)
+        self.kv_proj = JoinedLinear(self.k_proj, self.v_proj)
+
+    def read(self, memory: Tensor) -> Tensor:
+        """[batch, length, memory_width] -> keys and values [batch, 2, heads, length, head_width]"""
+        return self.split_heads(self.kv_proj(memory)).permute(0, 2, 3, 1, 4)
+
+    def ask(self, x: Tensor) -> Tensor:
+        """[batch, length, width] -> queries [batch, heads, length, head_width]"""
+        return self.q_proj(x).unflatten(2, (self.heads, self.head_width)).transpose(1, 2)
+
+    def forward(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
+        """[batch, length, width] and what `read` gave -> [batch, length, width]"""
+        return self.attend(self.ask(x), *keys_values.unbind(1), mask)
+
+    def alignment(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
+        """The heads' mean attention, [batch, length, source_length]."""
+        scores = self.ask(x) @ keys_values[:, 0].transpose(2, 3) * self.head_width**-0.5
+        return (scores.float() + mask).softmax(dim=-1).mean(dim=1)

@@ -1,0 +1,121 @@
+"""GTrans (Yang et al. 2022): layers fused into groups, and the groups' predictions into one."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+
+def layer_groups(layers: int, size: int) -> list[range]:
+    """Consecutive layers, `size` to a group. The last group may be short."""
+    return [range(start, min(start + size, layers)) for start in range(0, layers, size)]
+
+
+class LayerFusion(nn.Module):
+    """For each group of layers, the mean of their outputs, each scaled by a learned sigmoid if `gated`."""
+
+    def __init__(self, groups: Sequence[Sequence[int]], gated: bool) -> None:
+        super().__init__()
+        self.groups = [list(group) for group in groups]
+        self.group_of = {layer: index for index, group in enumerate(groups) for layer in group}
+        self.gates = nn.Parameter(torch.zeros(len(self.group_of))) if gated else None
+
+    @classmethod
+    def for_encoder(cls, layers: int, size: int, kind: str) -> "LayerFusion":
+        """One mean: of each group's last layer (`sparse`) or of every layer (`dense`)."""
+        if kind == "none":
+            return cls.last_layer(layers)
+        tapped = range(layers) if kind == "dense" else [group[-1] for group in layer_groups(layers, size)]
+        return cls([tapped], gated=True)
+
+    @classmethod
+    def for_decoder(cls, layers: int, size: int, kind: str) -> "LayerFusion":
+        """For each group, the mean of its layers (`dense`) or its last layer as it is (`sparse`)."""
+        if kind == "none":
+            return cls.last_layer(layers)
+        groups = layer_groups(layers, size)
+        return cls(groups, gated=True) if kind == "dense" else cls([g[-1:] for g in groups], gated=False)
+
+    @classmethod
+    def last_layer(cls, layers: int) -> "LayerFusion":
+        return cls([[layers - 1]], gated=False)
+
+    def forward(self, outputs: Iterable[Tensor], norm: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """Each layer's output [...], in turn -> [groups, ...]. Only running sums are held.
+
+        `norm` is applied to each output that is used: a pre-LN stream is not normalised.
+        """
+        gates = None if self.gates is None else iter(self.gates.sigmoid().unbind())
+        sums: dict[int, Tensor] = {}
+        for layer, output in enumerate(outputs):
+            group = self.group_of.get(layer)
+            if group is None:
+                continue
+            term = output if norm is None else norm(output)
+            if gates is not None:
+                term = term * (next(gates) / len(self.groups[group]))
+            sums[group] = sums[group] + term if group in sums else term
+        return sums[0].unsqueeze(0) if len(sums) == 1 else torch.stack(list(sums.values()))
+
+    def extra_repr(self) -> str:
+        return f"groups={self.groups}, gated={self.gates is not None}"
+
+
+class GroupMixer(nn.Module):
+    """Weights `psi = softmax(u / temperature)` over the decoder's groups, and the prediction they give.
+
+    The `probability` mix is `sum_k psi_k softmax(W g_k)`. The `logit` mix is `softmax(W sum_k psi_k g_k)`,
+    which needs one pass over the vocabulary for any number of groups.
+    """
+
+    def __init__(self, groups: int, temperature: float = 1.0, mix: str = "logit") -> None:
+        super().__init__()
+        self.temperature = temperature
+        self.mix = mix
+        self.scores = nn.Parameter(torch.zeros(groups)) if groups > 1 else None
+
+    def log_weights(self, features: Tensor) -> Tensor:
+        """`log psi` [groups], in fp32 or better, on the device of `features`."""
+        dtype = torch.promote_types(features.dtype, torch.float32)
+        if self.scores is None:
+            return features.new_zeros(1, dtype=dtype)
+        return (self.scores.to(dtype) / self.temperature).log_softmax(dim=0)
+
+    def forward(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> Tensor:
+        """[groups, ..., width] -> logits [..., vocabulary], whose softmax is the prediction."""
+        if self.scores is None:
+            return project(features[0])
+        log_weights = self.log_weights(features)
+        if self.mix == "logit":
+            return project(weighted_sum(features, log_weights).to(features.dtype))
+        return mix_log_probs(project(features).log_softmax(-1, log_weights.dtype), log_weights, self.mix)
+
+    def log_probs(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> Tensor:
+        """The log-softmax of `forward`, without gradients and in place, for the search."""
+        if self.scores is None or self.mix == "logit":
+            logits = self(features, project).float()
+            return torch.log_softmax(logits, dim=-1, out=logits)
+        logits = project(features).float()
+        probs = torch.softmax(logits, dim=-1, out=logits)
+        weights = self.log_weights(features).exp()
+        total = probs[0].mul_(weights[0])
+        for group in range(1, len(probs)):
+            total.addcmul_(probs[group], weights[group])
+        # The floor, e^-87, keeps a forced end of sentence from being impossible.
+        return total.clamp_(min=torch.finfo(total.dtype).tiny).log_()
+
+
+def weighted_sum(parts: Tensor, log_weights: Tensor) -> Tensor:
+    """[groups, ...] and [groups] -> [...]"""
+    return (parts * _per_group(log_weights.exp(), parts)).sum(dim=0)
+
+
+def mix_log_probs(log_probs: Tensor, log_weights: Tensor, mix: str) -> Tensor:
+    """The groups' log-probabilities [groups, ..., vocabulary] -> the prediction's [..., vocabulary]."""
+    if mix == "logit":
+        return weighted_sum(log_probs, log_weights).log_softmax(dim=-1)
+    return (log_probs + _per_group(log_weights, log_probs)).logsumexp(dim=0)
+
+
+def _per_group(values: Tensor, like: Tensor) -> Tensor:
+    return values.view(-1, *[1] * (like.dim() - 1))

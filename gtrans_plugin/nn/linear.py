@@ -1,0 +1,91 @@
+"""Linear maps: several run as one product, and read-only forms for inference."""
+
+import copy
+import warnings
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+
+class JoinedLinear(nn.Module):
+    """Linear layers with one input, as one product. Their parameters stay with their owner."""
+
+    def __init__(self, *parts: nn.Linear) -> None:
+        super().__init__()
+        self.parts = parts
+
+    @property
+    def weight(self) -> Tensor:
+        return torch.cat([part.weight for part in self.parts])
+
+    @property
+    def bias(self) -> Tensor:
+        return torch.cat([part.bias for part in self.parts])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight, self.bias)
+
+
+class FrozenLinear(nn.Module):
+    """A linear map whose weights no longer change, so they can be laid out once for speed."""
+
+    # With few rows a large product waits on memory, and oneDNN's blocked layout reads twice as fast.
+    FEW_ROWS = 64
+    LARGE = 2**18
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight = weight.detach()
+        self.bias = None if bias is None else bias.detach()
+        self.worth_blocking = (
+            weight.is_cpu
+            and weight.dtype == torch.float32
+            and weight.numel() >= self.LARGE
+            and torch.backends.mkldnn.is_available()
+        )
+
+    @cached_property
+    def blocked_weight(self) -> Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(self.weight, self.FEW_ROWS)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.worth_blocking and x.numel() <= self.FEW_ROWS * x.size(-1):
+            return torch.ops.mkldnn._linear_pointwise(x, self.blocked_weight, self.bias, "none", [], "")
+        return F.linear(x, self.weight, self.bias)
+
+
+class Int8Linear(FrozenLinear):
+    """torch's dynamic quantisation, for CPUs: 8-bit weights with a scale for each output."""
+
+    @cached_property
+    def packed_weight(self) -> Any:
+        scales = self.weight.abs().amax(dim=1).clamp(min=1e-8) / 127
+        zeros = torch.zeros_like(scales, dtype=torch.int64)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*deprecated")  # nothing that a user can act on
+            weight = torch.quantize_per_channel(self.weight, scales.double(), zeros, 0, torch.qint8)
+            return torch.ops.quantized.linear_prepack(weight, self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # 7-bit inputs: 8 would overflow the 16-bit sums of processors without VNNI.
+        return torch.ops.quantized.linear_dynamic(x, self.packed_weight, reduce_range=True)
+
+
+def frozen(module: ModuleT, linear: type[FrozenLinear] = FrozenLinear) -> ModuleT:
+    """A copy of `module` for inference, valid until its weights change. It shares what it can."""
+    clone = copy.copy(module)
+    clone._modules = {
+        name: (
+            linear(child.weight, child.bias)
+            if isinstance(child, nn.Linear | JoinedLinear)
+            else frozen(child, linear)
+        )
+        for name, child in module._modules.items()
+        if child is not None
+    }
+    return clone

@@ -1,0 +1,53 @@
+"""The rules that join a sublayer to the stream: `rule(x, sublayer(rule.enter(x)))`.
+
+Each rule is a LayerNorm, so its parameters have the names that they have in fairseq.
+"""
+
+import torch
+from torch import Tensor, nn
+
+
+class Residual(nn.LayerNorm):
+    """Post-LN, `LN(x + f(x))`, and the base of the other rules. Shapes are [..., width]."""
+
+    def enter(self, x: Tensor) -> Tensor:
+        return x
+
+    def normalise(self, x: Tensor) -> Tensor:
+        return super().forward(x)
+
+    def forward(self, x: Tensor, branch: Tensor) -> Tensor:  # type: ignore[override]
+        return self.normalise(x + branch)
+
+
+class PreNormResidual(Residual):
+    """`x + f(LN(x))`"""
+
+    def enter(self, x: Tensor) -> Tensor:
+        return self.normalise(x)
+
+    def forward(self, x: Tensor, branch: Tensor) -> Tensor:  # type: ignore[override]
+        return x + branch
+
+
+class AdminResidual(Residual):
+    """`LN(omega * x + f(x))`, with `omega = omega_start + omega_change`.
+
+    Only the change is a parameter. The optimiser exists before the start is profiled, and under `--fp16`
+    it would write its own stale copy over a profiled parameter.
+    """
+
+    omega_start: Tensor
+
+    def __init__(self, width: int, trained: bool) -> None:
+        super().__init__(width)
+        self.register_buffer("omega_start", torch.ones(()))
+        self.omega_change = nn.Parameter(torch.zeros(width)) if trained else None
+
+    @property
+    def omega(self) -> Tensor:
+        """[width], or a scalar when it is fixed."""
+        return self.omega_start if self.omega_change is None else self.omega_start + self.omega_change
+
+    def forward(self, x: Tensor, branch: Tensor) -> Tensor:  # type: ignore[override]
+        return self.normalise(torch.addcmul(branch, x, self.omega))

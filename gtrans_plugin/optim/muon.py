@@ -1,0 +1,68 @@
+"""`--optimizer muon`: Muon for the hidden matrices, and Adam for embeddings, biases and norms."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from fairseq.optim import register_optimizer
+from torch import Tensor, nn
+
+from ..errors import InputError
+from .adam import AdamConfig, AdamFamily
+
+# The `param_group` attribute is the one mark that fairseq copies to the fp32 weights of `--fp16`.
+TABLE = "table"
+
+
+@dataclass
+class MuonConfig(AdamConfig):
+    muon_momentum: float = field(default=0.95, metadata={"help": "momentum of the hidden matrices"})
+
+
+class Combined(torch.optim.Optimizer):
+    """Optimisers of one parameter group each, as one: fairseq saves, loads and schedules a single one."""
+
+    def __init__(self, *parts: torch.optim.Optimizer) -> None:
+        super().__init__([part.param_groups[0] for part in parts], defaults={})
+        self.parts = parts
+
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for part, group in zip(self.parts, self.param_groups, strict=True):
+            part.param_groups, part.state = [group], self.state  # loading a checkpoint replaces both
+            part.step()
+
+
+@register_optimizer("muon", dataclass=MuonConfig)
+class MuonOptimizer(AdamFamily):
+    """Muon's updates are scaled to the size of Adam's, so one `--lr` serves both."""
+
+    def __init__(self, cfg: MuonConfig, params: Iterable[Tensor]) -> None:
+        super().__init__(cfg)
+        if not 0 <= cfg.muon_momentum < 1:
+            raise InputError(f"--muon-momentum must be at least 0 and below 1, not {cfg.muon_momentum}")
+        matrices: list[Tensor] = []
+        others: list[Tensor] = []
+        for parameter in params:
+            hidden = parameter.dim() == 2 and getattr(parameter, "param_group", None) != TABLE
+            (matrices if hidden else others).append(parameter)
+        if not matrices:
+            raise InputError("--optimizer muon needs a model with weight matrices to train")
+        settings = self.optimizer_config
+        muon = torch.optim.Muon(
+            matrices, settings["lr"], cfg.weight_decay, cfg.muon_momentum, adjust_lr_fn="match_rms_adamw"
+        )
+        self._optimizer = Combined(muon, torch.optim.AdamW([{"params": others}], fused=True, **settings))
+
+    @staticmethod
+    def inspect_model(model: nn.Module, cfg: Any) -> None:
+        """Marks the embeddings and the output layer, and keeps `--fp16` from flattening the matrices."""
+        cfg.common.fp16_no_flatten_grads = True
+        for name, module in model.named_modules():
+            if isinstance(module, nn.Embedding) or name.endswith(("output_projection", "fc_out")):
+                for parameter in module.parameters():
+                    parameter.param_group = TABLE  # type: ignore[attr-defined]
+
+    @property
+    def supports_flat_params(self) -> bool:
+        return False

@@ -1,0 +1,1 @@
+"""Raw text: reading it, splitting it into subwords, and generating the demo corpus."""

@@ -1,0 +1,90 @@
+"""The one place where users' text is read."""
+
+import gzip
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from itertools import zip_longest
+from pathlib import Path
+from typing import IO
+
+from ..errors import InputError
+
+MAX_LINE_BYTES = 1_000_000
+
+
+def read_lines(path: Path | None) -> Iterator[str]:
+    """The lines of a UTF-8 file, plain or .gz, or of standard input, with their white space tidied."""
+    name = "standard input" if path is None else path
+    try:
+        with _open(path) as stream:
+            for number, line in enumerate(_split(stream), start=1):
+                if len(line) > MAX_LINE_BYTES:
+                    raise InputError(f"{name}, line {number}: longer than {MAX_LINE_BYTES:,} bytes")
+                try:
+                    text = line.decode("utf-8-sig")
+                except UnicodeDecodeError:
+                    raise InputError(f"{name}, line {number}: not UTF-8; save the file as UTF-8") from None
+                if "\0" in text:
+                    raise InputError(f"{name}, line {number}: holds NUL, as UTF-16 does; save it as UTF-8")
+                yield tidy(text)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def tidy(text: str) -> str:
+    """Each run of white space, of any kind, becomes one space."""
+    return " ".join(text.split())
+
+
+def _open(path: Path | None) -> AbstractContextManager[IO[bytes]]:
+    if path is None:
+        return nullcontext(sys.stdin.buffer)
+    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")  # type: ignore[return-value]
+
+
+def _split(stream: IO[bytes]) -> Iterator[bytes]:
+    """Lines end at LF, and a CR within one is white space. Only in a file with no LF do they end at CR."""
+    line = stream.readline(MAX_LINE_BYTES + 2)
+    if b"\r" in line and not line.endswith(b"\n"):
+        while line:
+            *whole, rest = line.split(b"\r")
+            yield from whole
+            more = stream.read(MAX_LINE_BYTES) if len(rest) <= MAX_LINE_BYTES else b""
+            if not more and rest.strip(b"\n"):
+                yield rest
+            line = more and rest + more
+    while line:
+        yield line.rstrip(b"\n").removesuffix(b"\r")
+        line = stream.readline(MAX_LINE_BYTES + 2)
+
+
+def find_corpus_file(prefix: str, language: str) -> Path:
+    """`PREFIX.LANGUAGE`, or else the same with `.gz`."""
+    for name in (f"{prefix}.{language}", f"{prefix}.{language}.gz"):
+        if Path(name).exists():
+            return Path(name)
+    raise InputError(f"there is no file {prefix}.{language} or {prefix}.{language}.gz")
+
+
+def read_pairs(source: Path, target: Path) -> Iterator[tuple[str, str]]:
+    """The lines of two files side by side, without the blank lines at their ends."""
+    counts = [0, 0]  # up to each file's last line of text
+    blank_pairs = 0
+    uneven = False
+    for number, pair in enumerate(zip_longest(read_lines(source), read_lines(target)), start=1):
+        if not any(pair):
+            blank_pairs += 1
+            continue
+        counts = [number if text else count for text, count in zip(pair, counts, strict=True)]
+        uneven = uneven or None in pair
+        if not uneven:
+            yield from [("", "")] * blank_pairs
+            yield pair
+        blank_pairs = 0
+    for path, count in zip((source, target), counts, strict=True):
+        if count == 0:
+            raise InputError(f"{path} is empty")
+    if uneven:
+        raise InputError(f"{source} has {counts[0]:,} lines but {target} has {counts[1]:,}")

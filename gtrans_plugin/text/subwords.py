@@ -1,0 +1,60 @@
+"""SentencePiece models whose ids are those of a fairseq dictionary."""
+
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import sentencepiece
+
+from ..errors import InputError
+
+MODEL_FILE = "sentencepiece.bpe.model"  # the name that fairseq's `from_pretrained` looks for
+SPECIAL_IDS = {"bos_id": 0, "pad_id": 1, "eos_id": 2, "unk_id": 3}
+SAMPLED_SENTENCES = 2_000_000
+
+
+def learn_subwords(sentences: Iterator[str], size: int, character_coverage: float, threads: int) -> bytes:
+    """A BPE model of `size` pieces, the four special ones included. The same text gives the same model."""
+    model = io.BytesIO()
+    sentencepiece.set_random_generator_seed(1)
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=sentences,
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=size,
+            character_coverage=character_coverage,
+            input_sentence_size=SAMPLED_SENTENCES,
+            num_threads=threads,
+            minloglevel=2,
+            **SPECIAL_IDS,
+        )
+    except (RuntimeError, ValueError) as error:
+        raise InputError(_explain(str(error), size)) from None
+    return model.getvalue()
+
+
+def _explain(message: str, size: int) -> str:
+    if most := re.search(r"value <= (\d+)", message):
+        return f"--vocab-size {size} is too large for the training text, which gives at most {most[1]} pieces"
+    if least := re.search(r"required_chars\. \d+ vs (\d+)", message):
+        return (
+            f"--vocab-size {size} is too small: the training text's characters alone need {least[1]}; "
+            "raise it, or lower --character-coverage"
+        )
+    return f"SentencePiece cannot learn --vocab-size {size} pieces from the training text: {message}"
+
+
+def load_subwords(folder: Path) -> sentencepiece.SentencePieceProcessor:
+    path = folder / MODEL_FILE
+    if not path.is_file():
+        raise InputError(f"{folder} has no {MODEL_FILE}; give a folder that `gtrans prepare` made")
+    try:
+        return sentencepiece.SentencePieceProcessor(model_file=str(path))
+    except (OSError, RuntimeError, ValueError):
+        raise InputError(f"{path} is not a SentencePiece model") from None
+
+
+def pieces(subwords: sentencepiece.SentencePieceProcessor) -> list[str]:
+    return [subwords.id_to_piece(index) for index in range(len(subwords))]

@@ -1,0 +1,152 @@
+"""Raw text in, raw text out."""
+
+import logging
+import os
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq import utils
+from torch import Tensor
+
+from .checkpoints.load import load_models
+from .errors import InputError
+from .nn.linear import Int8Linear, frozen
+from .text.lines import tidy
+from .text.subwords import load_subwords, pieces
+
+logger = logging.getLogger(__name__)
+
+PathLike = str | os.PathLike[str]
+
+BATCH_TOKENS = 4096  # bounds the memory of a batch of long lines
+
+
+class Translator:
+    """Translates with a checkpoint, or with an ensemble of them, and the folder from `gtrans prepare`.
+
+    >>> Translator("data", "checkpoints/checkpoint_best.pt").translate(["Ein Hund läuft."])
+    """
+
+    def __init__(
+        self,
+        data: PathLike,
+        path: PathLike | Sequence[PathLike],
+        *,
+        beam: int = 5,
+        lenpen: float = 1.0,
+        max_len_a: float = 0.0,
+        max_len_b: int = 200,
+        no_repeat_ngram_size: int = 0,
+        batch_size: int = 64,
+        cpu: bool = False,
+        fp16: bool = False,
+        int8: bool = False,
+        model_overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        for flag, value in {"--beam": beam, "--batch-size": batch_size, "--max-len-b": max_len_b}.items():
+            if value < 1:
+                raise InputError(f"{flag} must be at least 1, not {value}")
+        if int8 and fp16:
+            raise InputError("--int8 and --fp16 exclude each other")
+        self.batch_size = batch_size
+        self.device = torch.device("cuda" if torch.cuda.is_available() and not (cpu or int8) else "cpu")
+
+        paths = [Path(path)] if isinstance(path, str | os.PathLike) else [Path(one) for one in path]
+        self.models, _, self.task = load_models(Path(data), paths, model_overrides)
+        for model, source in zip(self.models, paths, strict=True):
+            _check_model(model, source, model_overrides or {}, int8)
+            model.to(self.device, torch.float16 if fp16 else torch.float32).make_generation_fast_()
+        if int8:
+            self.models = [frozen(model, Int8Linear) for model in self.models]
+        search = Namespace(
+            beam=beam,
+            lenpen=lenpen,
+            max_len_a=max_len_a,
+            max_len_b=max_len_b,
+            no_repeat_ngram_size=no_repeat_ngram_size,
+        )
+        self.generator = self.task.build_generator(self.models, search)
+
+        self.subwords = load_subwords(Path(data))
+        self.source_ids = [self.task.source_dictionary.index(piece) for piece in pieces(self.subwords)]
+        self.max_source_length = int(min(model.encoder.max_positions() for model in self.models))
+
+    def translate(self, text: str | Iterable[str]) -> Any:
+        """The translation of a sentence, or the list of translations of several."""
+        return next(self.stream([text])) if isinstance(text, str) else list(self.stream(text))
+
+    def stream(
+        self, lines: Iterable[str], buffer_size: int = 2000, progress: Callable[[int], object] | None = None
+    ) -> Iterator[str]:
+        """One translation for each line, in order, reading `buffer_size` lines ahead to batch them by length.
+
+        `progress` is called with the number of lines that each batch finished.
+        """
+        numbered = enumerate(lines, start=1)
+        while buffer := [
+            (number, self._encode(line, number)) for number, line in islice(numbered, buffer_size)
+        ]:
+            sources = {number: ids for number, ids in buffer if len(ids) > 1}  # an empty line stays empty
+            if progress:
+                progress(len(buffer) - len(sources))
+            translations: dict[int, str] = {}
+            for batch in self._translate_batches(sources):
+                translations |= batch
+                if progress:
+                    progress(len(batch))
+            yield from (translations.get(number, "") for number, _ in buffer)
+
+    def _encode(self, line: str, number: int) -> Tensor:
+        ids = [self.source_ids[piece] for piece in self.subwords.encode(tidy(line))]
+        limit = self.max_source_length - 1
+        if len(ids) > limit:
+            logger.warning(
+                "line %d has %d subwords; only the first %d are translated", number, len(ids), limit
+            )
+        return torch.tensor([*ids[:limit], self.task.source_dictionary.eos()])
+
+    def _translate_batches(self, sources: dict[int, Tensor]) -> Iterator[dict[int, str]]:
+        """Each batch's translations, by line number."""
+        if not sources:
+            return
+        numbers, lengths = list(sources), np.array([len(ids) for ids in sources.values()])
+        dataset = self.task.build_dataset_for_inference(list(sources.values()), lengths)
+        max_tokens = max(BATCH_TOKENS, int(lengths.max()))
+        generator, cut = self.generator, []
+        for indices in dataset.batch_by_size(lengths.argsort(kind="stable"), max_tokens, self.batch_size):
+            batch = dataset.collater([dataset[index] for index in indices])
+            width = batch["net_input"]["src_tokens"].size(1)
+            limit = min(int(generator.max_len_a * width + generator.max_len_b), generator.max_len - 1)
+            on_device = utils.apply_to_sample(lambda tensor: tensor.to(self.device), batch)
+            results = self.task.inference_step(generator, self.models, on_device)
+            best = {
+                numbers[index]: hypotheses[0]["tokens"]
+                for index, hypotheses in zip(batch["id"].tolist(), results, strict=True)
+            }
+            cut += [number for number, tokens in best.items() if len(tokens) > limit]
+            yield {number: self._decode(tokens) for number, tokens in best.items()}
+        if cut:
+            logger.warning(
+                "%d translations reached the length limit, the first at line %d; --max-len-b raises it",
+                len(cut),
+                min(cut),
+            )
+
+    def _decode(self, tokens: Tensor) -> str:
+        symbols = self.task.target_dictionary.symbols
+        return tidy(self.subwords.decode_pieces([symbols[token] for token in tokens.tolist()]))
+
+
+def _check_model(model: Any, path: Path, overrides: Mapping[str, Any], int8: bool) -> None:
+    if not hasattr(model, "config_class"):
+        if int8:
+            raise InputError(f"--int8 needs one of this package's architectures, which {path} is not")
+        return
+    for name in overrides:
+        if not hasattr(model.config, name):
+            raise InputError(f"--model-overrides: the model in {path} has no setting {name!r}")

@@ -1,0 +1,88 @@
+"""Lasting repairs to fairseq. Each turns a crash into the documented behaviour and changes no result."""
+
+import argparse
+import functools
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq import options, utils
+from fairseq.distributed import utils as distributed_utils
+from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
+
+
+def allow_checkpoint_contents() -> None:
+    """torch 2.6+: no checkpoint loads (`Weights only load failed`).
+
+    Safe loading stays on. It is told about the plain data that fairseq stores: the flags, and the numpy
+    counts of `--eval-bleu`, under their names in numpy 1 and 2.
+    """
+    rebuilders = (np.zeros(1).__reduce__()[0], np.float64().__reduce__()[0])
+    torch.serialization.add_safe_globals(
+        [
+            argparse.Namespace,
+            np.ndarray,
+            np.dtype,
+            *{type(np.dtype(code)) for code in "?bhilqBHILQefd"},
+            *[
+                (rebuild, f"numpy.{core}.multiarray.{rebuild.__name__}")  # type: ignore[union-attr, misc]
+                for rebuild in rebuilders
+                for core in ("core", "_core")
+            ],
+        ]
+    )
+
+
+def disable_encoder_fast_path() -> None:
+    """torch 2: a reloaded post-LN Transformer fails with `Mask Type should be defined`.
+
+    The path calls a private torch operator whose signature changed, and it skips subclasses' overrides.
+    """
+    TransformerEncoderLayerBase.can_use_fastpath = property(lambda layer: False, lambda layer, value: None)
+
+
+def default_validation_task() -> None:
+    """`fairseq-validate` without `--task`: `KeyError: None`.
+
+    The default only serves the parser. The checkpoint's own task is the one that runs.
+    """
+    options.get_validation_parser = functools.partial(
+        options.get_validation_parser, default_task="translation"
+    )
+
+
+def find_user_dir_by_name() -> None:
+    """`--user-dir gtrans_plugin` outside a checkout: `FileNotFoundError`, though it is installed."""
+    import_user_module = utils.import_user_module
+
+    @functools.wraps(import_user_module)
+    def import_installed_module(args: Any) -> None:
+        if getattr(args, "user_dir", None) == "gtrans_plugin" and not Path("gtrans_plugin").exists():
+            spec = importlib.util.find_spec("gtrans_plugin")
+            if spec is not None and spec.origin is not None:
+                args = argparse.Namespace(user_dir=str(Path(spec.origin).parent))
+        import_user_module(args)
+
+    utils.import_user_module = import_installed_module
+
+
+def broadcast_checkpoints() -> None:
+    """torch 2.6+: on resume, ranks above 0 refuse the config that rank 0 has already loaded safely."""
+
+    def broadcast_object(value: Any, src_rank: int, group: Any, dist_device: torch.device) -> Any:
+        box = [value]
+        torch.distributed.broadcast_object_list(box, src=src_rank, group=group, device=dist_device)
+        return box[0]
+
+    distributed_utils._broadcast_object_slow = broadcast_object
+
+
+REPAIRS = (
+    allow_checkpoint_contents,
+    disable_encoder_fast_path,
+    default_validation_task,
+    find_user_dir_by_name,
+    broadcast_checkpoints,
+)

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
+
+
+class BuildWithStartupHook(build_py):
+    """Puts the .pth file at the top of site-packages, in wheels and in editable installs alike."""
+
+    def run(self) -> None:
+        super().run()
+        top = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
+        self.copy_file("gtrans_startup.pth", str(Path(top, "gtrans_startup.pth")))
+
+
+setup(
+    name="gtrans-plugin",
+    version="0.1.0",
+    description="GTrans and other translation models for fairseq, on today's Python and PyTorch",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.10",
+    packages=find_packages(include=["gtrans_plugin*", "gtrans_startup*"]),
+    package_data={"gtrans_plugin": ["py.typed"]},
+    cmdclass={"build_py": BuildWithStartupHook},
+    install_requires=[
+        "fairseq==0.12.2",
+        "numpy",
+        "sacrebleu>=2.0",
+        "sentencepiece>=0.2",
+        "torch>=2.9,<2.17",
+        "tqdm",
+    ],
+    extras_require={"ctranslate2": ["ctranslate2>=4.0"]},
+    entry_points={"console_scripts": ["gtrans = gtrans_plugin.cli:main"]},
+)
