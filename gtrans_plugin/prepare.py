@@ -67,6 +67,8 @@ def prepare(
                 raise InputError(f"every pair in {paths[0]} is empty or over --max-length {max_length}")
             if split == "train":
                 counts = split_counts
+            if split == "test":
+                _write_text(read_pairs(*paths), stems)
 
         dictionary = Dictionary()
         for piece, count in list(zip(pieces(subwords), counts, strict=True))[len(SPECIAL_IDS) :]:
@@ -113,6 +115,12 @@ def _write(
         builder.finalize(f"{stem}.idx")
     report.unknown_tokens = int(counts[SPECIAL_IDS["unk_id"]])
     return report, counts
+
+
+def _write_text(pairs: Iterator[tuple[str, str]], stems: list[Path]) -> None:
+    """The tidied test set, to score against: fairseq's own references have lost their unknown words."""
+    for stem, lines in zip(stems, zip(*pairs, strict=True), strict=True):
+        Path(f"{stem}.txt").write_bytes("".join(f"{line}\n" for line in lines).encode())
 
 
 def _refuse_mixed_vocabularies(staging: Path, destination: Path) -> None:

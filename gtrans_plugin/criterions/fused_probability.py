@@ -14,7 +14,8 @@ from omegaconf import II
 from torch import Tensor
 
 from ..errors import InputError
-from ..nn.loss import Losses, Objective, fused_loss
+from ..nn.loss import fused_loss
+from ..nn.objectives import Losses, Objective
 
 GroupLoss: Any = ChoiceEnum(["weighted", "mixture"])
 
@@ -78,7 +79,7 @@ class FusedProbabilityCriterion(FairseqCriterion):
             log_probs = model.get_normalized_probs(model(**sample["net_input"]), log_probs=True)
             log_probs = log_probs.flatten(0, -2)[real].unsqueeze(0)
             alone = log_probs.new_zeros(1, dtype=torch.float32)
-            return Objective(smoothing=self.label_smoothing)(log_probs, alone, target), alone
+            return Objective(smoothing=self.label_smoothing).mixture(log_probs, alone, target), alone
 
         features, extra = model(**sample["net_input"], features_only=True)
         features = features.flatten(1, 2).index_select(1, real)

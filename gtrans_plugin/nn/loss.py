@@ -4,56 +4,12 @@ The logits of all groups and tokens are never held together. Each chunk's gradie
 logits exist, so nothing is kept for the backward pass and nothing is computed twice.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .fusion import mix_log_probs
-
-
-class Losses(NamedTuple):
-    """Sums over the tokens, in nats. Only `loss` has a gradient."""
-
-    loss: Tensor
-    nll: Tensor  # of the fused prediction, not smoothed
-    group_nll: Tensor  # [groups]
-
-
-@dataclass(frozen=True)
-class Objective:
-    """`weighted` is `sum_k psi_k CE(P_k)`; `mixture` is `CE(P)`, for the prediction P that `mix` gives."""
-
-    kind: str = "weighted"
-    mix: str = "probability"
-    smoothing: float = 0.0
-
-    def cross_entropy(self, log_probs: Tensor, of_target: Tensor) -> Tensor:
-        """[..., tokens, vocabulary] and its target entries -> [...], smoothed as in fairseq."""
-        spread = self.smoothing / (log_probs.size(-1) - 1)
-        loss = -(1 - self.smoothing - spread) * of_target.sum(dim=(-2, -1))
-        return loss - spread * log_probs.sum(dim=-1).sum(dim=-1) if spread else loss
-
-    def __call__(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> Losses:
-        """[groups, tokens, vocabulary], [groups] and [tokens]."""
-        log_probs = logits.log_softmax(-1, log_weights.dtype)
-        target = target.unsqueeze(1)
-        of_target = log_probs.gather(-1, target.expand(len(logits), -1, -1))
-        group_nll = -of_target.detach().sum(dim=(1, 2))
-
-        if self.kind == "mixture" and len(logits) > 1:
-            mixed = mix_log_probs(log_probs, log_weights, self.mix)
-            mixed_target = mixed.gather(-1, target)
-            return Losses(self.cross_entropy(mixed, mixed_target), -mixed_target.detach().sum(), group_nll)
-
-        loss = (log_weights.exp() * self.cross_entropy(log_probs, of_target)).sum()
-        with torch.no_grad():
-            if self.mix == "logit" and len(logits) > 1:
-                mixed_target = mix_log_probs(log_probs, log_weights, "logit").gather(-1, target)
-            else:
-                mixed_target = mix_log_probs(of_target, log_weights, "probability")
-        return Losses(loss, -mixed_target.sum(), group_nll)
+from .objectives import Losses, Objective
 
 
 def fused_loss(
@@ -79,12 +35,12 @@ def fused_loss(
     if torch.is_grad_enabled():
         return Losses(*_ChunkedLoss.apply(features, projection, log_weights, target, objective, chunk_tokens))
     chunks = zip(features.split(chunk_tokens, dim=1), target.split(chunk_tokens), strict=True)
-    return _total([objective(part @ projection.T, log_weights, labels) for part, labels in chunks])
+    return _total([objective.value(part @ projection.T, log_weights, labels) for part, labels in chunks])
 
 
 def _chunk_tokens(groups: int, vocabulary: int, on_cpu: bool) -> int:
     """A CPU wants few enough rows to stay in its cache; a GPU wants as many as memory allows."""
-    rows = min(256, 2**25 // vocabulary) if on_cpu else 2**26 // vocabulary
+    rows = min(512, 2**25 // vocabulary) if on_cpu else 2**26 // vocabulary
     return max(1, rows // groups)
 
 
@@ -106,17 +62,16 @@ class _ChunkedLoss(torch.autograd.Function):
         features_grad = torch.empty_like(features)
         projection_grad = torch.zeros_like(projection, dtype=log_weights.dtype)
         log_weights_grad = torch.zeros_like(log_weights)
-        log_weights = log_weights.detach().requires_grad_()
 
         chunks = []
         for start in range(0, len(target), chunk_tokens):
             tokens = slice(start, start + chunk_tokens)
             rows = features[:, tokens].flatten(0, 1)
-            logits = (rows @ projection.T).unflatten(0, (len(features), -1)).requires_grad_()
-            with torch.enable_grad():
-                losses = objective(logits, log_weights, target[tokens])
-            logits_grad, weights_grad = torch.autograd.grad(losses.loss, (logits, log_weights))
-            chunks.append(losses._replace(loss=losses.loss.detach()))
+            logits = (rows @ projection.T).unflatten(0, (len(features), -1))
+            losses, logits_grad, weights_grad = objective.value_and_gradients(
+                logits, log_weights, target[tokens]
+            )
+            chunks.append(losses)
 
             log_weights_grad += weights_grad
             features_grad[:, tokens] = logits_grad @ projection

@@ -2,6 +2,7 @@
 
 import gzip
 import sys
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -34,8 +35,8 @@ def read_lines(path: Path | None) -> Iterator[str]:
 
 
 def tidy(text: str) -> str:
-    """Each run of white space, of any kind, becomes one space."""
-    return " ".join(text.split())
+    """Accents are composed, and each run of white space, of any kind, becomes one space."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _open(path: Path | None) -> AbstractContextManager[IO[bytes]]:

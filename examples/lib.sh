@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# What the recipes share. Source it; it stops the caller at the first error.
+set -euo pipefail
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+VENV=${GTRANS_VENV:-$ROOT/.venv}
+# shellcheck disable=SC2034  # for the recipes
+RUNS=${GTRANS_RUNS:-$ROOT/runs}
+
+say() { printf '\n== %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+
+# Activates the virtual environment, after making it if it is missing or was left unfinished.
+use_venv() {
+  if [[ ! -x $VENV/bin/gtrans ]]; then
+    say "Installing into $VENV (once; fairseq compiles for about a minute)"
+    "${PYTHON:-python3}" -m venv "$VENV"
+    # pip 24.1 and later refuse the omegaconf that fairseq requires.
+    "$VENV/bin/python" -m pip install --quiet pip==24.0
+    "$VENV/bin/python" -m pip install --quiet --requirement "$ROOT/requirements/run.txt"
+    "$VENV/bin/python" -m pip install --quiet --no-deps --editable "$ROOT"
+  fi
+  export PATH=$VENV/bin:$PATH
+}
+
+# use_extras NAME: installs requirements/NAME.txt, unless this very list is installed already.
+use_extras() {
+  local wanted=$ROOT/requirements/$1.txt installed=$VENV/installed-$1.txt
+  cmp -s "$wanted" "$installed" && return
+  python -m pip install --quiet --requirement "$wanted"
+  cp "$wanted" "$installed"
+}
+
+# fetch_multi30k DIR: train, val and test_2016_flickr in German and English, from $GTRANS_DATA or the authors.
+fetch_multi30k() {
+  local commit=a3d2e0d26b56f3846f66a952536ffed4e401d05a sum name
+  local url=${MULTI30K_URL:-https://raw.githubusercontent.com/multi30k/dataset/$commit/data/task1/raw}
+  say "Multi30k (Elliott et al. 2016), for non-commercial research and education"
+  mkdir -p "$1"
+  while read -r sum name; do
+    [[ -f $1/$name ]] && continue
+    if [[ -n ${GTRANS_DATA:-} ]]; then
+      [[ -f $GTRANS_DATA/multi30k/raw/$name.gz ]] || die "\$GTRANS_DATA has no multi30k/raw/$name.gz"
+      gzip -dc "$GTRANS_DATA/multi30k/raw/$name.gz" > "$1/$name.part"
+    else
+      curl -fsSL "$url/$name.gz" | gzip -dc > "$1/$name.part" ||
+        die "cannot download $url/$name.gz; set GTRANS_DATA to a folder that holds multi30k/raw"
+    fi
+    [[ $(sha256 "$1/$name.part") == "$sum" ]] || die "$name is not the expected file: its sha256 differs"
+    mv "$1/$name.part" "$1/$name"
+  done < "$ROOT/examples/multi30k.sha256"
+}
+
+sha256() { python -c 'import hashlib, sys; print(hashlib.sha256(sys.stdin.buffer.read()).hexdigest())' < "$1"; }
+
+# prepare_multi30k DIR: the fairseq data folder DIR/data, German to English in 4,000 subwords.
+prepare_multi30k() {
+  fetch_multi30k "$1/text"
+  gtrans prepare --source-lang de --target-lang en --vocab-size 4000 --destdir "$1/data" \
+    --trainpref "$1/text/train" --validpref "$1/text/val" --testpref "$1/text/test_2016_flickr"
+}
+
+# train DATA SAVE_DIR FLAGS...: fairseq-train with the settings that the recipes share; later flags win.
+# The whole log goes to SAVE_DIR/train.log. Running it again resumes.
+train() {
+  local data=$1 save_dir=$2
+  shift 2
+  mkdir -p "$save_dir"
+  say "Training (the full log is $save_dir/train.log)"
+  fairseq-train "$data" --user-dir "$ROOT/gtrans_plugin" --save-dir "$save_dir" \
+    --share-all-embeddings --criterion fused_probability --label-smoothing 0.1 \
+    --optimizer fused_adam --adam-betas '(0.9, 0.98)' --lr-scheduler inverse_sqrt \
+    --num-workers 0 --log-format simple --log-interval 50 "$@" 2>&1 |
+    tee -a "$save_dir/train.log" | progress_lines || fail_with_log "$save_dir/train.log"
+}
+
+progress_lines() { grep --line-buffered -E '\| (train_inner|valid|WARNING) \||done training' || true; }
+fail_with_log() { tail -n 5 "$1" | cut -c 1-500 >&2; die "see $1"; }
+
+# generate DATA CHECKPOINT OUTPUT FLAGS...: the test set's translations, in the order of its lines.
+generate() {
+  local data=$1 checkpoint=$2 output=$3
+  shift 3
+  say "Translating the test set"
+  fairseq-generate "$data" --user-dir "$ROOT/gtrans_plugin" --path "$checkpoint" --beam 5 --batch-size 64 \
+    --remove-bpe sentencepiece --num-workers 0 "$@" > "$output.log" 2>&1 || fail_with_log "$output.log"
+  # fairseq-generate writes the sentences in order of length.
+  grep -a '^D-' "$output.log" | cut -c 3- | LC_ALL=C sort -n | cut -f 3- > "$output"
+}
+
+# report DATA SOURCE_LANG TARGET_LANG TRANSLATIONS: a few samples, then sacreBLEU with its signature.
+report() {
+  local source=$1/test.$2-$3.$2.txt reference=$1/test.$2-$3.$3.txt line
+  say "Samples"
+  for line in 1 2 3; do
+    printf 'source:      %s\ntranslation: %s\nreference:   %s\n\n' \
+      "$(sed -n "${line}p" "$source")" "$(sed -n "${line}p" "$4")" "$(sed -n "${line}p" "$reference")"
+  done
+  sacrebleu "$reference" --input "$4" --format text --width 2
+}
