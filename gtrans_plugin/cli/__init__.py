@@ -7,9 +7,15 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import InputError
-from . import average, prepare, translate, user_dir
+from . import average, export, prepare, translate, user_dir
 
-COMMANDS = {"prepare": prepare, "translate": translate, "average": average, "user-dir": user_dir}
+COMMANDS = {
+    "prepare": prepare,
+    "translate": translate,
+    "average": average,
+    "export": export,
+    "user-dir": user_dir,
+}
 
 
 def build_parser() -> argparse.ArgumentParser:

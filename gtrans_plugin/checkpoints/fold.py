@@ -1,0 +1,37 @@
+"""Admin's shortcut weights, folded into their neighbours."""
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..models.transformer import TransformerCore
+from ..nn.layers import DecoderLayer, Layer
+from ..nn.residual import AdminResidual
+
+
+@torch.no_grad()
+def folded_weights(model: TransformerCore) -> dict[str, Tensor]:
+    """The state dict of a plain Transformer that computes the same function. Overwrites `model`'s weights.
+
+    In `LN(omega * x + f(x))`, the LayerNorm that made x can scale it by omega, if what reads x inside f
+    divides by omega again.
+    """
+    for stack in (model.encoder, model.decoder):
+        rules = stack.residuals()
+        readers = [group for layer in stack.layers for group in _readers(layer)]
+        for previous, rule, linears in zip(rules, rules[1:], readers[1:], strict=False):
+            if not isinstance(rule, AdminResidual):
+                continue
+            if not rule.omega.all():
+                raise InputError("a shortcut weight is exactly 0, so it cannot be folded")
+            previous.weight *= rule.omega
+            previous.bias *= rule.omega
+            for linear in linears:
+                linear.weight /= rule.omega
+    return {name: value for name, value in model.state_dict().items() if ".omega_" not in name}
+
+
+def _readers(layer: Layer) -> list[list[nn.Linear]]:
+    """For each sublayer, the linear maps that read the stream."""
+    cross = [[layer.encoder_attn.q_proj]] if isinstance(layer, DecoderLayer) else []
+    return [list(layer.self_attn.qkv_proj.parts), *cross, [layer.fc1]]
