@@ -24,14 +24,7 @@ setup(
     packages=find_packages(include=["gtrans_plugin*", "gtrans_startup*"]),
     package_data={"gtrans_plugin": ["py.typed"]},
     cmdclass={"build_py": BuildWithStartupHook},
-    install_requires=[
-        "fairseq==0.12.2",
-        "numpy",
-        "sacrebleu>=2.0",
-        "sentencepiece>=0.2",
-        "torch>=2.9,<2.17",
-        "tqdm",
-    ],
+    install_requires=["fairseq==0.12.2", "numpy", "sacrebleu>=2.0", "sentencepiece>=0.2", "torch>=2.9,<2.17", "tqdm"],
     extras_require={"ctranslate2": ["ctranslate2>=4.0"]},
     entry_points={"console_scripts": ["gtrans = gtrans_plugin.cli:main"]},
 )

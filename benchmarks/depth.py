@@ -67,8 +67,7 @@ def evaluate(corpus: Path, checkpoint: Path) -> dict[str, Any]:
         wrong += criterion(model, batch)[2]["nll_loss"].item()
 
     sources, references = (
-        (corpus / "text" / name).read_text("utf-8").splitlines()[:TRANSLATED_LINES]
-        for name in ("val.de", "val.en")
+        (corpus / "text" / name).read_text("utf-8").splitlines()[:TRANSLATED_LINES] for name in ("val.de", "val.en")
     )
     translations = translator.translate(sources)
     return {

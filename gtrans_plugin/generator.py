@@ -71,9 +71,7 @@ class FastGenerator:
         source = sample["net_input"]["src_tokens"]
         max_length = min(int(stock.max_len_a * source.size(1) + stock.max_len_b), stock.max_len - 1)
         if stock.min_len > max_length:
-            raise InputError(
-                f"--min-len {stock.min_len} is above the length limit, {max_length} (--max-len-b)"
-            )
+            raise InputError(f"--min-len {stock.min_len} is above the length limit, {max_length} (--max-len-b)")
         length_penalty = stock.len_penalty if stock.normalize_scores else 0.0
         beam_search = BeamSearch(
             stock.beam_size, stock.pad, stock.unk, stock.eos, stock.min_len, length_penalty, stock.unk_penalty
@@ -84,9 +82,7 @@ class FastGenerator:
             max_length,
         )
         if not all(results):
-            raise InputError(
-                "the model's scores are not finite: its weights are broken, or overflow in --fp16"
-            )
+            raise InputError("the model's scores are not finite: its weights are broken, or overflow in --fp16")
         nothing = torch.empty(0)
         return [
             [

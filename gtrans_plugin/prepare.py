@@ -83,17 +83,11 @@ def _encode(
     pairs: Iterator[tuple[str, str]], subwords: sentencepiece.SentencePieceProcessor
 ) -> Iterator[tuple[list[int], ...]]:
     while batch := list(islice(pairs, BATCH_LINES)):
-        yield from zip(
-            *(subwords.encode(list(side), add_eos=True) for side in zip(*batch, strict=True)), strict=True
-        )
+        yield from zip(*(subwords.encode(list(side), add_eos=True) for side in zip(*batch, strict=True)), strict=True)
 
 
 def _write(
-    pairs: Iterator[tuple[list[int], ...]],
-    stems: list[Path],
-    vocab_size: int,
-    max_length: int,
-    keep_all: bool,
+    pairs: Iterator[tuple[list[int], ...]], stems: list[Path], vocab_size: int, max_length: int, keep_all: bool
 ) -> tuple[SplitReport, np.ndarray]:
     """Writes one split. Gives its report, and how often each id occurs."""
     report = SplitReport()

@@ -88,9 +88,7 @@ class Translator:
         `progress` is called with the number of lines that each batch finished.
         """
         numbered = enumerate(lines, start=1)
-        while buffer := [
-            (number, self._encode(line, number)) for number, line in islice(numbered, buffer_size)
-        ]:
+        while buffer := [(number, self._encode(line, number)) for number, line in islice(numbered, buffer_size)]:
             sources = {number: ids for number, ids in buffer if len(ids) > 1}  # an empty line stays empty
             if progress:
                 progress(len(buffer) - len(sources))
@@ -105,9 +103,7 @@ class Translator:
         ids = [self.source_ids[piece] for piece in self.subwords.encode(tidy(line))]
         limit = self.max_source_length - 1
         if len(ids) > limit:
-            logger.warning(
-                "line %d has %d subwords; only the first %d are translated", number, len(ids), limit
-            )
+            logger.warning("line %d has %d subwords; only the first %d are translated", number, len(ids), limit)
         return torch.tensor([*ids[:limit], self.task.source_dictionary.eos()])
 
     def _translate_batches(self, sources: dict[int, Tensor]) -> Iterator[dict[int, str]]:

@@ -1,7 +1,7 @@
 """Makes fairseq 0.12.2 start on today's Python and PyTorch.
 
 `gtrans_startup.pth` runs `install` in every interpreter, so this module stays small and does nothing
-until fairseq is imported. It lives outside `gtrans_plugin` because importing that package here would
+until fairseq or hydra is imported. It lives outside `gtrans_plugin` because importing that package here would
 clash with a `--user-dir` that names another copy of it.
 """
 
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 
 class FairseqFinder:
-    """An import hook that hands fairseq to a loader that repairs it."""
+    """An import hook that hands fairseq, and the hydra that it requires, to loaders that repair them.
+
+    hydra can come first: `fairseq-hydra-train` imports it before fairseq.
+    """
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name == "fairseq_cli.hydra_train":
-            # This command imports hydra first, and hydra only imports under fairseq's repairs.
-            __import__("fairseq")
-        if name != "fairseq":
+        if name not in ("fairseq", "hydra"):
             return None
 
         from .loader import repairing_spec

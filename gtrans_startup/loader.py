@@ -1,24 +1,27 @@
-"""Imports fairseq with the loans in place, then applies the lasting repairs."""
+"""Imports hydra and fairseq with the loans in place, then applies the lasting repairs."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from .loans import LOANS
+from . import loans
 
 
-class RepairingLoader(SourceFileLoader):
+class HydraLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        with ExitStack() as stack:
-            for loan in LOANS:
-                stack.enter_context(loan())
+        with loans.hashable_configs(), loans.find_module(), loans.typing_io():
             super().exec_module(module)
+            if getattr(module, "__version__", "").startswith("1.0."):
+                from hydra.core.plugins import Plugins
 
-            from hydra.core.plugins import Plugins
+                Plugins.instance()  # hydra scans its plugins once: make that now, while the loans hold
 
-            Plugins.instance()  # hydra scans its plugins once: make that now, while the loans hold
+
+class FairseqLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        with loans.jit_script(), loans.hashable_configs():
+            super().exec_module(module)
 
         from .repairs import REPAIRS
 
@@ -26,12 +29,15 @@ class RepairingLoader(SourceFileLoader):
             repair()
 
 
+LOADERS = {"hydra": HydraLoader, "fairseq": FairseqLoader}
+
+
 def repairing_spec(name: str, finders: Iterable[Any]) -> ModuleSpec | None:
-    """The spec that `finders` give for fairseq, with our loader in it."""
+    """The spec that `finders` give for the package, with our loader in it."""
     for finder in finders:
         spec: ModuleSpec | None = finder.find_spec(name, None)
         if spec is not None:
             if spec.origin is not None:
-                spec.loader = RepairingLoader(name, spec.origin)
+                spec.loader = LOADERS[name](name, spec.origin)
             return spec
     return None

@@ -1,4 +1,4 @@
-"""What fairseq needs while it is imported. Each loan is taken back afterwards."""
+"""What fairseq and hydra need while they are imported. Each loan is taken back afterwards."""
 
 import dataclasses
 import sys
@@ -70,6 +70,3 @@ def jit_script() -> Iterator[None]:
 
     with _lend(torch.jit, "script", lambda function: function):
         yield
-
-
-LOANS = (jit_script, hashable_configs, find_module, typing_io)

@@ -48,9 +48,7 @@ def default_validation_task() -> None:
 
     The default only serves the parser. The checkpoint's own task is the one that runs.
     """
-    options.get_validation_parser = functools.partial(
-        options.get_validation_parser, default_task="translation"
-    )
+    options.get_validation_parser = functools.partial(options.get_validation_parser, default_task="translation")
 
 
 def find_user_dir_by_name() -> None:

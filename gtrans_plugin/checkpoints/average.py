@@ -45,9 +45,7 @@ def _saved_states(folder: Path, *names: re.Pattern[str]) -> dict[Path, dict[str,
 
 def _take(paths: list[Path], count: int, folder: Path, flag: str) -> list[Path]:
     if len(paths) < count:
-        raise InputError(
-            f"{flag} {count}: {folder} has only {len(paths)} different checkpoints to choose from"
-        )
+        raise InputError(f"{flag} {count}: {folder} has only {len(paths)} different checkpoints to choose from")
     return paths[:count]
 
 

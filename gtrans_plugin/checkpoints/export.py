@@ -42,9 +42,7 @@ def export_ctranslate2(data: Path, path: Path, output: Path) -> None:
     for name in ("embed_dim", "attention_heads"):
         if getattr(flags, f"encoder_{name}") != getattr(flags, f"decoder_{name}"):
             flag = name.replace("_", "-")
-            raise InputError(
-                f"CTranslate2 needs --encoder-{flag} to equal --decoder-{flag}, unlike in {path}"
-            )
+            raise InputError(f"CTranslate2 needs --encoder-{flag} to equal --decoder-{flag}, unlike in {path}")
     with tempfile.TemporaryDirectory() as scratch, staging_folder(output) as staging:
         torch.save(state, Path(scratch, "model.pt"))
         FairseqConverter(str(Path(scratch, "model.pt")), str(data)).convert(str(staging), force=True)
@@ -83,13 +81,9 @@ def _require_plain(model: Any, path: Path) -> None:
     if not isinstance(model, TransformerCore):
         raise InputError(f"{path} is not one of this package's Transformers, so there is nothing to fold")
     if model.encoder.fusion.gates is not None:
-        raise InputError(
-            f"{path} fuses encoder layers (--encoder-group-type), which a plain Transformer cannot"
-        )
+        raise InputError(f"{path} fuses encoder layers (--encoder-group-type), which a plain Transformer cannot")
     if model.decoder.fusion.gates is not None or model.decoder.mixer.scores is not None:
-        raise InputError(
-            f"{path} fuses decoder layers (--decoder-group-type), which a plain Transformer cannot"
-        )
+        raise InputError(f"{path} fuses decoder layers (--decoder-group-type), which a plain Transformer cannot")
 
 
 def _stock_flags(config: TransformerConfig, task: Any) -> Namespace:

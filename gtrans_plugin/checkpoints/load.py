@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from fairseq import checkpoint_utils, tasks
+from fairseq.data import Dictionary
 from fairseq.data.data_utils import infer_language_pair
 from fairseq.models import BaseFairseqModel
 
@@ -30,9 +31,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 def require_finite(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
     for name, value in weights.items():
-        if (
-            not name.endswith("._float_tensor") and not value.isfinite().all()
-        ):  # that one is never initialised
+        if not name.endswith("._float_tensor") and not value.isfinite().all():  # that one is never initialised
             raise InputError(f"{path}: the weights are not finite ({name}); the training diverged")
 
 
@@ -54,9 +53,7 @@ def load_models(
             raise InputError(f"{path}: {error}") from None
         except RuntimeError as error:
             cause = str(error).splitlines()[-1].strip()[:200]
-            raise InputError(
-                f"{path} does not fit the dictionaries in {data} or the settings: {cause}"
-            ) from None
+            raise InputError(f"{path} does not fit the dictionaries in {data} or the settings: {cause}") from None
     return models, config, task
 
 
@@ -68,7 +65,11 @@ def _translation_task(data: Path, config: Any) -> tasks.FairseqTask:
     if config.source_lang is None or config.target_lang is None:
         config.source_lang, config.target_lang = infer_language_pair(data)
     for language in (config.source_lang, config.target_lang):
-        if not (data / f"dict.{language}.txt").is_file():
-            missing = f"dict.{language}.txt" if language else "prepared split that names the languages"
-            raise InputError(f"{data} has no {missing}; give the folder that the model was trained on")
+        if language is None:
+            raise InputError(f"{data} has no prepared text; give the folder that the model was trained on")
+        try:
+            with (data / f"dict.{language}.txt").open(encoding="utf-8") as lines:
+                Dictionary.load(lines)
+        except (OSError, RuntimeError, ValueError):
+            raise InputError(f"{data} has no readable dict.{language}.txt; is it the model's data folder?") from None
     return tasks.setup_task(config)

@@ -9,13 +9,7 @@ from collections.abc import Sequence
 from ..errors import InputError
 from . import average, export, prepare, translate, user_dir
 
-COMMANDS = {
-    "prepare": prepare,
-    "translate": translate,
-    "average": average,
-    "export": export,
-    "user-dir": user_dir,
-}
+COMMANDS = {"prepare": prepare, "translate": translate, "average": average, "export": export, "user-dir": user_dir}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -23,9 +17,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         summary = command.__doc__
-        command.add_arguments(
-            commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        )
+        command.add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
     return parser
 
 

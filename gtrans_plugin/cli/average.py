@@ -9,9 +9,7 @@ from .options import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "inputs", nargs="+", type=Path, metavar="PATH", help="a --save-dir, or checkpoint files"
-    )
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="PATH", help="a --save-dir, or checkpoint files")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--last", type=count, metavar="N", help="the N latest checkpoints of the folder")
     choice.add_argument("--best", type=count, metavar="N", help="the N with the best validation score")

@@ -13,13 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", type=Path, metavar="D", help="the data folder that the model was trained on")
     add("--path", required=True, type=Path, metavar="CHECKPOINT", help="the checkpoint to export")
     add("--format", choices=FORMATS, default="fairseq", help="default: fairseq")
-    add(
-        "--output",
-        required=True,
-        type=Path,
-        metavar="PATH",
-        help="a file for fairseq, a folder for CTranslate2",
-    )
+    add("--output", required=True, type=Path, metavar="PATH", help="a file for fairseq, a folder for CTranslate2")
 
 
 def run(args: argparse.Namespace) -> None:

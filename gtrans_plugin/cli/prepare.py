@@ -18,23 +18,13 @@ def language(text: str) -> str:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--source-lang", "-s", required=True, type=language, metavar="LANG", help="suffix of the source files"
-    )
-    add(
-        "--target-lang", "-t", required=True, type=language, metavar="LANG", help="suffix of the target files"
-    )
+    add("--source-lang", "-s", required=True, type=language, metavar="LANG", help="suffix of the source files")
+    add("--target-lang", "-t", required=True, type=language, metavar="LANG", help="suffix of the target files")
     add("--trainpref", required=True, metavar="P", help="training text: P.LANG or P.LANG.gz")
     add("--validpref", metavar="P", help="validation text")
     add("--testpref", metavar="P", help="test text")
     add("--destdir", required=True, type=Path, metavar="D", help="the folder to write")
-    add(
-        "--vocab-size",
-        type=bounded(int, 5, 10**7),
-        default=8000,
-        metavar="N",
-        help="subwords (default: 8000)",
-    )
+    add("--vocab-size", type=bounded(int, 5, 10**7), default=8000, metavar="N", help="subwords (default: 8000)")
     add(
         "--character-coverage",
         type=bounded(float, 0.98, 1),
@@ -42,13 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="share of the text whose characters get a subword (default: 1; 0.9995 suits Chinese)",
     )
-    add(
-        "--max-length",
-        type=count,
-        default=1024,
-        metavar="N",
-        help="drop longer pairs (default: 1024 subwords)",
-    )
+    add("--max-length", type=count, default=1024, metavar="N", help="drop longer pairs (default: 1024 subwords)")
     add("--workers", type=bounded(int, 1, 1024), default=os.cpu_count() or 1, metavar="N", help="threads")
 
 

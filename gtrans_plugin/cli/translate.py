@@ -38,36 +38,16 @@ def overrides(text: str) -> dict[str, Any]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=Path, metavar="D", help="the folder from `gtrans prepare`")
-    add(
-        "--path",
-        required=True,
-        metavar="CHECKPOINT",
-        help=f"join several with {os.pathsep!r} for an ensemble",
-    )
+    add("--path", required=True, metavar="CHECKPOINT", help=f"join several with {os.pathsep!r} for an ensemble")
     add("--input", default="-", metavar="F", help="UTF-8 text, plain or .gz (default: standard input)")
     add("--output", default="-", metavar="F", help="plain or .gz (default: standard output)")
     add("--beam", type=count, default=5, metavar="N", help="beam size (default: 5)")
-    add(
-        "--lenpen", type=bounded(float, -10, 10), default=1.0, metavar="X", help="above 1 favours long output"
-    )
+    add("--lenpen", type=bounded(float, -10, 10), default=1.0, metavar="X", help="above 1 favours long output")
     add("--max-len-a", type=bounded(float, 0), default=0.0, metavar="A", help="see --max-len-b (default: 0)")
-    add(
-        "--max-len-b",
-        type=count,
-        default=200,
-        metavar="B",
-        help="at most A * source + B subwords (default: 200)",
-    )
-    add(
-        "--no-repeat-ngram-size", type=bounded(int, 0), default=0, metavar="N", help="forbid repeated n-grams"
-    )
+    add("--max-len-b", type=count, default=200, metavar="B", help="at most A * source + B subwords (default: 200)")
+    add("--no-repeat-ngram-size", type=bounded(int, 0), default=0, metavar="N", help="forbid repeated n-grams")
     add("--batch-size", type=count, default=64, metavar="N", help="sentences in a batch (default: 64)")
-    add(
-        "--buffer-size",
-        type=count,
-        metavar="N",
-        help="lines to read ahead (default: 2000, or 1 at a terminal)",
-    )
+    add("--buffer-size", type=count, metavar="N", help="lines to read ahead (default: 2000, or 1 at a terminal)")
     add("--cpu", action="store_true", help="do not use a GPU")
     add("--fp16", action="store_true", help="half precision, for a GPU")
     add("--int8", action="store_true", help="8-bit matrix products, on the CPU")

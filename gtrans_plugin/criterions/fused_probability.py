@@ -27,9 +27,7 @@ class FusedProbabilityConfig(FairseqDataclass):
     )
     group_loss: GroupLoss = field(
         default="weighted",
-        metadata={
-            "help": "the weighted sum of the groups' losses (the paper's), or the loss of their mixture"
-        },
+        metadata={"help": "the weighted sum of the groups' losses (the paper's), or the loss of their mixture"},
     )
     sentence_avg: bool = II("optimization.sentence_avg")
 
@@ -37,11 +35,7 @@ class FusedProbabilityConfig(FairseqDataclass):
 @register_criterion("fused_probability", dataclass=FusedProbabilityConfig)
 class FusedProbabilityCriterion(FairseqCriterion):
     def __init__(
-        self,
-        task: FairseqTask,
-        label_smoothing: float = 0.0,
-        group_loss: str = "weighted",
-        sentence_avg: bool = False,
+        self, task: FairseqTask, label_smoothing: float = 0.0, group_loss: str = "weighted", sentence_avg: bool = False
     ) -> None:
         super().__init__(task)
         if not 0 <= label_smoothing < 1:

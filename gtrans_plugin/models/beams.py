@@ -41,6 +41,5 @@ class TransformerBeams:
             cache.shrink(size, holes, movers)
         context = self.context
         context.self_mask, context.memory_mask = (
-            mask.index_copy(0, holes, mask[movers])[:size]
-            for mask in (context.self_mask, context.memory_mask)
+            mask.index_copy(0, holes, mask[movers])[:size] for mask in (context.self_mask, context.memory_mask)
         )

@@ -33,9 +33,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)
 
 
-COUNT = Kind(
-    "a whole number of at least 1", lambda n: isinstance(n, int) and n >= 1, {"type": int, "metavar": "N"}
-)
+COUNT = Kind("a whole number of at least 1", lambda n: isinstance(n, int) and n >= 1, {"type": int, "metavar": "N"})
 RATE = Kind("at least 0 and below 1", lambda x: _is_number(x) and 0 <= x < 1, {"type": float, "metavar": "P"})
 POSITIVE = Kind("a number above 0", lambda x: _is_number(x) and x > 0, {"type": float, "metavar": "X"})
 SWITCH = Kind("True or False", lambda on: isinstance(on, bool), {"action": "store_true"})
@@ -84,9 +82,7 @@ class Config:
     @classmethod
     def from_args(cls: type[ConfigT], args: Any, preset: Mapping[str, Any] | None = None) -> ConfigT:
         given = {item.name: getattr(args, item.name, None) for item in fields(cls)}
-        return cls(
-            **{**(preset or {}), **{name: value for name, value in given.items() if value is not None}}
-        )
+        return cls(**{**(preset or {}), **{name: value for name, value in given.items() if value is not None}})
 
 
 def store(args: Any, **values: Any) -> None:
@@ -96,9 +92,7 @@ def store(args: Any, **values: Any) -> None:
             setattr(args, name, value)
 
 
-def register_presets(
-    model: str, config_class: type[Config], presets: Mapping[str, Mapping[str, Any]]
-) -> None:
+def register_presets(model: str, config_class: type[Config], presets: Mapping[str, Mapping[str, Any]]) -> None:
     """Registers an `--arch` for each preset. Every setting is stored, so later presets change no checkpoint."""
 
     def register(name: str, preset: Mapping[str, Any]) -> None:

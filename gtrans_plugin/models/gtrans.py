@@ -50,12 +50,8 @@ class GTransModel(TransformerCore):
 
     @staticmethod
     def build_fusion(config: GTransConfig) -> tuple[LayerFusion, LayerFusion, GroupMixer]:  # type: ignore[override]
-        encoder = LayerFusion.for_encoder(
-            config.encoder_layers, config.encoder_group_layers, config.encoder_group_type
-        )
-        decoder = LayerFusion.for_decoder(
-            config.decoder_layers, config.decoder_group_layers, config.decoder_group_type
-        )
+        encoder = LayerFusion.for_encoder(config.encoder_layers, config.encoder_group_layers, config.encoder_group_type)
+        decoder = LayerFusion.for_decoder(config.decoder_layers, config.decoder_group_layers, config.decoder_group_type)
         return encoder, decoder, GroupMixer(len(decoder.groups), config.softmax_temperature, config.group_mix)
 
 

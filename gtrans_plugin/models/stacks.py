@@ -102,11 +102,7 @@ def _residual_rules(config: TransformerConfig, width: int) -> Iterator[Residual]
 
 class Encoder(Stack, FairseqEncoder):
     def __init__(
-        self,
-        config: TransformerConfig,
-        dictionary: Dictionary,
-        embed_tokens: nn.Embedding,
-        fusion: LayerFusion,
+        self, config: TransformerConfig, dictionary: Dictionary, embed_tokens: nn.Embedding, fusion: LayerFusion
     ) -> None:
         FairseqEncoder.__init__(self, dictionary)
         self.build("encoder", config, embed_tokens, fusion, EncoderLayer)
@@ -200,17 +196,10 @@ class Decoder(Stack, FairseqIncrementalDecoder):
         return self.mixer(features, self.output_projection)
 
     def new_caches(self, memory: Tensor, reserve: int = 0) -> list[LayerCache]:
-        return [
-            LayerCache(layer.encoder_attn.read(memory).contiguous(), History(reserve))
-            for layer in self.layers
-        ]
+        return [LayerCache(layer.encoder_attn.read(memory).contiguous(), History(reserve)) for layer in self.layers]
 
     def run_layers(
-        self,
-        x: Tensor,
-        context: Context,
-        caches: Sequence[LayerCache] | None,
-        alignments: list[Tensor] | None = None,
+        self, x: Tensor, context: Context, caches: Sequence[LayerCache] | None, alignments: list[Tensor] | None = None
     ) -> Tensor:
         """[batch, length, width] -> [groups, batch, length, width]. The last layer gives the alignment."""
         depth = len(self.layers)

@@ -100,9 +100,7 @@ class TransformerCore(FairseqEncoderDecoderModel):
         if torch.distributed.is_initialized():
             for rule in self.modules():
                 if isinstance(rule, AdminResidual):
-                    distributed_utils.broadcast(
-                        rule.omega_start, 0, distributed_utils.get_data_parallel_group()
-                    )
+                    distributed_utils.broadcast(rule.omega_start, 0, distributed_utils.get_data_parallel_group())
         self.needs_profile = False
         logger.info("profiled Admin's shortcut weights on %d sentences", len(source))
 

@@ -45,9 +45,7 @@ class TransformerConfig(Config):
         for side in ("encoder", "decoder"):
             width, heads = getattr(self, f"{side}_embed_dim"), getattr(self, f"{side}_attention_heads")
             if width % heads:
-                raise InputError(
-                    f"--{side}-attention-heads {heads} does not divide --{side}-embed-dim {width}"
-                )
+                raise InputError(f"--{side}-attention-heads {heads} does not divide --{side}-embed-dim {width}")
         if self.share_all_embeddings and self.encoder_embed_dim != self.decoder_embed_dim:
             raise InputError("--share-all-embeddings needs --encoder-embed-dim to equal --decoder-embed-dim")
 

@@ -72,11 +72,7 @@ class DecoderLayer(Layer):
         self.final_layer_norm = residual()
 
     def forward(
-        self,
-        x: Tensor,
-        context: Context,
-        cache: LayerCache | None = None,
-        alignments: list[Tensor] | None = None,
+        self, x: Tensor, context: Context, cache: LayerCache | None = None, alignments: list[Tensor] | None = None
     ) -> Tensor:
         """[batch, length, width] -> the same shape. Appends its attention to `alignments`, if given."""
         rule = self.self_attn_layer_norm

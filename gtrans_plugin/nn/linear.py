@@ -81,9 +81,7 @@ def frozen(module: ModuleT, linear: type[FrozenLinear] = FrozenLinear) -> Module
     clone = copy.copy(module)
     clone._modules = {
         name: (
-            linear(child.weight, child.bias)
-            if isinstance(child, nn.Linear | JoinedLinear)
-            else frozen(child, linear)
+            linear(child.weight, child.bias) if isinstance(child, nn.Linear | JoinedLinear) else frozen(child, linear)
         )
         for name, child in module._modules.items()
         if child is not None

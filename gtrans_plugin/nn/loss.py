@@ -68,9 +68,7 @@ class _ChunkedLoss(torch.autograd.Function):
             tokens = slice(start, start + chunk_tokens)
             rows = features[:, tokens].flatten(0, 1)
             logits = (rows @ projection.T).unflatten(0, (len(features), -1))
-            losses, logits_grad, weights_grad = objective.value_and_gradients(
-                logits, log_weights, target[tokens]
-            )
+            losses, logits_grad, weights_grad = objective.value_and_gradients(logits, log_weights, target[tokens])
             chunks.append(losses)
 
             log_weights_grad += weights_grad

@@ -35,9 +35,7 @@ class Objective:
             return self.mixture(logits, log_weights, target)
         return self._weighted(logits, log_weights, target)[0]
 
-    def value_and_gradients(
-        self, logits: Tensor, log_weights: Tensor, target: Tensor
-    ) -> tuple[Losses, Tensor, Tensor]:
+    def value_and_gradients(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> tuple[Losses, Tensor, Tensor]:
         """The losses, and the gradients of `logits` and `log_weights`. May overwrite `logits`."""
         if self.kind == "weighted":
             return self._weighted(logits, log_weights, target)
@@ -60,9 +58,7 @@ class Objective:
         """The default loss, with its gradient written over the logits: one `exp` and no other large tensor."""
         on_target, on_each = self._label_shares(logits.size(2))
         scores = logits.to(log_weights.dtype)
-        logit_mix = (
-            mix_log_probs(scores, log_weights, "logit") if self.mix == "logit" and len(scores) > 1 else None
-        )
+        logit_mix = mix_log_probs(scores, log_weights, "logit") if self.mix == "logit" and len(scores) > 1 else None
 
         scores -= scores.amax(dim=2, keepdim=True)
         of_target, of_all = _at(scores, target), scores.sum(dim=2, keepdim=True)

@@ -88,9 +88,7 @@ class BeamSearch:
             log_probs[:, :, self.eos + 1 :] = -math.inf
         return log_probs
 
-    def _ended(
-        self, tokens: Tensor, totals: Tensor, ends: Tensor
-    ) -> list[tuple[int, tuple[float, Hypothesis]]]:
+    def _ended(self, tokens: Tensor, totals: Tensor, ends: Tensor) -> list[tuple[int, tuple[float, Hypothesis]]]:
         """The candidates that end here, as (row, (score, hypothesis)). The step's one wait for the device."""
         scores = totals[:, : self.beam, -1] / (tokens.size(2) - 1) ** self.length_penalty
         on_host = scores.masked_fill(~ends[:, : self.beam], -math.inf).cpu()

@@ -45,9 +45,7 @@ class AdamFamily(FairseqOptimizer):
         if gradients := self._gradients():
             torch._foreach_mul_(gradients, c.to(gradients[0].device) if torch.is_tensor(c) else c)
 
-    def clip_grad_norm(
-        self, max_norm: float, aggregate_norm_fn: Callable[[Tensor], Tensor] | None = None
-    ) -> Tensor:
+    def clip_grad_norm(self, max_norm: float, aggregate_norm_fn: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         norm = torch.nn.utils.get_total_norm(self._gradients())
         if aggregate_norm_fn is not None:
             norm = aggregate_norm_fn(norm)
@@ -81,6 +79,4 @@ class RAdamOptimizer(AdamFamily):
 
     def __init__(self, cfg: AdamConfig, params: Iterable[Tensor]) -> None:
         super().__init__(cfg)
-        self._optimizer = torch.optim.RAdam(
-            params, decoupled_weight_decay=True, foreach=True, **self.optimizer_config
-        )
+        self._optimizer = torch.optim.RAdam(params, decoupled_weight_decay=True, foreach=True, **self.optimizer_config)

@@ -6,7 +6,7 @@ import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import IO
 
@@ -70,22 +70,21 @@ def find_corpus_file(prefix: str, language: str) -> Path:
 
 
 def read_pairs(source: Path, target: Path) -> Iterator[tuple[str, str]]:
-    """The lines of two files side by side, without the blank lines at their ends."""
+    """The lines of two files side by side, without the blank lines at their ends. Uneven files fail last."""
     counts = [0, 0]  # up to each file's last line of text
     blank_pairs = 0
-    uneven = False
-    for number, pair in enumerate(zip_longest(read_lines(source), read_lines(target)), start=1):
-        if not any(pair):
+    for number, (first, second) in enumerate(zip_longest(read_lines(source), read_lines(target), fillvalue=""), 1):
+        if not (first or second):
             blank_pairs += 1
             continue
-        counts = [number if text else count for text, count in zip(pair, counts, strict=True)]
-        uneven = uneven or None in pair
-        if not uneven:
-            yield from [("", "")] * blank_pairs
-            yield pair
+        counts = [number if first else counts[0], number if second else counts[1]]
+        yield from repeat(("", ""), blank_pairs)
+        yield first, second
         blank_pairs = 0
     for path, count in zip((source, target), counts, strict=True):
         if count == 0:
             raise InputError(f"{path} is empty")
-    if uneven:
-        raise InputError(f"{source} has {counts[0]:,} lines but {target} has {counts[1]:,}")
+    if counts[0] != counts[1]:
+        raise InputError(
+            f"{source} has {counts[0]:,} lines but {target} has {counts[1]:,}, not counting blank ones at the end"
+        )

@@ -1,0 +1,80 @@
+"""Models, batches and criteria, made from flags as fairseq-train makes them."""
+
+import pytest
+import torch
+from fairseq import options, utils
+from fairseq.data import Dictionary, LanguagePairDataset
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
+
+from gtrans_plugin.criterions import FusedProbabilityCriterion
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+SIZE = """--encoder-embed-dim 16 --encoder-ffn-embed-dim 24 --encoder-attention-heads 2
+    --decoder-attention-heads 2 --encoder-layers 5 --decoder-layers 5 --dropout 0"""
+
+
+def make_task(words=16):
+    dictionary = Dictionary()
+    for word in range(words):
+        dictionary.add_symbol(f"w{word}")
+    return TranslationTask(TranslationConfig(), dictionary, dictionary)
+
+
+TASK = make_task()
+
+
+def parse(flags):
+    return options.parse_args_and_arch(options.get_training_parser(), ["data", *flags.split()])
+
+
+def build(flags, task=TASK):
+    return task.build_model(parse(flags)).eval()
+
+
+def shake(model):
+    """Moves every weight off its start, where zeros and ones would hide mistakes."""
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            scale = 3.0 if "scores" in name else 0.5 if "gates" in name else 0.1
+            parameter.add_(torch.randn_like(parameter) * scale)
+    return model
+
+
+def make_pairs(count, task=TASK):
+    """Random sentences of several lengths. The target is the source reversed, and a word shorter if long."""
+    pairs = []
+    for length in torch.randint(1, 7, (count,)).tolist():
+        words = torch.randint(4, len(task.source_dictionary), (length,))
+        end = torch.tensor([task.source_dictionary.eos()])
+        pairs.append((torch.cat([words, end]), torch.cat([words.flip(0)[:5], end])))
+    return pairs
+
+
+def collate(pairs, device="cpu", task=TASK, **padding):
+    sources, targets = zip(*pairs, strict=True)
+    sizes = [[len(sentence) for sentence in side] for side in (sources, targets)]
+    dictionary = task.source_dictionary
+    dataset = LanguagePairDataset(sources, sizes[0], dictionary, targets, sizes[1], dictionary, **padding)
+    batch = dataset.collater([dataset[index] for index in range(len(pairs))])
+    return utils.apply_to_sample(lambda tensor: tensor.to(device), batch)
+
+
+def make_batch(count=8, **options):
+    return collate(make_pairs(count), **options)
+
+
+def log_probs(model, batch):
+    """[real target tokens, vocabulary]"""
+    every = model.get_normalized_probs(model(**batch["net_input"]), log_probs=True)
+    return every[batch["target"] != TASK.target_dictionary.pad()]
+
+
+def loss_of(model, batch, **options):
+    return FusedProbabilityCriterion(TASK, **{"label_smoothing": 0.1, **options})(model, batch)[0]
+
+
+def gradients(model, loss):
+    model.zero_grad()
+    loss.backward()
+    return {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}

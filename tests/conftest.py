@@ -1,0 +1,71 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from commands import GTRANS, SMALL, run, train
+from filelock import FileLock
+from hypothesis import settings
+
+from gtrans_plugin.text.demo import write_demo_corpus
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """Builds a folder one time for all of pytest's workers."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def folder(name, build):
+        with FileLock(base / f"{name}.lock"):
+            if not (base / f"{name}.done").exists():
+                build(base / name)
+                (base / f"{name}.done").touch()
+        return base / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def text(once):
+    return once("text", lambda folder: write_demo_corpus(folder, train=4000, held_out=40))
+
+
+@pytest.fixture(scope="session")
+def data(once, text):
+    prefixes = [word for split in ("train", "valid", "test") for word in (f"--{split}pref", text / split)]
+    return once(
+        "data", lambda folder: run("gtrans prepare -s de -t en --vocab-size 450", prefixes, "--destdir", folder)
+    )
+
+
+@pytest.fixture(scope="session")
+def gtrans_run(once, data):
+    """The --save-dir of a small GTrans that has learned the demo grammar fairly well."""
+    return once("gtrans", lambda folder: train(data, folder, GTRANS, "--max-epoch 6"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(gtrans_run):
+    return gtrans_run / "checkpoint_last.pt"
+
+
+@pytest.fixture(scope="session")
+def admin_checkpoint(once, data):
+    folder = once("admin", lambda folder: train(data, folder, "--arch admin_tiny", SMALL, "--max-epoch 5"))
+    return folder / "checkpoint_last.pt"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "GTRANS_DATA" not in os.environ:
+        pytest.skip("needs real corpora: set GTRANS_DATA")
+    return Path(os.environ["GTRANS_DATA"])

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Every check: ruff, mypy, shellcheck and pytest. Arguments go to pytest.
+# shellcheck source=examples/lib.sh
+source "$(dirname "$0")/../examples/lib.sh"
+
+[[ -z ${GTRANS_DATA:-} ]] || GTRANS_DATA=$(cd "$GTRANS_DATA" && pwd)
+use_venv
+use_extras test
+cd "$ROOT"
+
+ruff check .
+ruff format --check .
+mypy
+shellcheck --external-sources .ci/run examples/*.sh tests/*.sh benchmarks/*.sh
+OMP_NUM_THREADS=1 pytest --numprocesses 2 "$@"

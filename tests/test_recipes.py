@@ -1,0 +1,56 @@
+"""The shell recipes, with the model and the training cut down."""
+
+import gzip
+import os
+import re
+import subprocess
+import sys
+
+from commands import GTRANS, ROOT, words
+
+
+def shell(*parts, cwd, **env):
+    settings = {"GTRANS_VENV": sys.prefix, "GTRANS_RUNS": str(cwd / "my runs"), **env}
+    return subprocess.run(words("bash", *parts), cwd=cwd, env=os.environ | settings, capture_output=True, text=True)
+
+
+def bleu(result):
+    assert result.returncode == 0, result.stderr[-3000:]
+    return float(re.search(r"^BLEU\|nrefs:1\|\S+ = ([\d.]+)", result.stdout, re.MULTILINE)[1])
+
+
+def test_quickstart(tmp_path):
+    result = shell(ROOT / "examples/quickstart.sh", "demo", GTRANS, "--lr 8e-3", cwd=tmp_path)
+    assert bleu(result) > 40  # which it could not be with the lines out of order
+    assert "generated" in result.stdout and result.stdout.count("translation: ") == 3
+
+
+def test_own_data(text, tmp_path):
+    prefixes = [text / split for split in ("train", "valid", "test")]
+    flags = [GTRANS, "--max-epoch 2 --max-tokens 400 --lr 8e-3 --warmup-updates 30"]
+    result = shell(
+        ROOT / "examples/own_data.sh", "de en", prefixes, ["out put"], *flags, cwd=tmp_path, VOCAB_SIZE="450"
+    )
+    assert bleu(result) > 15
+    assert len((tmp_path / "out put/test.en").read_text().splitlines()) == 40
+
+
+def test_a_failed_training_stops_the_recipe_with_its_message(tmp_path):
+    result = shell(ROOT / "examples/quickstart.sh", "demo --encoder-group-layers 0", cwd=tmp_path)
+    assert result.returncode == 1 and "--encoder-group-layers must be" in result.stderr
+
+
+def fetch(folder, url):
+    script = ["-c", 'source "$0"; use_venv; fetch_multi30k text', ROOT / "examples/lib.sh"]
+    return shell(script, cwd=folder, GTRANS_DATA="", MULTI30K_URL=url)
+
+
+def test_multi30k_downloads(real_data, tmp_path):
+    assert fetch(tmp_path, (real_data / "multi30k/raw").resolve().as_uri()).returncode == 0
+    assert (tmp_path / "text/train.de").read_bytes().count(b"\n") == 29_000
+
+
+def test_a_wrong_download_is_refused(tmp_path):
+    (tmp_path / "train.de.gz").write_bytes(gzip.compress(b"something else\n"))
+    assert "sha256 differs" in fetch(tmp_path, tmp_path.as_uri()).stderr
+    assert not (tmp_path / "text/train.de").exists()
