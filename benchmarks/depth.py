@@ -6,6 +6,7 @@ Finished runs are kept, so the script resumes. It prints the table, and draws th
 import argparse
 import json
 import math
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,11 +25,16 @@ DEPTHS = {"6L-6L": (6, 3, 6, 2), "24L-18L": (24, 6, 18, 6), "60L-36L": (60, 6, 3
 MODELS = {
     "post-LN": "--arch admin_tiny --residual post",
     "pre-LN": "--arch admin_tiny --residual pre",
-    "Admin": "--arch admin_tiny",
     "GTrans dense": "--arch gtrans_tiny",
     "GTrans sparse": "--arch gtrans_tiny --decoder-group-type sparse",
-    "GTrans + Admin dense": "--arch gtrans_tiny --residual admin",
-    "GTrans + Admin sparse": "--arch gtrans_tiny --residual admin --decoder-group-type sparse",
+} | {
+    f"{name}, {start}": f"{flags} --admin-init {start}"
+    for name, flags in {
+        "Admin": "--arch admin_tiny",
+        "GTrans + Admin dense": "--arch gtrans_tiny --residual admin",
+        "GTrans + Admin sparse": "--arch gtrans_tiny --residual admin --decoder-group-type sparse",
+    }.items()
+    for start in ("profile", "analytic")
 }
 SETTINGS = """--user-dir gtrans_plugin --encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --share-all-embeddings
     --criterion fused_probability --label-smoothing 0.1 --optimizer fused_adam --adam-betas (0.9,0.98) --lr 2e-3
@@ -79,7 +85,7 @@ def evaluate(corpus: Path, checkpoint: Path) -> dict[str, Any]:
 
 
 def result_of(corpus: Path, runs: Path, depth: str, model: str) -> dict[str, Any]:
-    folder = runs / f"{depth} {model}".replace(" + ", "-").replace(" ", "-")
+    folder = runs / re.sub(r"\W+", "-", f"{depth} {model}")
     folder.mkdir(parents=True, exist_ok=True)
     saved = folder / "result.json"
     if not saved.exists():

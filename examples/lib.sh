@@ -53,6 +53,9 @@ fetch_multi30k() {
 
 sha256() { python -c 'import hashlib, sys; print(hashlib.sha256(sys.stdin.buffer.read()).hexdigest())' < "$1"; }
 
+# shellcheck disable=SC2034  # for the recipes
+MULTI30K_SCHEDULE=(--lr 3e-3 --warmup-updates 300 --max-tokens 2048 --max-epoch 4 --distributed-world-size 1)
+
 # prepare_multi30k DIR: the fairseq data folder DIR/data, German to English in 4,000 subwords.
 prepare_multi30k() {
   fetch_multi30k "$1/text"

@@ -1,0 +1,112 @@
+"""Peak memory: of the loss, of `gtrans translate` as its input grows, and of an update of gtrans_deep."""
+
+import argparse
+import multiprocessing
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from tables import print_table
+from torch import Tensor
+
+from gtrans_plugin.nn.loss import fused_loss
+from gtrans_plugin.nn.objectives import Objective
+
+TOKENS, GROUPS, WIDTH, SMOOTHING = 4096, 6, 512, 0.1
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def loss_of(form: str, features: Tensor, projection: Tensor, log_weights: Tensor, target: Tensor) -> Tensor:
+    if form == "ours":
+        return fused_loss(features, projection, log_weights, target, Objective(smoothing=SMOOTHING)).loss
+    if form == "naive":
+        each = [F.cross_entropy(g @ projection.T, target, reduction="sum", label_smoothing=SMOOTHING) for g in features]
+    else:  # its chunked path has no label smoothing
+        chunked = torch.nn.LinearCrossEntropyOptions()
+        each = [F.linear_cross_entropy(g, projection, target, reduction="sum", options=chunked) for g in features]
+    return log_weights.exp() @ torch.stack(each)
+
+
+def measure_loss(form: str, vocabulary: int) -> tuple[float, float]:
+    """Seconds and bytes of a forward and backward pass, with the inputs and their gradients, in a new process."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+
+    def peak() -> int:
+        if device == "cuda":
+            return torch.cuda.max_memory_allocated()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
+
+    before = peak()
+    features = torch.randn(GROUPS, TOKENS, WIDTH, device=device, requires_grad=True)
+    projection = torch.empty(vocabulary, WIDTH, device=device).normal_(std=WIDTH**-0.5).requires_grad_()
+    scores = torch.zeros(GROUPS, device=device, requires_grad=True)
+    target = torch.randint(vocabulary, (TOKENS,), device=device)
+    start = time.perf_counter()
+    loss_of(form, features, projection, scores.log_softmax(0), target).backward()
+    assert scores.grad is not None and scores.grad.any()  # the weights learn; this also waits for the device
+    return time.perf_counter() - start, peak() - before
+
+
+def loss_table(_runs: Path) -> None:
+    rows = []
+    for form, vocabulary in [("naive", 32_000), ("linear_cross_entropy", 32_000), ("ours", 32_000), ("ours", 250_000)]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            seconds, peak = pool.submit(measure_loss, form, vocabulary).result()
+        rows.append([form, f"{vocabulary:,}", f"{peak / 1e9:.2f}", f"{seconds:.1f}"])
+    print_table(["Loss", "Words", "Peak GB", "Seconds"], rows)
+
+
+def measure_command(*command: object) -> list[str]:
+    """A command's seconds and peak resident GB."""
+    start = time.perf_counter()
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            log.seek(0)
+            sys.exit(log.read().decode())
+    return [f"{time.perf_counter() - start:.1f}", f"{usage.ru_maxrss * RSS_UNIT / 1e9:.2f}"]
+
+
+def translate_table(runs: Path) -> None:
+    corpus, rows = runs / "multi30k", []
+    command = ["gtrans", "translate", corpus / "data", "--path", corpus / "checkpoints/checkpoint_best.pt"]
+    for copies in (0, 2, 20):
+        with tempfile.TemporaryDirectory() as scratch:
+            source = Path(scratch, "input")
+            source.write_bytes((corpus / "text/test_2016_flickr.de").read_bytes() * copies)
+            rows.append([f"{1000 * copies:,}", *measure_command(*command, "--input", source)])
+    print_table(["Lines", "Seconds", "Peak GB"], rows)
+
+
+def deep_table(runs: Path) -> None:
+    flags = """--user-dir gtrans_plugin --arch gtrans_deep --share-all-embeddings --criterion fused_probability
+        --optimizer fused_adam --lr 1e-5 --max-tokens 1024 --max-update 2 --disable-validation --no-save --cpu
+        --distributed-world-size 1 --num-workers 0"""  # the second update is the first with Adam's state in memory
+    command = ["fairseq-train", runs / "multi30k/data", *flags.split(), "--save-dir", runs / "deep"]
+    rows = [
+        ["`--checkpoint-activations`", *measure_command(*command, "--checkpoint-activations")],
+        ["without it", *measure_command(*command)],
+    ]
+    print_table(["Two updates of gtrans_deep", "Seconds", "Peak GB"], rows)
+
+
+def main() -> None:
+    parts = {"loss": loss_table, "translate": translate_table, "deep": deep_table}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", type=Path)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    args = parser.parse_args()
+    for part in args.parts:
+        parts[part](args.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Produces the figures in docs/. It first trains what a benchmark needs, and keeps it under runs/.
+#
+#   bash benchmarks/run.sh speed|memory|quality|depth [the benchmark's flags]
+# shellcheck source=examples/lib.sh
+source "$(dirname "$0")/../examples/lib.sh"
+
+benchmark=${1:-}
+[[ $benchmark =~ ^(speed|memory|quality|depth)$ ]] || die "usage: $0 speed|memory|quality|depth [flags]"
+use_venv
+use_extras test
+corpus=$RUNS/multi30k
+[[ -d $corpus/data ]] || prepare_multi30k "$corpus" >&2
+
+# unless_trained NAME COMMAND...: runs the command unless the fourth epoch of NAME is there.
+unless_trained() { [[ -f $corpus/$1/checkpoint4.pt ]] || "${@:2}" >&2; }
+
+if [[ $benchmark != depth ]]; then
+  unless_trained checkpoints bash "$ROOT/examples/quickstart.sh" multi30k
+fi
+if [[ $benchmark == speed || $benchmark == quality ]]; then
+  unless_trained stock fairseq-train "$corpus/data" --save-dir "$corpus/stock" "${MULTI30K_SCHEDULE[@]}" \
+    --arch transformer --encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128 --encoder-ffn-embed-dim 256 \
+    --encoder-attention-heads 4 --decoder-attention-heads 4 --share-all-embeddings \
+    --criterion label_smoothed_cross_entropy --label-smoothing 0.1 \
+    --optimizer adam --adam-betas '(0.9, 0.98)' --lr-scheduler inverse_sqrt --num-workers 0
+fi
+if [[ $benchmark == quality ]]; then
+  unless_trained admin train "$corpus/data" "$corpus/admin" --arch admin_tiny "${MULTI30K_SCHEDULE[@]}"
+fi
+python "$ROOT/benchmarks/$benchmark.py" "$RUNS" "${@:2}"

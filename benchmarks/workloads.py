@@ -1,0 +1,91 @@
+"""The data folders and checkpoints that the decoding benchmark times. They are made once and kept."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+ROOT = Path(__file__).resolve().parent.parent
+OURS = ["--user-dir", str(ROOT / "gtrans_plugin")]
+NAIVE = ["--user-dir", str(ROOT / "tests/naive_gtrans")]
+BASE_VOCABULARY = 32_000
+
+
+@dataclass
+class Workload:
+    """`data` holds the sentences to decode in batches as its test set, and singly as its validation set."""
+
+    folder: Path
+    stock: Path
+    gtrans: Path
+    forced: bool  # whether every output is made the same length
+
+    def __post_init__(self) -> None:
+        self.data, self.naive, self.engine = self.folder / "data", self.folder / "naive.pt", self.folder / "engine"
+
+    def lines(self, split: str) -> list[str]:
+        return (self.folder / f"{split}.de").read_text("utf-8").splitlines()
+
+    def prepare(self, train: Path, vocabulary: int, splits: dict[str, list[str]]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        flags: list[object] = ["--trainpref", train, "--vocab-size", vocabulary, "--destdir", self.data]
+        for split, lines in splits.items():
+            for language in ("de", "en"):  # the references are not used
+                (self.folder / f"{split}.{language}").write_text("\n".join(lines) + "\n", "utf-8")
+            flags += [f"--{split}pref", self.folder / split]
+        _call("gtrans", "prepare", "-s", "de", "-t", "en", *flags)
+
+    def convert(self) -> None:
+        """The GTrans weights for the naive model, and the stock ones for CTranslate2."""
+        sys.path.append(str(ROOT / "tests"))
+        from ctranslate2.converters import FairseqConverter
+        from naive_gtrans import naive_name
+
+        state = torch.load(self.gtrans, map_location="cpu")
+        state["cfg"]["model"].arch = state["cfg"]["model"]._name = "naive_gtrans"
+        state["model"] = {naive_name(name): value for name, value in state["model"].items()}
+        state["model"] |= {f"{side}.version": torch.tensor([3.0]) for side in ("encoder", "decoder")}
+        torch.save(state, self.naive)
+        FairseqConverter(str(self.stock), str(self.data), "de", "en").convert(str(self.engine))
+
+
+def _call(*command: object) -> None:
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(result.stderr)
+
+
+def tiny(runs: Path) -> Workload:
+    """The trained models on Multi30k's test 2016: all of it in batches, and 50 sentences singly."""
+    corpus = runs / "multi30k"
+    stock, gtrans = (corpus / name / "checkpoint_best.pt" for name in ("stock", "checkpoints"))
+    work = Workload(runs / "speed/tiny", stock, gtrans, forced=False)
+    if not work.engine.exists():
+        lines = (corpus / "text/test_2016_flickr.de").read_text("utf-8").splitlines()
+        work.prepare(corpus / "text/train", 4000, {"test": lines, "valid": lines[:50]})
+        work.convert()
+    return work
+
+
+def base(runs: Path, corpora: Path) -> Workload:
+    """Untrained base models on newstest2014's 64 sentences of median length, and 4 of them singly."""
+    folder = runs / "speed/base"
+    work = Workload(folder, folder / "stock/checkpoint_last.pt", folder / "gtrans/checkpoint_last.pt", forced=True)
+    if work.engine.exists():
+        return work
+    news = corpora / "newstest2014/newstest2014"
+    lines = sorted(news.with_suffix(".de").read_text("utf-8").splitlines(), key=len)
+    middle = lines[len(lines) // 2 - 32 :][:64]
+    work.prepare(news, 8000, {"test": middle, "valid": middle[:4]})
+    for language in ("de", "en"):  # the text is too small for 32,000 subwords, so unused ones fill the table
+        with (work.data / f"dict.{language}.txt").open("a") as dictionary:
+            dictionary.writelines(f"filler{index} 0\n" for index in range(BASE_VOCABULARY - 8000))
+
+    flags = "-s de -t en --share-all-embeddings --optimizer sgd --lr 1e-6 --batch-size 8 --max-update 1"
+    flags += " --disable-validation --distributed-world-size 1"
+    for path, model in ((work.stock, ["--arch", "transformer"]), (work.gtrans, [*OURS, "--arch", "gtrans_base"])):
+        _call("fairseq-train", work.data, *model, *flags.split(), "--save-dir", path.parent)
+    work.convert()
+    return work
