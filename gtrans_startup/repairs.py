@@ -19,20 +19,16 @@ def allow_checkpoint_contents() -> None:
     Safe loading stays on. It is told about the plain data that fairseq stores: the flags, and the numpy
     counts of `--eval-bleu`, under their names in numpy 1 and 2.
     """
-    rebuilders = (np.zeros(1).__reduce__()[0], np.float64().__reduce__()[0])
-    torch.serialization.add_safe_globals(
-        [
-            argparse.Namespace,
-            np.ndarray,
-            np.dtype,
-            *{type(np.dtype(code)) for code in "?bhilqBHILQefd"},
-            *[
-                (rebuild, f"numpy.{core}.multiarray.{rebuild.__name__}")  # type: ignore[union-attr, misc]
-                for rebuild in rebuilders
-                for core in ("core", "_core")
-            ],
-        ]
-    )
+    rebuilders: list[Any] = [np.zeros(1).__reduce__()[0], np.float64().__reduce__()[0]]
+    allowed: list[Any] = [
+        argparse.Namespace,
+        np.ndarray,
+        np.dtype,
+        *{type(np.dtype(code)) for code in "?bhilqBHILQefd"},
+    ]
+    for rebuild in rebuilders:
+        allowed += [(rebuild, f"numpy.{core}.multiarray.{rebuild.__name__}") for core in ("core", "_core")]
+    torch.serialization.add_safe_globals(allowed)
 
 
 def disable_encoder_fast_path() -> None:

@@ -26,6 +26,7 @@ def test_the_last_checkpoints_and_the_result_decodes(data, gtrans_run, tmp_path)
     assert len(generate(data, tmp_path / "mean.pt").rows("H")) == 40
 
 
+@pytest.mark.environment
 def test_a_list(gtrans_run, tmp_path):
     run("gtrans average", epochs(gtrans_run, 1, 5), "--output", tmp_path / "mean.pt")
     assert_mean_of(tmp_path / "mean.pt", epochs(gtrans_run, 1, 5))

@@ -26,6 +26,7 @@ def assert_same_logits(data, checkpoint, exported):
     return ours
 
 
+@pytest.mark.environment
 def test_trained_admin_folds_into_a_stock_transformer(data, admin_checkpoint, tmp_path):
     exported = export(data, admin_checkpoint, tmp_path / "plain.pt")
     ours = assert_same_logits(data, admin_checkpoint, exported)

@@ -31,11 +31,13 @@ def plain(data, checkpoint):
     return generate(data, checkpoint, DETOKENISE)
 
 
+@pytest.mark.environment
 def test_the_model_translates_unseen_sentences(plain, text):
     references = (text / "test.en").read_text().splitlines()
     assert sacrebleu.corpus_bleu(plain.last_fields("D"), [references]).score > 60
 
 
+@pytest.mark.environment
 def test_fairseqs_search_gives_the_same_output(data, checkpoint, plain):
     stock = generate(data, checkpoint, DETOKENISE, env={"GTRANS_STOCK_SEARCH": "1"})
     assert stock.last_fields("D") == plain.last_fields("D")
@@ -59,6 +61,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(data, tmp_path, optimizer):
     assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), atol=1e-6, rtol=0)
 
 
+@pytest.mark.environment
 def test_eval_bleu_scores_and_its_checkpoint_resumes(data, checkpoint, tmp_path):
     flags = [GTRANS, "--eval-bleu --eval-bleu-remove-bpe sentencepiece --best-checkpoint-metric bleu"]
     flags += ["--maximize-best-checkpoint-metric --finetune-from-model", checkpoint]
@@ -97,6 +100,7 @@ def test_sampling_varies_and_its_top_choice_is_greedy_search(data, checkpoint):
     assert top.last_fields("H") == generate(data, checkpoint, "--beam 1").last_fields("H")
 
 
+@pytest.mark.environment
 def test_validation_nll_is_that_of_score_reference(data, checkpoint):
     rows = generate(data, checkpoint, "--score-reference --gen-subset valid").last_fields("P")
     bits = [-float(value) for row in rows for value in row.split()]
@@ -138,6 +142,7 @@ def test_retain_dropout_makes_decoding_random(data, checkpoint, plain):
     assert scores(generate(data, checkpoint, dropout, "--retain-dropout --max-len-b 30")) != scores(plain)
 
 
+@pytest.mark.environment
 def test_interactive_takes_raw_text(data, checkpoint, plain, text):
     subwords = ["--bpe", "sentencepiece", "--sentencepiece-model", data / "sentencepiece.bpe.model"]
     result = run(
@@ -146,6 +151,7 @@ def test_interactive_takes_raw_text(data, checkpoint, plain, text):
     assert result.last_fields("D") == plain.last_fields("D")
 
 
+@pytest.mark.environment
 def test_from_pretrained(data, checkpoint, plain):
     hub = GTransModel.from_pretrained(str(data), str(checkpoint), bpe="sentencepiece")
     assert hub.translate(sources_of(data)) == plain.last_fields("D")
@@ -158,6 +164,7 @@ def test_another_dictionary_of_the_same_size_is_refused(data, checkpoint, tmp_pa
     assert "dictionaries are not the ones" in refused("fairseq-generate", other, USER_DIR, "--path", checkpoint)
 
 
+@pytest.mark.environment
 def test_stock_models_train_and_decode_without_the_user_dir(data, tmp_path):
     flags = "--optimizer adam --lr 1e-3 --max-tokens 600 --max-update 2 --eval-bleu --distributed-world-size 1"
     short = ["--eval-bleu-args", '{"max_len_b": 3}']

@@ -24,6 +24,7 @@ def torch_optimizers(name, model):
 
 
 @pytest.mark.parametrize("name", ["fused_adam", "radam", "muon"])
+@pytest.mark.environment
 def test_updates_are_those_of_torchs_optimizers(name):
     ours, theirs = (build(f"--arch gtrans_tiny {SIZE}") for _ in range(2))
     theirs.load_state_dict(ours.state_dict())

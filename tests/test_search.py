@@ -130,6 +130,7 @@ def test_ngram_blocking_equals_brute_force(tokens, size):
 
 
 @pytest.mark.parametrize("rows", [1, 5, 200])
+@pytest.mark.environment
 def test_frozen_products_equal_the_plain_one(rows):
     linear, x = torch.nn.Linear(512, 600), torch.randn(rows, 2, 512)[:, :1]
     assert_close(FrozenLinear(linear.weight, linear.bias)(x), linear(x))

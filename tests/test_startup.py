@@ -18,6 +18,7 @@ def test_it_does_nothing_until_fairseq_is_imported(tmp_path):
     assert python(code, tmp_path).stdout == "['gtrans_startup']\n"
 
 
+@pytest.mark.environment
 def test_fairseq_imports_and_what_was_borrowed_is_given_back(tmp_path):
     code = """
 import dataclasses, importlib.machinery, sys, torch
@@ -41,6 +42,7 @@ def test_the_switch_turns_it_off(tmp_path):
     assert "mutable default" in python("import fairseq", tmp_path, GTRANS_NO_COMPAT="1").stderr
 
 
+@pytest.mark.environment
 def test_fairseq_still_refuses_a_checkpoint_that_holds_code(data, tmp_path):
     torch.save({"model": os.getcwd}, tmp_path / "code.pt")
     result = run("fairseq-generate", data, "--path", tmp_path / "code.pt", check=False)

@@ -43,7 +43,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, saved):
 
 @given(content=st.lists(st.text("abc", max_size=8), max_size=9), ending=st.sampled_from(["\n", "\r\n", "\r"]))
 def test_lines_survive_the_edges_of_the_read_buffer(tmp_path_factory, content, ending):
-    path = write(tmp_path_factory.getbasetemp(), "".join(line + ending for line in content))
+    path = write(tmp_path_factory.getbasetemp(), "".join(line + ending for line in content), "edges")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "MAX_LINE_BYTES", 8)
         assert list(read_lines(path)) == content

@@ -31,6 +31,7 @@ def command(data, checkpoint):
     return ["gtrans", "translate", data, "--path", checkpoint]
 
 
+@pytest.mark.environment
 def test_standard_input_gives_fairseqs_translations_in_order(command, text, expected):
     result = run(command, "--batch-size 7 --buffer-size 16", stdin=(text / "test.de").read_bytes())
     assert result.out.splitlines() == expected
@@ -66,7 +67,7 @@ def test_every_line_gets_one_line(command, sources, expected):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--beam 1", "--lenpen 3", "--max-len-b 4", "--max-len-a 0.5 --max-len-b 1", "--no-repeat-ngram-size 1"]
+    "flags", ["--beam 1", "--lenpen 3", "--max-len-b 4", "--max-len-a 0.2 --max-len-b 1", "--no-repeat-ngram-size 1"]
 )
 def test_search_flags_mean_what_they_do_in_fairseq(data, gtrans_run, text, sources, flags):
     early = gtrans_run / "checkpoint1.pt"  # unsure enough for the search to matter
@@ -81,6 +82,7 @@ def test_cut_translations_are_counted(data, checkpoint, sources, caplog):
 
 
 @pytest.mark.parametrize("flag", ["int8", "fp16"])
+@pytest.mark.environment
 def test_lower_precision_translates_nearly_the_same(data, checkpoint, translator, sources, expected, flag):
     rough = Translator(data, checkpoint, cpu=True, **{flag: True})
     assert sacrebleu.corpus_bleu(rough.translate(sources), [expected]).score > 85

@@ -64,8 +64,11 @@ def run(args: argparse.Namespace) -> None:
     translator = Translator(args.data, args.path.split(os.pathsep), **options)
     buffer_size = args.buffer_size or (1 if typing else 2000)
 
-    bar = tqdm(total=total, unit=" lines", disable=args.no_progress_bar or typing)
-    with _open_output(args.output) as output, bar, logging_redirect_tqdm():
+    with (
+        _open_output(args.output) as output,
+        tqdm(total=total, unit=" lines", disable=args.no_progress_bar or typing) as bar,
+        logging_redirect_tqdm(),
+    ):
         for number, line in enumerate(translator.stream(read_lines(source), buffer_size, bar.update)):
             if number % buffer_size == 0 and output.isatty():
                 bar.clear()

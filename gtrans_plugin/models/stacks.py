@@ -26,11 +26,15 @@ from .transformer_config import TransformerConfig
 # fairseq's form: "encoder_out" [length, batch, width] and "encoder_padding_mask" [batch, length], in lists.
 EncoderOut = dict[str, list[Tensor]]
 
+CACHES = "layer_caches"  # our key in fairseq's incremental state
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
 
 
 class Stack(nn.Module):
     """What both sides share: embeddings in, and layers whose outputs go to a fusion."""
+
+    layers: Any  # a ModuleList, whose items have no type
 
     def build(
         self,
@@ -176,8 +180,8 @@ class Decoder(Stack, FairseqIncrementalDecoder):
         memory, memory_mask = memory_and_mask(encoder_out)
         caches, seen = None, 0
         if incremental_state is not None:
-            caches = self.get_incremental_state(incremental_state, "caches") or self.new_caches(memory)
-            self.set_incremental_state(incremental_state, "caches", caches)
+            caches = incremental_state.get(CACHES) or self.new_caches(memory)
+            incremental_state[CACHES] = caches
             seen = caches[0].history.length
 
         x = self.embed(prev_output_tokens[:, seen:], token_positions(prev_output_tokens, self.pad)[:, seen:])
@@ -210,5 +214,5 @@ class Decoder(Stack, FairseqIncrementalDecoder):
         return self.fusion(self.layer_outputs(x, arguments), self.layer_norm)
 
     def reorder_incremental_state(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:
-        for cache in self.get_incremental_state(incremental_state, "caches") or ():
+        for cache in incremental_state.get(CACHES, ()):
             cache.select(new_order)

@@ -85,7 +85,8 @@ class CrossAttention(Attention):
 
     def forward(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """[batch, length, width] and what `read` gave -> [batch, length, width]"""
-        return self.attend(self.ask(x), *keys_values.unbind(1), mask)
+        keys, values = keys_values.unbind(1)
+        return self.attend(self.ask(x), keys, values, mask)
 
     def alignment(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """The heads' mean attention, [batch, length, source_length]."""

@@ -61,7 +61,7 @@ class MuonOptimizer(AdamFamily):
         for name, module in model.named_modules():
             if isinstance(module, nn.Embedding) or name.endswith(("output_projection", "fc_out")):
                 for parameter in module.parameters():
-                    parameter.param_group = TABLE  # type: ignore[attr-defined]
+                    parameter.param_group = TABLE
 
     @property
     def supports_flat_params(self) -> bool:

@@ -4,14 +4,17 @@ import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import sentencepiece
 
 from ..errors import InputError
 
 MODEL_FILE = "sentencepiece.bpe.model"  # the name that fairseq's `from_pretrained` looks for
-SPECIAL_IDS = {"bos_id": 0, "pad_id": 1, "eos_id": 2, "unk_id": 3}
+SPECIAL_IDS: dict[str, Any] = {"bos_id": 0, "pad_id": 1, "eos_id": 2, "unk_id": 3}
 SAMPLED_SENTENCES = 2_000_000
+# The trainer skips text that spells a special token, so it might never learn those characters.
+SPECIAL_LOOKALIKE = re.compile(r"<(?=(/?s|pad|unk)>)")
 
 
 def learn_subwords(sentences: Iterator[str], size: int, character_coverage: float, threads: int) -> bytes:
@@ -20,7 +23,7 @@ def learn_subwords(sentences: Iterator[str], size: int, character_coverage: floa
     sentencepiece.set_random_generator_seed(1)
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=sentences,
+            sentence_iterator=(SPECIAL_LOOKALIKE.sub("< ", sentence) for sentence in sentences),
             model_writer=model,
             model_type="bpe",
             vocab_size=size,

@@ -130,7 +130,7 @@ def naive_name(name):
 
 def on_each_residual(stack, join):
     """Replaces `branch + shortcut` in a stock stack by `join(index, branch, shortcut)`, counted per stack."""
-    per_layer = 3 if isinstance(stack, TransformerDecoder) else 2
+    per_layer = 3 if hasattr(stack, "output_projection") else 2
     for depth, layer in enumerate(stack.layers):
 
         def connect(branch, shortcut, first=depth * per_layer, calls=[0]):  # noqa: B006  (one for each layer)
