@@ -16,11 +16,13 @@ ADMIN = f"--arch admin_tiny {SIZE}"
 
 
 def omegas(stack):
-    return [getattr(rule, "omega", torch.tensor(1.0)) for rule in stack.residuals()]
+    return [rule.omega for rule in stack.admin_rules()]
 
 
 def starts(weights):
-    return torch.stack([value for name, value in weights.items() if name.endswith("omega_start")]).float()
+    """Of every sublayer but each stack's first, which profiling leaves at 1."""
+    later = [name for name in weights if name.endswith("omega_start") and ".layers.0.self_attn" not in name]
+    return torch.stack([weights[name] for name in later]).float()
 
 
 def stock_twin(ours):
@@ -52,8 +54,9 @@ def test_profiled_values_equal_a_naive_computation():
         assert [omega.mean().item() for omega in omegas(getattr(ours, side))] == pytest.approx(expected, rel=1e-5)
 
 
-def test_the_rule_equals_the_naive_form():
-    ours, batch = build(ADMIN), make_batch()
+@pytest.mark.parametrize("start", ["profile", "analytic"])
+def test_the_rule_equals_the_naive_form(start):
+    ours, batch = build(f"{ADMIN} --admin-init {start}"), make_batch()
     loss_of(ours.train(), batch)
     stock = stock_twin(shake(ours))
     for side in ("encoder", "decoder"):
@@ -66,7 +69,7 @@ def test_analytic_values_follow_the_formula_and_are_never_profiled():
     model = build(f"{ADMIN} --admin-init analytic --admin-fixed")
     loss_of(model.train(), make_batch())
     for stack, n in ((model.encoder, 10), (model.decoder, 15)):
-        expected = [1.0] + [math.sqrt((n + 1) / math.log(n + 1) - 1)] * (n - 1)
+        expected = [math.sqrt((n + 1) / math.log(n + 1) - 1)] * n
         assert [omega.item() for omega in omegas(stack)] == pytest.approx(expected)
     assert not [name for name, _ in model.named_parameters() if "omega" in name]
 

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..models.transformer import TransformerCore
 from ..nn.layers import DecoderLayer, Layer
-from ..nn.residual import AdminResidual
 
 
 @torch.no_grad()
@@ -17,11 +16,13 @@ def folded_weights(model: TransformerCore) -> dict[str, Tensor]:
     divides by omega again.
     """
     for stack in (model.encoder, model.decoder):
-        rules = stack.residuals()
+        rules = stack.admin_rules()
+        if not rules:
+            continue
+        for parameter in stack.layers[0].self_attn.out_proj.parameters():
+            parameter /= rules[0].omega  # the first rule divides its branch instead
         readers = [group for layer in stack.layers for group in _readers(layer)]
         for previous, rule, linears in zip(rules, rules[1:], readers[1:], strict=False):
-            if not isinstance(rule, AdminResidual):
-                continue
             if not rule.omega.all():
                 raise InputError("a shortcut weight is exactly 0, so it cannot be folded")
             previous.weight *= rule.omega

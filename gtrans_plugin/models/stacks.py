@@ -20,7 +20,7 @@ from ..nn.dropout import Dropout
 from ..nn.embedding import Sinusoids, embedding_table, token_positions
 from ..nn.fusion import GroupMixer, LayerFusion
 from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerSpec
-from ..nn.residual import AdminResidual, PreNormResidual, Residual
+from ..nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual, Residual
 from .transformer_config import TransformerConfig
 
 # fairseq's form: "encoder_out" [length, batch, width] and "encoder_padding_mask" [batch, length], in lists.
@@ -71,13 +71,13 @@ class Stack(nn.Module):
         self.layers = nn.ModuleList(make_layer(spec, partial(next, rules)) for _ in range(depth))
         self.fusion = fusion
         if config.admin_init == "analytic":
-            for rule in self.residuals():
-                if isinstance(rule, AdminResidual):
-                    rule.omega_start.fill_(analytic_omega(len(self.residuals())))
+            sublayers = self.admin_rules()
+            for rule in sublayers:
+                rule.omega_start.fill_(analytic_omega(len(sublayers)))
 
-    def residuals(self) -> list[Residual]:
-        """The rule of each sublayer, in running order."""
-        return [module for module in self.layers.modules() if isinstance(module, Residual)]
+    def admin_rules(self) -> list[AdminResidual]:
+        """The rule of each sublayer, in running order; none unless the residuals are Admin's."""
+        return [module for module in self.layers.modules() if isinstance(module, AdminResidual)]
 
     def max_positions(self) -> int:
         return self.max_length
@@ -96,8 +96,7 @@ class Stack(nn.Module):
 
 def _residual_rules(config: TransformerConfig, width: int) -> Iterator[Residual]:
     if config.residual == "admin":
-        # The first omega stays 1: no LayerNorm comes before it that it could be folded into.
-        yield Residual(width)
+        yield FirstAdminResidual(width)
         while True:
             yield AdminResidual(width, trained=not config.admin_fixed)
     while True:

@@ -19,7 +19,6 @@ from ..nn.admin import profiling
 from ..nn.dropout import Dropout
 from ..nn.embedding import embedding_table
 from ..nn.fusion import GroupMixer, LayerFusion
-from ..nn.residual import AdminResidual
 from .beams import TransformerBeams
 from .stacks import Decoder, Encoder
 from .transformer_config import TransformerConfig
@@ -91,23 +90,22 @@ class TransformerCore(FairseqEncoderDecoderModel):
         with (
             # Autocast would keep its copies of the weights, made here without gradients, for the real pass.
             torch.autocast("cuda" if source.is_cuda else "cpu", enabled=False),
-            profiling(self.encoder.residuals(), source != self.encoder.pad),
-            profiling(self.decoder.residuals(), prefix != self.decoder.pad),
+            profiling(self.encoder.admin_rules(), source != self.encoder.pad),
+            profiling(self.decoder.admin_rules(), prefix != self.decoder.pad),
         ):
             self.decoder.extract_features(prefix, self.encoder(source))
         self.train()
 
         if torch.distributed.is_initialized():
-            for rule in self.modules():
-                if isinstance(rule, AdminResidual):
-                    distributed_utils.broadcast(rule.omega_start, 0, distributed_utils.get_data_parallel_group())
+            for rule in self.encoder.admin_rules() + self.decoder.admin_rules():
+                distributed_utils.broadcast(rule.omega_start, 0, distributed_utils.get_data_parallel_group())
         self.needs_profile = False
         logger.info("profiled Admin's shortcut weights on %d sentences", len(source))
 
     def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
         weights = {name: value for name, value in state_dict.items() if not STOCK_EXTRAS.search(name)}
         result = super().load_state_dict(weights, *args, **kwargs)
-        # A profile leaves no omega at exactly 1, so a state that was saved before it still gets one.
+        # A state that was saved before the profile has every omega at 1, and still gets one.
         starts = [value for name, value in weights.items() if name.endswith(".omega_start")]
         self.needs_profile = self.needs_profile and all(start == 1 for start in starts)
         return result

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from .residual import AdminResidual, Residual
+from .residual import AdminResidual
 
 
 def analytic_omega(sublayers: int) -> float:
@@ -16,14 +16,15 @@ def analytic_omega(sublayers: int) -> float:
 
 
 @contextmanager
-def profiling(stack: Sequence[Residual], real: Tensor) -> Iterator[None]:
+def profiling(stack: Sequence[AdminResidual], real: Tensor) -> Iterator[None]:
     """Watches one pass through a stack whose omegas are 1, then sets `omega_i = sqrt(sum_(j<i) Var f_j)`.
 
-    The stack's input counts as `f_0`. `real` [batch, length] marks the tokens that are not padding.
+    The stack's input counts as `f_0`, and the first omega stays 1, as in the authors' code.
+    `real` [batch, length] marks the tokens that are not padding.
     """
     variances: list[Tensor] = []
 
-    def record(_rule: Residual, inputs: tuple[Tensor, Tensor]) -> None:
+    def record(_rule: AdminResidual, inputs: tuple[Tensor, Tensor]) -> None:
         stream, branch = inputs
         if not variances:
             variances.append(_variance(stream, real))
@@ -35,9 +36,8 @@ def profiling(stack: Sequence[Residual], real: Tensor) -> Iterator[None]:
     finally:
         for hook in hooks:
             hook.remove()
-    for rule, omega in zip(stack, torch.stack(variances[:-1]).cumsum(dim=0).sqrt(), strict=True):
-        if isinstance(rule, AdminResidual):
-            rule.omega_start.copy_(omega)
+    for rule, omega in zip(stack[1:], torch.stack(variances).cumsum(dim=0).sqrt()[1:-1], strict=True):
+        rule.omega_start.copy_(omega)
 
 
 def _variance(x: Tensor, real: Tensor) -> Tensor:

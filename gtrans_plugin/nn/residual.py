@@ -51,3 +51,16 @@ class AdminResidual(Residual):
 
     def forward(self, x: Tensor, branch: Tensor) -> Tensor:  # type: ignore[override]
         return self.normalise(torch.addcmul(branch, x, self.omega))
+
+
+class FirstAdminResidual(AdminResidual):
+    """A stack's first sublayer: `LN(x + f(x) / omega)`, the same rule but for LayerNorm's epsilon.
+
+    No LayerNorm comes before it that omega could be folded into. As a fixed scalar, it folds into f.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, trained=False)
+
+    def forward(self, x: Tensor, branch: Tensor) -> Tensor:  # type: ignore[override]
+        return self.normalise(torch.addcdiv(x, branch, self.omega))
