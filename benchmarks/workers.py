@@ -36,6 +36,22 @@ def quieten() -> None:
     logging.basicConfig(handlers=[logging.NullHandler()], level=logging.INFO, force=True)
 
 
+OPERATORS = {
+    "Matrix products": ("::mm", "::addmm", "::addmm_", "::_linear_pointwise", "::linear_dynamic"),
+    "Attention": ("::bmm", "_attention_for_cpu", "_attention_for_cpu_backward"),
+    "Softmax": ("_softmax", "_softmax_backward_data", "::exp_"),
+}
+
+
+def profiled(work: Callable[[], float]) -> list[float]:
+    """The CPU seconds of `work` in each kind of `OPERATORS`, and in all the rest."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        total = work()
+    events = profile.key_averages()
+    kinds = [sum(e.self_cpu_time_total for e in events if e.key.endswith(names)) / 1e6 for names in OPERATORS.values()]
+    return [*kinds, total - sum(kinds)]
+
+
 def _parse(make_parser: Callable[[], Any], flags: tuple[str, ...]) -> Any:
     options.parse_args_and_arch(options.get_parser(""), list(flags), parse_known=True)  # reads --user-dir
     return convert_namespace_to_omegaconf(options.parse_args_and_arch(make_parser(), list(flags)))

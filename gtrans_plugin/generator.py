@@ -76,20 +76,20 @@ class FastGenerator:
         beam_search = BeamSearch(
             stock.beam_size, stock.pad, stock.unk, stock.eos, stock.min_len, length_penalty, stock.unk_penalty
         )
-        results = beam_search(
-            [model.start_search(source, stock.beam_size) for model in self.frozen_models()],
-            source.new_full((len(source),), stock.eos if bos_token is None else bos_token),
-            max_length,
-        )
+        first = source.new_full((len(source),), stock.eos if bos_token is None else bos_token)
+        with torch.inference_mode():
+            beams = [model.start_search(source, stock.beam_size) for model in self.frozen_models()]
+            results = beam_search(beams, first, max_length)
         if not all(results):
             raise InputError("the model's scores are not finite: its weights are broken, or overflow in --fp16")
+        # Callers change these tensors in place, which those from inference mode do not allow.
         nothing = torch.empty(0)
         return [
             [
                 {
-                    "tokens": found.tokens,
-                    "score": found.score,
-                    "positional_scores": found.token_scores,
+                    "tokens": found.tokens.clone(),
+                    "score": found.score.clone(),
+                    "positional_scores": found.token_scores.clone(),
                     "attention": nothing,
                     "alignment": nothing,
                 }

@@ -214,7 +214,7 @@ def test_no_tensor_is_made_on_the_wrong_device(case):
             beams.step(last[:, :1])
             beams.follow(last[:, :2])
             beams.shrink(4, last[0, :1], last[0, :1])
-            outputs.append(beams.step(last[:4, :2]))
+            outputs.append(beams.step(last[:4, :2]).values)
     assert {output.device.type for output in outputs} == {"meta"}
 
 

@@ -6,7 +6,8 @@ import re
 import subprocess
 import sys
 
-from commands import GTRANS, ROOT, words
+import pytest
+from commands import GTRANS, ROOT, SMALL, words
 
 
 def shell(*parts, cwd, **env):
@@ -33,6 +34,15 @@ def test_own_data(text, tmp_path):
     )
     assert bleu(result) > 15
     assert len((tmp_path / "out put/test.en").read_text().splitlines()) == 40
+
+
+@pytest.mark.parametrize("model", ["admin", "gtrans"])
+def test_deep(text, tmp_path, model):
+    prefixes = [text / split for split in ("train", "valid", "test")]
+    flags = [SMALL, "--decoder-layers 7 --max-update 1 --update-freq 1 --max-target-positions 32"]
+    result = shell(ROOT / "examples/deep.sh", model, "de en", prefixes, "out", *flags, cwd=tmp_path, VOCAB_SIZE="450")
+    assert bleu(result) < 5  # one update shows only that the recipe runs
+    assert (tmp_path / "out/transformer.pt").exists() == (model == "admin")
 
 
 def test_a_failed_training_stops_the_recipe_with_its_message(tmp_path):

@@ -14,8 +14,8 @@ from gtrans_plugin import InputError
 from gtrans_plugin.checkpoints.load import load_models
 from gtrans_plugin.compat.ngrams import block_repeated_ngrams
 from gtrans_plugin.generator import FastGenerator
+from gtrans_plugin.nn.candidates import WordScores
 from gtrans_plugin.nn.linear import FrozenLinear, Int8Linear
-from gtrans_plugin.nn.search import best_candidates
 
 
 def load(data, paths, **overrides):
@@ -115,7 +115,8 @@ def test_the_best_candidates_are_those_of_a_plain_topk(vocabulary, beams, count,
     log_probs, totals = torch.randn(3, beams, vocabulary), torch.randn(3, beams)
     log_probs[0, :, -1] = 9  # in the short last block
     scores, places = (log_probs + totals[:, :, None]).flatten(1).topk(count)
-    assert_close(best_candidates(log_probs, totals, count), (scores, places // vocabulary, places % vocabulary))
+    for form in (WordScores(log_probs), WordScores(log_probs.exp(), are_logs=False)):
+        assert_close(form.best(totals, count), (scores, places // vocabulary, places % vocabulary))
 
 
 @given(tokens=st.lists(st.integers(0, 2), max_size=9), size=st.integers(1, 4))

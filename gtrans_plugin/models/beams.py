@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..nn.candidates import WordScores
 from ..nn.layers import Context
 from ..nn.search import pick_beams
 from .stacks import Decoder, EncoderOut, memory_and_mask
@@ -24,14 +25,14 @@ class TransformerBeams:
         self.position = memory.new_full((1, 1), decoder.pad, dtype=torch.int64)
         self.only_itself = memory.new_full((beam, beam), -torch.inf).fill_diagonal_(0)
 
-    def step(self, tokens: Tensor) -> Tensor:
+    def step(self, tokens: Tensor) -> WordScores:
         sentences, beams = tokens.shape
         itself = self.only_itself[:beams, :beams].expand(sentences, 1, -1, -1)
         self.context.self_mask = torch.cat([self.context.self_mask, itself], dim=3)
         self.position += 1
         decoder = self.decoder
         features = decoder.run_layers(decoder.embed(tokens, self.position), self.context, self.caches)
-        return decoder.mixer.log_probs(features, decoder.output_projection)
+        return decoder.mixer.word_scores(features, decoder.output_projection)
 
     def follow(self, parents: Tensor) -> None:
         self.context.self_mask = pick_beams(self.context.self_mask.squeeze(1), parents).unsqueeze(1)

@@ -46,9 +46,18 @@ class Attention(nn.Module):
         """[batch, length, parts * width] -> [batch, length, parts, heads, head_width]"""
         return x.unflatten(2, (-1, self.heads, self.head_width))
 
+    def weights(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+        """The attention itself, [batch, heads, query_length, key_length], in fp32."""
+        scores = (queries @ keys.transpose(2, 3)).float()
+        return torch.add(mask, scores, alpha=self.head_width**-0.5).softmax(dim=-1)
+
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
         """Three of [batch, heads, length, head_width] -> [batch, query_length, width]"""
-        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, self.dropout.active_rate)
+        if queries.is_cpu and torch.is_inference_mode_enabled() and len(queries) > 8:
+            # The search's many small products run faster batched than in the fused kernel's loop.
+            mixed = self.dropout(self.weights(queries, keys, mask).to(values.dtype)) @ values
+        else:
+            mixed = F.scaled_dot_product_attention(queries, keys, values, mask, self.dropout.active_rate)
         return self.out_proj(mixed.transpose(1, 2).flatten(2))
 
 
@@ -64,9 +73,9 @@ class SelfAttention(Attention):
             # Unbinding before transposing lets the three gradients be joined in one copy.
             queries, keys, values = (part.transpose(1, 2) for part in parts.unbind(2))
         else:
-            parts = parts.permute(0, 2, 3, 1, 4)
-            queries = parts[:, 0]
-            keys, values = history.extend(parts[:, 1:]).unbind(1)
+            parts = parts.permute(2, 0, 3, 1, 4)
+            queries = parts[0]
+            keys, values = history.extend(parts[1:]).unbind()
         return self.attend(queries, keys, values, mask)
 
 
@@ -76,8 +85,8 @@ class CrossAttention(Attention):
         self.kv_proj = JoinedLinear(self.k_proj, self.v_proj)
 
     def read(self, memory: Tensor) -> Tensor:
-        """[batch, length, memory_width] -> keys and values [batch, 2, heads, length, head_width]"""
-        return self.split_heads(self.kv_proj(memory)).permute(0, 2, 3, 1, 4)
+        """[batch, length, memory_width] -> keys and values [2, batch, heads, length, head_width]"""
+        return self.split_heads(self.kv_proj(memory)).permute(2, 0, 3, 1, 4)
 
     def ask(self, x: Tensor) -> Tensor:
         """[batch, length, width] -> queries [batch, heads, length, head_width]"""
@@ -85,10 +94,9 @@ class CrossAttention(Attention):
 
     def forward(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """[batch, length, width] and what `read` gave -> [batch, length, width]"""
-        keys, values = keys_values.unbind(1)
+        keys, values = keys_values.unbind()
         return self.attend(self.ask(x), keys, values, mask)
 
     def alignment(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """The heads' mean attention, [batch, length, source_length]."""
-        scores = self.ask(x) @ keys_values[:, 0].transpose(2, 3) * self.head_width**-0.5
-        return (scores.float() + mask).softmax(dim=-1).mean(dim=1)
+        return self.weights(self.ask(x), keys_values[0], mask).mean(dim=1)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
+from .candidates import WordScores
+
 
 def layer_groups(layers: int, size: int) -> list[range]:
     """Consecutive layers, `size` to a group. The last group may be short."""
@@ -90,19 +92,18 @@ class GroupMixer(nn.Module):
             return project(weighted_sum(features, log_weights).to(features.dtype))
         return mix_log_probs(project(features).log_softmax(-1, log_weights.dtype), log_weights, self.mix)
 
-    def log_probs(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> Tensor:
-        """The log-softmax of `forward`, without gradients and in place, for the search."""
+    def word_scores(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> WordScores:
+        """The prediction for the search, without gradients and in place."""
         if self.scores is None or self.mix == "logit":
             logits = self(features, project).float()
-            return torch.log_softmax(logits, dim=-1, out=logits)
+            return WordScores(torch.log_softmax(logits, dim=-1, out=logits))
         logits = project(features).float()
         probs = torch.softmax(logits, dim=-1, out=logits)
-        weights = self.log_weights(features).exp()
-        total = probs[0].mul_(weights[0])
+        log_weights = self.log_weights(features)
+        shares = (log_weights - log_weights.logcumsumexp(dim=0)).exp()  # of each group, among those so far
         for group in range(1, len(probs)):
-            total.addcmul_(probs[group], weights[group])
-        # The floor, e^-87, keeps a forced end of sentence from being impossible.
-        return total.clamp_(min=torch.finfo(total.dtype).tiny).log_()
+            probs[0].lerp_(probs[group], shares[group])
+        return WordScores(probs[0], are_logs=False)
 
 
 def weighted_sum(parts: Tensor, log_weights: Tensor) -> Tensor:

@@ -8,12 +8,14 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from .candidates import WordScores
+
 
 class Beams(Protocol):
     """A model's state for a batch of sentences, each with one beam at first and then several."""
 
-    def step(self, tokens: Tensor) -> Tensor:
-        """Each beam's last token [sentences, beams] -> fp32 log-probabilities [sentences, beams, vocabulary]."""
+    def step(self, tokens: Tensor) -> WordScores:
+        """Each beam's last token [sentences, beams] -> the scores of its next."""
 
     def follow(self, parents: Tensor) -> None:
         """Makes beam j of sentence i continue what was its beam `parents[i, j]`."""
@@ -50,8 +52,8 @@ class BeamSearch:
         totals = torch.zeros_like(tokens, dtype=torch.float32)  # running scores, in the same shape
 
         for step in range(max_length + 1):
-            log_probs = self._allowed_log_probs(models, tokens[:, :, -1], step, max_length)
-            scores, parents, words = best_candidates(log_probs, totals[:, :, -1], 2 * self.beam)
+            allowed = self._allowed_words(models, tokens[:, :, -1], step, max_length)
+            scores, parents, words = allowed.best(totals[:, :, -1], 2 * self.beam)
             tokens, totals = _extend(tokens, parents, words), _extend(totals, parents, scores)
             ends = words == self.eos
 
@@ -75,18 +77,20 @@ class BeamSearch:
 
         return [[found for _, found in sorted(scored, key=lambda pair: -pair[0])] for scored in finished]
 
-    def _allowed_log_probs(self, models: Sequence[Beams], last: Tensor, step: int, max_length: int) -> Tensor:
+    def _allowed_words(self, models: Sequence[Beams], last: Tensor, step: int, max_length: int) -> WordScores:
         each = [model.step(last) for model in models]
-        log_probs = each[0] if len(each) == 1 else torch.stack(each).logsumexp(dim=0) - math.log(len(each))
-        log_probs[:, :, self.pad] = -math.inf
-        if self.unk_penalty:
-            log_probs[:, :, self.unk] -= self.unk_penalty
+        scores = each[0]
+        if len(each) > 1 or self.unk_penalty:
+            log_probs = torch.stack([one.log(one.values) for one in each])
+            scores = WordScores(log_probs.logsumexp(dim=0) - math.log(len(each)))
+            scores.values[:, :, self.unk] -= self.unk_penalty
+        scores.values[:, :, self.pad] = -math.inf
         if step < self.min_length:
-            log_probs[:, :, self.eos] = -math.inf
+            scores.values[:, :, self.eos] = -math.inf
         if step == max_length:
-            log_probs[:, :, : self.eos] = -math.inf
-            log_probs[:, :, self.eos + 1 :] = -math.inf
-        return log_probs
+            scores.values[:, :, : self.eos] = -math.inf
+            scores.values[:, :, self.eos + 1 :] = -math.inf
+        return scores
 
     def _ended(self, tokens: Tensor, totals: Tensor, ends: Tensor) -> list[tuple[int, tuple[float, Hypothesis]]]:
         """The candidates that end here, as (row, (score, hypothesis)). The step's one wait for the device."""
@@ -99,36 +103,6 @@ class BeamSearch:
         found = map(Hypothesis, scores[rows, ranks], tokens[rows, ranks, 1:], totals[rows, ranks].diff())
         scored = zip(on_host[places.unbind(1)].tolist(), found, strict=True)
         return list(zip(places[:, 0].tolist(), scored, strict=True))
-
-
-_BLOCK = 64
-
-
-def best_candidates(log_probs: Tensor, totals: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The `count` best of `totals` [sentences, beams] plus `log_probs` [sentences, beams, vocabulary].
-
-    Gives their scores, beams and words, each [sentences, count]. The best words lie in the blocks with the
-    best maxima, and taking maxima is several times faster than `topk` over the whole vocabulary.
-    """
-    vocabulary = log_probs.size(2)
-    blocks, rest = divmod(vocabulary, _BLOCK)
-    if blocks < count:
-        scores, places = (log_probs + totals.unsqueeze(2)).flatten(1).topk(count)
-        return scores, places // vocabulary, places % vocabulary
-
-    maxima = log_probs[:, :, : blocks * _BLOCK].unflatten(2, (blocks, _BLOCK)).amax(dim=3)
-    if rest:
-        maxima = torch.cat([maxima, log_probs[:, :, -rest:].amax(dim=2, keepdim=True)], dim=2)
-    chosen = (maxima + totals.unsqueeze(2)).flatten(1).topk(count).indices
-    beams = chosen // maxima.size(2)
-    words = (chosen % maxima.size(2) * _BLOCK).unsqueeze(2) + torch.arange(_BLOCK, device=chosen.device)
-
-    places = beams.unsqueeze(2) * vocabulary + words.clamp(max=vocabulary - 1)
-    scores = log_probs.flatten(1).gather(1, places.flatten(1)).view_as(words)
-    scores = (scores + totals.gather(1, beams).unsqueeze(2)).masked_fill_(words >= vocabulary, -math.inf)
-    scores, best = scores.flatten(1).topk(count)
-    places = places.flatten(1).gather(1, best)
-    return scores, places // vocabulary, places % vocabulary
 
 
 def pick_beams(paths: Tensor, beams: Tensor) -> Tensor:

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# A very deep model on your own text, with its paper's WMT14 en-de schedule. At full size it needs GPUs.
+#
+#   bash examples/deep.sh admin|gtrans SOURCE_LANG TARGET_LANG TRAIN VALID TEST OUTPUT_DIR [flags for fairseq-train]
+#
+# admin is 60L-12L under RAdam, and is also exported as a stock Transformer. gtrans is 60L-36L in groups of 6.
+# The other arguments are those of own_data.sh. Add --fp16 on a GPU.
+# shellcheck source=examples/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+(($# >= 7)) || die "usage: $0 admin|gtrans SOURCE_LANG TARGET_LANG TRAIN VALID TEST OUTPUT_DIR [flags]"
+case $1 in
+  admin) model=(--arch admin_deep --optimizer radam --lr 1e-3 --max-tokens 3584) ;;
+  gtrans) model=(--arch gtrans_deep --lr 5e-4 --dropout 0.3 --max-tokens 1024 --update-freq 16) ;;
+  *) die "the model is admin or gtrans, not '$1'" ;;
+esac
+run=$7
+
+VOCAB_SIZE=${VOCAB_SIZE:-32000} bash "$ROOT/examples/own_data.sh" "${@:2:6}" "${model[@]}" \
+  --warmup-updates 4000 --max-epoch 50 --checkpoint-activations "${@:8}"
+
+if [[ $1 == admin ]]; then
+  use_venv
+  gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --format fairseq --output "$run/transformer.pt"
+fi
