@@ -37,10 +37,13 @@ MODELS = {
     for start in ("profile", "analytic")
 }
 SETTINGS = """--user-dir gtrans_plugin --encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --share-all-embeddings
-    --criterion fused_probability --label-smoothing 0.1 --optimizer fused_adam --adam-betas (0.9,0.98) --lr 2e-3
+    --criterion fused_probability --label-smoothing 0.1 --optimizer fused_adam --adam-betas (0.9,0.98)
     --lr-scheduler inverse_sqrt --warmup-updates 100 --max-tokens 1024 --max-update 400 --num-workers 0
     --distributed-world-size 1 --log-format json --log-interval 10 --no-epoch-checkpoints"""
+RATE = 2e-3
 TRANSLATED_LINES = 200
+# To save time, variants that lost to a sibling at 24L-18L are not run at the greatest depth.
+NOT_DEEPEST = {"GTrans + Admin dense, profile", "GTrans + Admin sparse, profile"}
 
 
 def train(data: Path, folder: Path, depth: str, flags: str) -> dict[str, Any]:
@@ -84,30 +87,42 @@ def evaluate(corpus: Path, checkpoint: Path) -> dict[str, Any]:
     }
 
 
-def result_of(corpus: Path, runs: Path, depth: str, model: str) -> dict[str, Any]:
-    folder = runs / re.sub(r"\W+", "-", f"{depth} {model}")
-    folder.mkdir(parents=True, exist_ok=True)
-    saved = folder / "result.json"
-    if not saved.exists():
-        curves = train(corpus / "data", folder, depth, MODELS[model])
-        saved.write_text(json.dumps(curves | evaluate(corpus, folder / "checkpoint_last.pt")))
-    return json.loads(saved.read_text())
+def results_of(runs: Path, depth: str, model: str) -> list[dict[str, Any]]:
+    """One run; and if its model ignores the source, one more at half the learning rate."""
+    results = []
+    for rate, suffix in ((RATE, ""), (RATE / 2, " halved")):
+        folder = runs / "depth" / re.sub(r"\W+", "-", f"{depth} {model}{suffix}")
+        folder.mkdir(parents=True, exist_ok=True)
+        saved = folder / "result.json"
+        if not saved.exists():
+            curves = train(runs / "multi30k/data", folder, depth, f"{MODELS[model]} --lr {rate}")
+            saved.write_text(json.dumps(curves | evaluate(runs / "multi30k", folder / "checkpoint_last.pt")))
+        results.append(json.loads(saved.read_text()) | {"depth": depth, "model": model, "rate": rate})
+        if results[-1]["bits_wrong_source"] - results[-1]["bits"] > 0.01:
+            break
+    return results
 
 
-def plot(results: dict[tuple[str, str], dict[str, Any]], depths: list[str], path: Path) -> None:
+def plot(results: list[dict[str, Any]], depths: list[str], path: Path) -> None:
     figure, axes = plt.subplots(
         2, len(depths), figsize=(12, 6.5), sharex=True, sharey="row", squeeze=False, layout="constrained"
     )
-    for (depth, model), result in results.items():
-        loss, norm = axes[:, depths.index(depth)]
-        style = {"color": f"C{list(MODELS).index(model)}", "linestyle": "--" if "sparse" in model else "-"}
-        loss.plot(result["num_updates"], result["nll_loss"], label=model, **style)
-        norm.semilogy(result["num_updates"], result["gnorm"], **style)
-        loss.set_title(depth)
+    for result in results:
+        loss, norm = axes[:, depths.index(result["depth"])]
+        style = {
+            "color": f"C{list(MODELS).index(result['model'])}",
+            "linestyle": "-" if result["rate"] == RATE else ":",
+        }
+        label = result["model"] if result["rate"] == RATE else None
+        loss.plot(result["num_updates"], result["nll_loss"], label=label, linewidth=1.2, **style)
+        norm.semilogy(result["num_updates"], result["gnorm"], linewidth=1.2, **style)
+        loss.set_title(result["depth"])
         norm.set_xlabel("update")
     axes[0, 0].set_ylabel("training NLL (bits per token)")
     axes[1, 0].set_ylabel("gradient norm")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=len(MODELS))
+    figure.legend(
+        *axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5, title="dotted: half the rate"
+    )
     figure.savefig(path, dpi=100)
 
 
@@ -119,17 +134,19 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     args = parser.parse_args()
 
-    cases = [(depth, model) for depth in args.depths for model in args.models]
+    cases = [(d, model) for d in args.depths for model in args.models if d != "60L-36L" or model not in NOT_DEEPEST]
     with ThreadPoolExecutor(args.jobs) as pool:
-        found = pool.map(lambda case: result_of(args.runs / "multi30k", args.runs / "depth", *case), cases)
-        results = dict(zip(cases, found, strict=True))
-    print_table(
-        ["Depth", "Model", "Validation NLL", "With wrong sources", "Distinct translations", "BLEU"],
-        [
-            [*case, f"{r['bits']:.2f}", f"{r['bits_wrong_source']:.2f}", r["distinct"], f"{r['bleu']:.1f}"]
-            for case, r in results.items()
-        ],
-    )
+        results = [result for found in pool.map(lambda case: results_of(args.runs, *case), cases) for result in found]
+    columns = {
+        "Depth": "{depth}",
+        "Model": "{model}",
+        "Rate": "{rate}",
+        "NLL": "{bits:.2f}",
+        "With wrong sources": "{bits_wrong_source:.2f}",
+        "Distinct": "{distinct}",
+        "BLEU": "{bleu:.1f}",
+    }
+    print_table(list(columns), [[cell.format(**result) for cell in columns.values()] for result in results])
     plot(results, args.depths, args.runs / "depth" / "depth.png")
 
 

@@ -104,7 +104,7 @@ def _int8_translator(data: Path, checkpoint: Path, batch_size: int, forced: bool
 
     translator = Translator(data, checkpoint, batch_size=batch_size, int8=True)
     if forced:
-        translator.generator.stock.min_len = translator.generator.stock.max_len_b = FORCED_LENGTH
+        translator.generator.min_len = translator.generator.max_len_b = FORCED_LENGTH
     return translator
 
 

@@ -11,8 +11,8 @@ from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
 from .errors import InputError
-from .nn.linear import FrozenLinear, frozen
-from .nn.search import BeamSearch
+from .nn.linear import frozen
+from .nn.search import BeamSearch, Hypothesis
 
 
 def faster_generator(generator: Any) -> Any:
@@ -32,29 +32,22 @@ def faster_generator(generator: Any) -> Any:
     return FastGenerator(generator) if covered else generator
 
 
-class FastGenerator:
-    """Takes its settings from `stock`, and hands it the batches with prefixes or constraints."""
+class FastGenerator(SequenceGenerator):
+    """fairseq's generator with our search in it. Batches with prefixes or constraints still get fairseq's."""
 
     def __init__(self, stock: SequenceGenerator) -> None:
-        self.stock = stock
+        vars(self).update(vars(stock))
         self._frozen: list[BaseFairseqModel] = []
         self._frozen_weights: list[int] = []
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "stock":  # not set yet, while being copied
-            raise AttributeError(name)
-        return getattr(self.stock, name)
-
     def frozen_models(self) -> list[BaseFairseqModel]:
         """Frozen once if fairseq has ended the models' training, else for each batch (`--eval-bleu`)."""
-        models = self.stock.model.models
+        models = self.model.models
         weights = [next(model.parameters()).data_ptr() for model in models]  # they move with the device
         if weights != self._frozen_weights or not all(model._is_generation_fast for model in models):
-            self._frozen = [frozen(model, FrozenLinear) for model in models]
-            self._frozen_weights = weights
+            self._frozen, self._frozen_weights = [frozen(model) for model in models], weights
         return self._frozen
 
-    @torch.no_grad()
     def generate(
         self,
         models: Sequence[BaseFairseqModel],
@@ -63,37 +56,38 @@ class FastGenerator:
         constraints: Tensor | None = None,
         bos_token: int | None = None,
     ) -> list[list[dict[str, Tensor]]]:
-        stock = self.stock
         if prefix_tokens is not None or constraints is not None:
             options = {"prefix_tokens": prefix_tokens, "constraints": constraints, "bos_token": bos_token}
-            return stock.generate(models, sample, **options)
+            return super().generate(models, sample, **options)
 
         source = sample["net_input"]["src_tokens"]
-        max_length = min(int(stock.max_len_a * source.size(1) + stock.max_len_b), stock.max_len - 1)
-        if stock.min_len > max_length:
-            raise InputError(f"--min-len {stock.min_len} is above the length limit, {max_length} (--max-len-b)")
-        length_penalty = stock.len_penalty if stock.normalize_scores else 0.0
+        max_length = length_limit(self, source)
+        if self.min_len > max_length:
+            raise InputError(f"--min-len {self.min_len} is above the length limit, {max_length} (--max-len-b)")
+        length_penalty = self.len_penalty if self.normalize_scores else 0.0
         beam_search = BeamSearch(
-            stock.beam_size, stock.pad, stock.unk, stock.eos, stock.min_len, length_penalty, stock.unk_penalty
+            self.beam_size, self.pad, self.unk, self.eos, self.min_len, length_penalty, self.unk_penalty
         )
-        first = source.new_full((len(source),), stock.eos if bos_token is None else bos_token)
+        first = source.new_full((len(source),), self.eos if bos_token is None else bos_token)
         with torch.inference_mode():
-            beams = [model.start_search(source, stock.beam_size) for model in self.frozen_models()]
+            beams = [model.start_search(source, self.beam_size) for model in self.frozen_models()]
             results = beam_search(beams, first, max_length)
         if not all(results):
             raise InputError("the model's scores are not finite: its weights are broken, or overflow in --fp16")
-        # Callers change these tensors in place, which those from inference mode do not allow.
-        nothing = torch.empty(0)
-        return [
-            [
-                {
-                    "tokens": found.tokens.clone(),
-                    "score": found.score.clone(),
-                    "positional_scores": found.token_scores.clone(),
-                    "attention": nothing,
-                    "alignment": nothing,
-                }
-                for found in hypotheses
-            ]
-            for hypotheses in results
-        ]
+        return [[_as_fairseq(found) for found in hypotheses] for hypotheses in results]
+
+
+def length_limit(generator: SequenceGenerator, source: Tensor) -> int:
+    """The most tokens, before the end of sentence, that fairseq allows for `source` [batch, length]."""
+    return min(int(generator.max_len_a * source.size(1) + generator.max_len_b), generator.max_len - 1)
+
+
+def _as_fairseq(found: Hypothesis) -> dict[str, Tensor]:
+    # Callers change these in place, which tensors from inference mode do not allow.
+    return {
+        "tokens": found.tokens.clone(),
+        "score": found.score.clone(),
+        "positional_scores": found.token_scores.clone(),
+        "attention": torch.empty(0),
+        "alignment": torch.empty(0),
+    }

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from .checkpoints.load import load_models
 from .errors import InputError
+from .generator import length_limit
 from .nn.linear import Int8Linear, frozen
 from .text.lines import tidy
 from .text.subwords import load_subwords, pieces
@@ -76,7 +77,11 @@ class Translator:
         self.source_ids = [self.task.source_dictionary.index(piece) for piece in pieces(self.subwords)]
         self.max_source_length = int(min(model.encoder.max_positions() for model in self.models))
 
-    def translate(self, text: str | Iterable[str]) -> Any:
+    @overload
+    def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def translate(self, text: Iterable[str]) -> list[str]: ...
+    def translate(self, text: str | Iterable[str]) -> str | list[str]:
         """The translation of a sentence, or the list of translations of several."""
         return next(self.stream([text])) if isinstance(text, str) else list(self.stream(text))
 
@@ -113,13 +118,12 @@ class Translator:
         numbers, lengths = list(sources), np.array([len(ids) for ids in sources.values()])
         dataset = self.task.build_dataset_for_inference(list(sources.values()), lengths)
         max_tokens = max(BATCH_TOKENS, int(lengths.max()))
-        generator, cut = self.generator, []
+        cut = []
         for indices in dataset.batch_by_size(lengths.argsort(kind="stable"), max_tokens, self.batch_size):
             batch = dataset.collater([dataset[index] for index in indices])
-            width = batch["net_input"]["src_tokens"].size(1)
-            limit = min(int(generator.max_len_a * width + generator.max_len_b), generator.max_len - 1)
+            limit = length_limit(self.generator, batch["net_input"]["src_tokens"])
             on_device = utils.apply_to_sample(lambda tensor: tensor.to(self.device), batch)
-            results = self.task.inference_step(generator, self.models, on_device)
+            results = self.task.inference_step(self.generator, self.models, on_device)
             best = {
                 numbers[index]: hypotheses[0]["tokens"]
                 for index, hypotheses in zip(batch["id"].tolist(), results, strict=True)

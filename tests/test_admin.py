@@ -1,12 +1,16 @@
 """Admin's residual rule, and when and how its shortcut weights are set."""
 
 import math
+import os
+import socket
+import subprocess
+import sys
 
 import naive_gtrans as naive
 import pytest
 import torch
 from building import SIZE, build, collate, gradients, log_probs, loss_of, make_batch, make_pairs, shake
-from commands import SMALL, train
+from commands import SCHEDULE, SMALL, USER_DIR, train, words
 from torch.testing import assert_close
 
 from gtrans_plugin.checkpoints.load import read_checkpoint
@@ -129,3 +133,22 @@ def test_profiling_happens_by_itself(data, tmp_path, flags):
     result = train(data, tmp_path, "--arch admin_tiny", SMALL, flags, "--max-update 2")
     assert (result.out + result.err).count("profiled Admin") == 1
     assert (starts(read_checkpoint(tmp_path / "checkpoint_last.pt")["model"]) > 1.05).all()
+
+
+def test_two_ranks_share_one_profile_and_resume(data, tmp_path):
+    """They end where one process does on the same batches, which ranks with their own omegas would not."""
+    flags = f"--arch admin_tiny {SMALL} --cpu --warmup-updates 1 --adam-eps 1e-3 --disable-validation"
+    ranks = "--distributed-world-size 2 --distributed-backend gloo --ddp-backend legacy_ddp"
+    for updates in (2, 4):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+        command = words([sys.executable], launch, "-m fairseq_cli.train", data, USER_DIR, SCHEDULE, flags, ranks)
+        command += words("--max-update", updates, "--save-dir", tmp_path / "two")
+        loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+        result = subprocess.run(command, env=os.environ | loopback, capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, result.stderr[-3000:]
+    train(data, tmp_path / "one", flags, "--update-freq 2 --max-update 4")
+    two, one = (read_checkpoint(tmp_path / name / "checkpoint_last.pt")["model"] for name in ("two", "one"))
+    assert_close(two, one, atol=1e-5, rtol=0)

@@ -28,7 +28,7 @@ def load(data, paths, **overrides):
 def assert_same_as_fairseq(models, task, batch, **options):
     generator = task.build_generator(models, Namespace(**options))
     assert isinstance(generator, FastGenerator)
-    fast, stock = generator.generate(models, batch), generator.stock.generate(models, batch)
+    fast, stock = generator.generate(models, batch), SequenceGenerator.generate(generator, models, batch)
     for ours, theirs in zip(fast, stock, strict=True):
         assert_close([found["score"] for found in ours], [found["score"] for found in theirs], atol=1e-4, rtol=1e-4)
         by_tokens = {tuple(found["tokens"].tolist()): found["positional_scores"] for found in theirs}
@@ -73,7 +73,7 @@ def test_it_follows_weights_that_are_still_being_trained(data, checkpoint, gtran
     models[0].load_state_dict(models[1].state_dict())
     assert_close(
         [found[0]["score"] for found in generator.generate(models[:1], batch)],
-        [found[0]["score"] for found in generator.stock.generate(models[:1], batch)],
+        [found[0]["score"] for found in SequenceGenerator.generate(generator, models[:1], batch)],
     )
 
 
@@ -91,7 +91,7 @@ def test_it_follows_weights_that_are_still_being_trained(data, checkpoint, gtran
     ids=str,
 )
 def test_other_options_go_to_fairseqs_generator(options):
-    assert isinstance(TASK.build_generator([build("--arch gtrans_tiny")], Namespace(**options)), SequenceGenerator)
+    assert not isinstance(TASK.build_generator([build("--arch gtrans_tiny")], Namespace(**options)), FastGenerator)
 
 
 def test_one_switch_forces_fairseqs_generator(monkeypatch):
@@ -99,7 +99,7 @@ def test_one_switch_forces_fairseqs_generator(monkeypatch):
     models = [build("--arch gtrans_tiny", task)]
     assert isinstance(task.build_generator(models, Namespace()), FastGenerator)
     monkeypatch.setenv("GTRANS_STOCK_SEARCH", "1")
-    assert isinstance(task.build_generator(models, Namespace()), SequenceGenerator)
+    assert type(task.build_generator(models, Namespace())) is SequenceGenerator
 
 
 def test_weights_that_are_not_finite_are_named():
@@ -135,4 +135,6 @@ def test_ngram_blocking_equals_brute_force(tokens, size):
 def test_frozen_products_equal_the_plain_one(rows):
     linear, x = torch.nn.Linear(512, 600), torch.randn(rows, 2, 512)[:, :1]
     assert_close(FrozenLinear(linear.weight, linear.bias)(x), linear(x))
+    with torch.autocast("cpu"):
+        assert_close(FrozenLinear(linear.weight, linear.bias)(x.bfloat16()), linear(x), atol=0.03, rtol=0)
     assert_close(Int8Linear(linear.weight, linear.bias)(x), linear(x), atol=0.06, rtol=0)

@@ -17,6 +17,6 @@ PRESETS = {
     "admin_tiny": TINY | ADMIN,
     "admin_iwslt_de_en": IWSLT | ADMIN,
     "admin_base": BASE | ADMIN,
-    "admin_deep": BASE | ADMIN | {"encoder_layers": 60, "decoder_layers": 12},
+    "admin_deep": BASE | ADMIN | {"encoder_layers": 60, "decoder_layers": 12, "admin_init": "analytic"},
 }
 register_presets("admin", TransformerConfig, PRESETS)

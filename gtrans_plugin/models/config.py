@@ -98,12 +98,14 @@ def register_presets(model: str, config_class: type[Config], presets: Mapping[st
     def register(name: str, preset: Mapping[str, Any]) -> None:
         @register_model_architecture(model, name)
         def apply_preset(args: Any) -> None:
+            # fairseq calls this again on each load. A setting that is newer than the checkpoint keeps its default.
+            if getattr(args, "preset_applied", False):
+                return
             config = config_class.from_args(args, preset)
-            first_time = any(getattr(args, item.name, None) is None for item in fields(config))
             for idle, cause in config.idle_flags().items():
-                if first_time and getattr(args, idle, None) is not None:
+                if getattr(args, idle, None) is not None:
                     logger.warning("%s has no effect with %s", flag_name(idle), cause)
-            store(args, **vars(config))
+            store(args, preset_applied=True, **vars(config))
 
     for name, preset in presets.items():
         register(name, preset)

@@ -55,12 +55,21 @@ class GTransModel(TransformerCore):
         return encoder, decoder, GroupMixer(len(decoder.groups), config.softmax_temperature, config.group_mix)
 
 
+# Plain residuals and dense groups learn far more slowly at this depth: see docs/deep-models.md.
+DEEP = {
+    "encoder_layers": 60,
+    "decoder_layers": 36,
+    "encoder_group_layers": 6,
+    "decoder_group_layers": 6,
+    "decoder_group_type": "sparse",
+    "residual": "admin",
+    "admin_init": "analytic",
+}
 PRESETS = {
     "gtrans_tiny": TINY | {"encoder_group_layers": 2},
     "gtrans_iwslt_de_en": IWSLT,
     "gtrans_base": BASE,
     "gtrans_big": BIG,
-    "gtrans_deep": BASE
-    | {"encoder_layers": 60, "decoder_layers": 36, "encoder_group_layers": 6, "decoder_group_layers": 6},
+    "gtrans_deep": BASE | DEEP,
 }
 register_presets("gtrans", GTransConfig, PRESETS)

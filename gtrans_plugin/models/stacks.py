@@ -95,6 +95,7 @@ class Stack(nn.Module):
 
 
 def _residual_rules(config: TransformerConfig, width: int) -> Iterator[Residual]:
+    """A rule for each sublayer of a stack, in running order."""
     if config.residual == "admin":
         yield FirstAdminResidual(width)
         while True:

@@ -54,7 +54,7 @@ class FrozenLinear(nn.Module):
         return torch.ops.mkldnn._reorder_linear_weight(self.weight, self.FEW_ROWS)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.worth_blocking and x.numel() <= self.FEW_ROWS * x.size(-1):
+        if self.worth_blocking and x.dtype == torch.float32 and x.numel() <= self.FEW_ROWS * x.size(-1):
             return torch.ops.mkldnn._linear_pointwise(x, self.blocked_weight, self.bias, "none", [], "")
         return F.linear(x, self.weight, self.bias)
 

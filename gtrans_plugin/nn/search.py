@@ -71,7 +71,8 @@ class BeamSearch:
             if len(open_rows) < len(sentences):
                 order = _close_gaps(models, open_rows, first.device)
                 sentences = [sentences[row] for row in order]
-                tokens, totals, parents = tokens[order], totals[order], parents[order]
+                rows = torch.tensor(order).to(first.device, non_blocking=True)
+                tokens, totals, parents = tokens[rows], totals[rows], parents[rows]
             for model in models:
                 model.follow(parents)
 
