@@ -43,7 +43,7 @@ SETTINGS = """--user-dir gtrans_plugin --encoder-embed-dim 64 --encoder-ffn-embe
 RATE = 2e-3
 TRANSLATED_LINES = 200
 # To save time, variants that lost to a sibling at 24L-18L are not run at the greatest depth.
-NOT_DEEPEST = {"GTrans + Admin dense, profile", "GTrans + Admin sparse, profile"}
+NOT_DEEPEST = {"GTrans sparse", "Admin, profile", "GTrans + Admin dense, profile", "GTrans + Admin sparse, profile"}
 
 
 def train(data: Path, folder: Path, depth: str, flags: str) -> dict[str, Any]:

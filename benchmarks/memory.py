@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -54,9 +55,9 @@ def measure_loss(form: str, vocabulary: int) -> tuple[float, float]:
     return time.perf_counter() - start, peak() - before
 
 
-def loss_table(_runs: Path) -> None:
+def loss_table(vocabulary: int, forms: list[str]) -> None:
     rows = []
-    for form, vocabulary in [("naive", 32_000), ("linear_cross_entropy", 32_000), ("ours", 32_000), ("ours", 250_000)]:
+    for form in forms:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             seconds, peak = pool.submit(measure_loss, form, vocabulary).result()
         rows.append([form, f"{vocabulary:,}", f"{peak / 1e9:.2f}", f"{seconds:.1f}"])
@@ -99,7 +100,12 @@ def deep_table(runs: Path) -> None:
 
 
 def main() -> None:
-    parts = {"loss": loss_table, "translate": translate_table, "deep": deep_table}
+    parts: dict[str, Callable[[Path], None]] = {
+        "loss": lambda _: loss_table(32_000, ["naive", "linear_cross_entropy", "ours"]),
+        "large-loss": lambda _: loss_table(250_000, ["ours"]),  # the naive logits alone would take 25 GB
+        "translate": translate_table,
+        "deep": deep_table,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

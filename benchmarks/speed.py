@@ -36,7 +36,7 @@ def race(title: str, peers: Peers, rounds: int, warm_up: int, profile: bool) -> 
         profiles = {
             name: pools[name].submit(workers.profiled, work).result()
             for name, work in peers.items()
-            if profile and not name.startswith("CTranslate2")
+            if profile and not any(word in name for word in ("naive", "CTranslate2", "int8"))
         }
 
     rows, baseline = [], next(iter(times.values()))[warm_up:]

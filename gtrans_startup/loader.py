@@ -1,6 +1,7 @@
 """Imports hydra and fairseq with the loans in place, then applies the lasting repairs."""
 
 from collections.abc import Iterable
+from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -13,9 +14,9 @@ class HydraLoader(SourceFileLoader):
         with loans.hashable_configs(), loans.find_module(), loans.typing_io():
             super().exec_module(module)
             if getattr(module, "__version__", "").startswith("1.0."):
-                from hydra.core.plugins import Plugins
-
-                Plugins.instance()  # hydra scans its plugins once: make that now, while the loans hold
+                # hydra loads its parser and scans its plugins on first use: make that now, while the loans hold.
+                import_module("hydra.core.override_parser.overrides_parser")
+                import_module("hydra.core.plugins").Plugins.instance()
 
 
 class FairseqLoader(SourceFileLoader):
