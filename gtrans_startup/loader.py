@@ -1,6 +1,7 @@
 """Imports hydra and fairseq with the loans in place, then applies the lasting repairs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
@@ -9,19 +10,26 @@ from typing import Any
 from . import loans
 
 
+@contextmanager
+def _hydra_loans() -> Iterator[None]:
+    with loans.hashable_configs(), loans.find_module(), loans.typing_io():
+        yield
+        if getattr(import_module("hydra"), "__version__", "").startswith("1.0."):
+            # hydra loads its parser and scans its plugins on first use: make that now, while the loans hold.
+            import_module("hydra.core.override_parser.overrides_parser")
+            import_module("hydra.core.plugins").Plugins.instance()
+
+
 class HydraLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        with loans.hashable_configs(), loans.find_module(), loans.typing_io():
+        with _hydra_loans():
             super().exec_module(module)
-            if getattr(module, "__version__", "").startswith("1.0."):
-                # hydra loads its parser and scans its plugins on first use: make that now, while the loans hold.
-                import_module("hydra.core.override_parser.overrides_parser")
-                import_module("hydra.core.plugins").Plugins.instance()
 
 
 class FairseqLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        with loans.jit_script(), loans.hashable_configs():
+        # hydra's loans again: another import hook, such as pytest's, may load it instead of ours.
+        with loans.jit_script(), _hydra_loans():
             super().exec_module(module)
 
         from .repairs import REPAIRS
