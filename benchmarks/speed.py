@@ -24,7 +24,7 @@ TINY = """--encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128 --encode
     --distributed-world-size 1"""
 
 
-def race(title: str, peers: Peers, rounds: int, warm_up: int, profile: bool) -> None:
+def race(title: str, peers: Peers, rounds: int, warm_up: int) -> None:
     """Prints each peer's median time, and its speed relative to the first: the median of the rounds' ratios."""
     times: dict[str, list[float]] = {name: [] for name in peers}
     with ExitStack() as stack:
@@ -33,11 +33,6 @@ def race(title: str, peers: Peers, rounds: int, warm_up: int, profile: bool) -> 
         for _ in range(warm_up + rounds):
             for name, work in peers.items():
                 times[name].append(pools[name].submit(work).result())
-        profiles = {
-            name: pools[name].submit(workers.profiled, work).result()
-            for name, work in peers.items()
-            if profile and not any(word in name for word in ("naive", "CTranslate2", "int8"))
-        }
 
     rows, baseline = [], next(iter(times.values()))[warm_up:]
     for name, seconds in times.items():
@@ -45,9 +40,6 @@ def race(title: str, peers: Peers, rounds: int, warm_up: int, profile: bool) -> 
         low, middle, high = statistics.quantiles(ratios, method="inclusive")
         rows.append([name, f"{statistics.median(seconds[warm_up:]):.3g}", f"{middle:.2f}x", f"{low:.2f} to {high:.2f}"])
     print_table([title, "Seconds", "Speed", "Quartiles"], rows)
-    if profiles:
-        rows = [[name, *(f"{part:.2f}" for part in parts)] for name, parts in profiles.items()]
-        print_table(["Seconds under the profiler", *workers.OPERATORS, "The rest"], rows)
 
 
 def training_peers(data: Path, common: list[str]) -> Peers:
@@ -102,7 +94,6 @@ def main() -> None:
     parser.add_argument("--batch-sizes", nargs="+", type=int, choices=[64, 1], default=[64, 1])
     parser.add_argument("--rounds", type=int, default=3, help="of decoding; training takes ten times as many")
     parser.add_argument("--cpu", action="store_true", help="even if there is a GPU")
-    parser.add_argument("--profile", action="store_true", help="also show where the CPU's time goes")
     args = parser.parse_args()
     if args.rounds < 2:
         parser.error("--rounds must be at least 2")
@@ -115,19 +106,13 @@ def main() -> None:
     for part in args.parts:
         if part in ("training", "admin"):
             peers = (training_peers if part == "training" else admin_peers)(args.runs / "multi30k/data", common)
-            race("One update", peers, 10 * args.rounds, warm_up=3, profile=args.profile)
+            race("One update", peers, 10 * args.rounds, warm_up=3)
             continue
         work = (
             workloads.tiny(args.runs) if part == "tiny" else workloads.base(args.runs, Path(os.environ["GTRANS_DATA"]))
         )
         for batch_size in args.batch_sizes:
-            race(
-                f"{part}, {batch_size} at a time",
-                decoding_peers(work, batch_size, common, device),
-                args.rounds,
-                1,
-                args.profile,
-            )
+            race(f"{part}, {batch_size} at a time", decoding_peers(work, batch_size, common, device), args.rounds, 1)
 
 
 if __name__ == "__main__":

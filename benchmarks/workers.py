@@ -9,13 +9,15 @@ import logging
 import re
 import time
 import warnings
+from argparse import Namespace
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import sentencepiece
 import torch
-from fairseq import options, tasks
+from fairseq import options, tasks, utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 from fairseq_cli import generate
@@ -36,24 +38,9 @@ def quieten() -> None:
     logging.basicConfig(handlers=[logging.NullHandler()], level=logging.INFO, force=True)
 
 
-OPERATORS = {
-    "Matrix products": ("::mm", "::addmm", "::addmm_", "::_linear_pointwise", "::linear_dynamic"),
-    "Attention": ("::bmm", "_attention_for_cpu", "_attention_for_cpu_backward"),
-    "Softmax": ("_softmax", "_softmax_backward_data", "::exp_"),
-}
-
-
-def profiled(work: Callable[[], float]) -> list[float]:
-    """The CPU seconds of `work` in each kind of `OPERATORS`, and in all the rest."""
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        total = work()
-    events = profile.key_averages()
-    kinds = [sum(e.self_cpu_time_total for e in events if e.key.endswith(names)) / 1e6 for names in OPERATORS.values()]
-    return [*kinds, total - sum(kinds)]
-
-
 def _parse(make_parser: Callable[[], Any], flags: tuple[str, ...]) -> Any:
-    options.parse_args_and_arch(options.get_parser(""), list(flags), parse_known=True)  # reads --user-dir
+    if "--user-dir" in flags:  # the parser's choices come from what is registered
+        utils.import_user_module(Namespace(user_dir=flags[flags.index("--user-dir") + 1]))
     return convert_namespace_to_omegaconf(options.parse_args_and_arch(make_parser(), list(flags)))
 
 
@@ -77,7 +64,8 @@ def fairseq_generate(*flags: str) -> float:
     records: list[logging.LogRecord] = []
     logger = logging.getLogger("fairseq_cli.generate")
     logger.filters = [records.append]  # type: ignore[list-item]
-    generate.main(_parse(options.get_generation_parser, flags))
+    with redirect_stdout(None):
+        generate.main(_parse(options.get_generation_parser, flags))
     summary = re.search(r"\(([\d,]+) tokens\).* ([\d.]+) tokens/s", "\n".join(r.getMessage() for r in records))
     assert summary
     return int(summary[1].replace(",", "")) / float(summary[2])
