@@ -36,7 +36,7 @@ class FastGenerator(SequenceGenerator):
     """fairseq's generator with our search in it. Batches with prefixes or constraints still get fairseq's."""
 
     def __init__(self, stock: SequenceGenerator) -> None:
-        vars(self).update(vars(stock))
+        self.__dict__.update(vars(stock))
         self._frozen: list[BaseFairseqModel] = []
         self._frozen_weights: list[int] = []
 
