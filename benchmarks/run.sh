@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Produces the figures in docs/. It first trains what a benchmark needs, and keeps it under runs/.
 #
-#   bash benchmarks/run.sh speed|memory|quality|depth [the benchmark's flags]
+#   bash benchmarks/run.sh speed|operators|memory|quality|depth [the benchmark's flags]
 # shellcheck source=examples/lib.sh
 source "$(dirname "$0")/../examples/lib.sh"
 
 benchmark=${1:-}
-[[ $benchmark =~ ^(speed|memory|quality|depth)$ ]] || die "usage: $0 speed|memory|quality|depth [flags]"
+[[ $benchmark =~ ^(speed|operators|memory|quality|depth)$ ]] || die "usage: $0 speed|operators|memory|quality|depth [flags]"
 use_venv
 use_extras test
 corpus=$RUNS/multi30k
@@ -18,7 +18,7 @@ unless_trained() { [[ -f $corpus/$1/checkpoint4.pt ]] || "${@:2}" >&2; }
 if [[ $benchmark != depth ]]; then
   unless_trained checkpoints bash "$ROOT/examples/quickstart.sh" multi30k
 fi
-if [[ $benchmark == speed || $benchmark == quality ]]; then
+if [[ $benchmark =~ speed|operators|quality ]]; then
   unless_trained stock fairseq-train "$corpus/data" --save-dir "$corpus/stock" "${MULTI30K_SCHEDULE[@]}" \
     --arch transformer --encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128 --encoder-ffn-embed-dim 256 \
     --encoder-attention-heads 4 --decoder-attention-heads 4 --share-all-embeddings \
