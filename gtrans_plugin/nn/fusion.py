@@ -83,6 +83,10 @@ class GroupMixer(nn.Module):
             return features.new_zeros(1, dtype=dtype)
         return (self.scores.to(dtype) / self.temperature).log_softmax(dim=0)
 
+    def loss_inputs(self, features: Tensor, projection: Tensor) -> dict[str, Tensor]:
+        """What the loss needs beside the features. `--find-unused-parameters` must find them among the outputs."""
+        return {"log_weights": self.log_weights(features), "projection": projection.view_as(projection)}
+
     def forward(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> Tensor:
         """[groups, ..., width] -> logits [..., vocabulary], whose softmax is the prediction."""
         if self.scores is None:

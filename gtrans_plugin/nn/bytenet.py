@@ -1,0 +1,118 @@
+"""ByteNet's stacks (Kalchbrenner et al. 2016).
+
+Each maps a stream [batch, length, 2d] to the same shape. An encoder's takes `live` [batch, length, 1], true
+within each sentence's own columns. A decoder's may take a `past`, and the stream is then one step's beams.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .convolution import DilatedConv
+from .dropout import Dropout
+from .padding import reverse_within
+from .past import Past
+
+
+def dilations(layers: int, largest: int) -> list[int]:
+    """1, 2, 4, ... up to `largest`, over and over."""
+    return [2 ** (layer % largest.bit_length()) for layer in range(layers)]
+
+
+class MultiplicativeUnit(nn.Module):
+    """`g1 * tanh(g2 * h + g3 * u)`, with the four convolutions as one."""
+
+    def __init__(self, width: int, kernel: int, dilation: int, causal: bool) -> None:
+        super().__init__()
+        self.conv = DilatedConv(width, 4 * width, kernel, dilation, causal)
+
+    def forward(self, h: Tensor, past: Past | None = None) -> Tensor:
+        gates, update = self.conv(h, past).split(3 * h.size(2), dim=2)
+        first, second, third = gates.sigmoid().chunk(3, dim=2)
+        return first * torch.addcmul(second * h, third, update.tanh()).tanh()
+
+
+class Block(nn.Module):
+    """A residual around: down to d channels, a dilated ReLU or multiplicative middle, and back up to 2d."""
+
+    def __init__(self, kind: str, inner: int, kernel: int, dilation: int, causal: bool, dropout: float) -> None:
+        super().__init__()
+        self.down = nn.Sequential(
+            nn.LayerNorm(2 * inner), nn.ReLU(True), nn.Linear(2 * inner, inner), nn.LayerNorm(inner), nn.ReLU(True)
+        )
+        self.dilated: nn.Module
+        after: list[nn.Module]
+        if kind == "relu":
+            self.dilated = DilatedConv(inner, inner, kernel, dilation, causal)
+            after = [nn.LayerNorm(inner), nn.ReLU(True)]
+        else:
+            self.dilated = MultiplicativeUnit(inner, kernel, dilation, causal)
+            after = [MultiplicativeUnit(inner, 1, 1, causal)]
+        self.up = nn.Sequential(*after, nn.Linear(inner, 2 * inner), Dropout(dropout))
+
+    def forward(self, x: Tensor, live: Tensor | None, past: Past | None) -> Tensor:
+        h = self.down(x)
+        return x + self.up(self.dilated(h if live is None else h * live, past))
+
+
+class ConvStack(nn.Module):
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(blocks)
+
+    def forward(self, x: Tensor, live: Tensor | None = None, past: Past | None = None) -> Tensor:
+        for block in self.blocks:
+            x = block(x, live, past)
+        return x
+
+
+class LSTM(nn.LSTM):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__(width, hidden, batch_first=True)
+
+    def forward(self, x: Tensor, state: Any = None) -> Any:  # type: ignore[override]
+        # torch picks its CPU kernel by the input's type, and autocast then hands it one that it may lack.
+        if x.is_cpu and torch.is_autocast_enabled("cpu"):
+            x = x.to(torch.get_autocast_dtype("cpu"))
+        return super().forward(x, state)
+
+
+class CausalLSTMStack(nn.Module):
+    """The Recurrent ByteNets' decoder: LSTM layers with a residual around each."""
+
+    def __init__(self, inner: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(LSTM(2 * inner, 2 * inner) for _ in range(layers))
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor, past: Past | None = None) -> Tensor:
+        for layer in self.layers:
+            x = x + self.dropout(layer(x)[0] if past is None else _lstm_step(layer, x, past))
+        return x
+
+
+def _lstm_step(layer: nn.Module, x: Tensor, past: Past) -> Tensor:
+    state = past.states.get(layer)  # [rows, 2, width]
+    start = None if state is None else state.transpose(0, 1).contiguous().chunk(2)
+    output, end = layer(x.reshape(-1, 1, x.size(2)), start)
+    past.states[layer] = torch.cat(end).transpose(0, 1)
+    return output.view_as(x)
+
+
+class BidirectionalLSTMStack(nn.Module):
+    """The fully recurrent ByteNet's encoder: each layer reads both ways, d channels each, inside a residual."""
+
+    def __init__(self, inner: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.forwards = nn.ModuleList(LSTM(2 * inner, inner) for _ in range(layers))
+        self.backwards = nn.ModuleList(LSTM(2 * inner, inner) for _ in range(layers))
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor, live: Tensor) -> Tensor:
+        lengths = live.sum(dim=(1, 2))  # packing the sequences instead would need them on the host
+        for forwards, backwards in zip(self.forwards, self.backwards, strict=True):
+            from_the_end = reverse_within(backwards(reverse_within(x, lengths))[0], lengths)
+            x = x + self.dropout(torch.cat([forwards(x)[0], from_the_end], dim=2))
+        return x
