@@ -1,11 +1,21 @@
 """The error for input that a user can correct."""
 
 import sys
+from importlib import import_module
 from types import TracebackType
+from typing import Any
 
 
 class InputError(ValueError):
     """A bad flag, file or line. The message names it, so a traceback adds nothing."""
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """A module that one of the package's optional extras installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"{purpose} needs {module}: in the checkout, run pip install '.[{extra}]'") from None
 
 
 def print_input_errors_plainly() -> None:

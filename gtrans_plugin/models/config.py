@@ -36,7 +36,13 @@ def _is_number(value: Any) -> bool:
 COUNT = Kind("a whole number of at least 1", lambda n: isinstance(n, int) and n >= 1, {"type": int, "metavar": "N"})
 RATE = Kind("at least 0 and below 1", lambda x: _is_number(x) and 0 <= x < 1, {"type": float, "metavar": "P"})
 POSITIVE = Kind("a number above 0", lambda x: _is_number(x) and x > 0, {"type": float, "metavar": "X"})
+WHOLE = Kind("a whole number of at least 0", lambda n: isinstance(n, int) and n >= 0, {"type": int, "metavar": "N"})
+PATH = Kind("a path", lambda path: isinstance(path, str), {"metavar": "PATH"})
 SWITCH = Kind("True or False", lambda on: isinstance(on, bool), {"action": "store_true"})
+
+
+def at_least(low: float) -> Kind:
+    return Kind(f"a number of at least {low}", lambda x: _is_number(x) and x >= low, {"type": float, "metavar": "X"})
 
 
 def one_of(*choices: str) -> Kind:
@@ -65,6 +71,11 @@ class Config:
     def idle_flags(self) -> dict[str, str]:
         """The fields that other settings leave without effect, each with the setting that does so."""
         return {}
+
+    @classmethod
+    def adapt_preset(cls, args: Any, preset: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The preset for a new model with these flags: pretrained weights bring their own shape."""
+        return preset
 
     @classmethod
     def add_flags(cls, parser: argparse.ArgumentParser) -> None:
@@ -101,7 +112,7 @@ def register_presets(model: str, config_class: type[Config], presets: Mapping[st
             # fairseq calls this again on each load. A setting that is newer than the checkpoint keeps its default.
             if getattr(args, "preset_applied", False):
                 return
-            config = config_class.from_args(args, preset)
+            config = config_class.from_args(args, config_class.adapt_preset(args, preset))
             for idle, cause in config.idle_flags().items():
                 if getattr(args, idle, None) is not None:
                     logger.warning("%s has no effect with %s", flag_name(idle), cause)

@@ -1,21 +1,57 @@
 """Ties a checkpoint to the dictionaries that it was trained with."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
 from fairseq.data import Dictionary
+from fairseq.tasks import FairseqTask
+from fairseq.tasks.language_modeling import LanguageModelingTask
+from fairseq.tasks.translation import TranslationTask
 
+from ..checkpoint_file import FORMAT_VERSION
 from ..errors import InputError
 from .config import store
+
+MASK = "<mask>"
+
+
+def vocabulary_digests(*vocabularies: Sequence[str]) -> list[str]:
+    """The digest to store, which leaves out the mask that pretraining tasks append, and the one that counts it."""
+    unmasked = [symbols[:-1] if symbols[-1] == MASK else symbols for symbols in vocabularies]
+    texts = ("\n\n".join(map("\n".join, form)) for form in (unmasked, vocabularies))
+    return [hashlib.sha256(text.encode()).hexdigest() for text in texts]
+
+
+def is_new_model(args: Any) -> bool:
+    """Whether these flags, not yet bound, come from the command line and not from a checkpoint."""
+    return getattr(args, "vocabulary_digest", None) is None
 
 
 def bind_vocabulary(args: Any, *dictionaries: Dictionary) -> None:
     """Records the dictionaries in a new model's flags, or checks them against a checkpoint's."""
-    symbols = "\n\n".join("\n".join(dictionary.symbols) for dictionary in dictionaries)
-    digest = hashlib.sha256(symbols.encode()).hexdigest()
-    if getattr(args, "vocabulary_digest", None) not in (None, digest):
+    digests = vocabulary_digests(*(dictionary.symbols for dictionary in dictionaries))
+    if not is_new_model(args) and args.vocabulary_digest not in digests:
         raise InputError(
             "the data folder's dictionaries are not the ones that this checkpoint was trained with; "
             "give the folder that it was trained on"
         )
-    store(args, vocabulary_digest=digest)
+    store(args, vocabulary_digest=digests[0], gtrans_format=FORMAT_VERSION)
+
+
+def translation_vocabularies(args: Any, task: FairseqTask) -> tuple[Dictionary, Dictionary]:
+    """The task's source and target dictionary, bound to the model."""
+    if isinstance(task, LanguageModelingTask):
+        raise InputError("this --arch translates, so it does not suit --task language_modeling")
+    bind_vocabulary(args, task.source_dictionary, task.target_dictionary)
+    return task.source_dictionary, task.target_dictionary
+
+
+def language_model_vocabulary(args: Any, task: FairseqTask) -> Dictionary:
+    """The task's dictionary, bound to the model."""
+    if isinstance(task, TranslationTask):
+        raise InputError("this --arch is a language model: give --task language_modeling")
+    if task.target_dictionary is not task.source_dictionary:
+        raise InputError("this --arch does not take --output-dictionary-size")
+    bind_vocabulary(args, task.source_dictionary, task.target_dictionary)
+    return task.target_dictionary

@@ -1,0 +1,63 @@
+"""A checkpoint as a dictionary, with a plain message for each way in which reading it fails."""
+
+import pickle
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .errors import InputError
+
+# Stored among the model's flags. A checkpoint without it has the same layout as version 1.
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Around a safe `torch.load`."""
+    if not path.is_file():
+        raise InputError(f"there is no checkpoint file {path}")
+    try:
+        yield
+    except pickle.UnpicklingError as error:
+        if "GLOBAL" in str(error):
+            raise InputError(f"{path} holds objects that could run code when loaded, so it is refused") from None
+        raise InputError(f"{path} is not a checkpoint, or it is cut short") from None
+    except PermissionError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (OSError, EOFError, RuntimeError, ValueError, LookupError):
+        raise InputError(f"{path} is not a checkpoint, or it is cut short") from None
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """The file's contents, loaded safely. Tensors are read from the disk only when they are used."""
+    with reading(path):
+        # fairseq's published models are from before torch saved zip files, which alone can be mapped.
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    if not isinstance(state, dict) or not {"model", "optimizer_history"} <= state.keys():
+        raise InputError(f"{path} is not a fairseq checkpoint")
+    require_known_format(path, state)
+    return state
+
+
+def model_flags(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """fairseq-train stores them as a namespace, hydra as a dictionary, and older versions apart from `cfg`."""
+    flags = state.get("args") or (state.get("cfg") or {}).get("model") or {}
+    return flags if isinstance(flags, Mapping) else vars(flags)
+
+
+def require_known_format(path: Path, state: Mapping[str, Any]) -> None:
+    version = model_flags(state).get("gtrans_format") or FORMAT_VERSION
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, and this gtrans-plugin reads up to {FORMAT_VERSION}: upgrade it"
+        )
+
+
+def require_finite(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
+    for name, value in weights.items():
+        if not name.endswith("._float_tensor") and not value.isfinite().all():  # that one is never initialised
+            raise InputError(f"{path}: the weights are not finite ({name}); the training diverged")
