@@ -56,6 +56,7 @@ def test_lines_survive_the_edges_of_the_read_buffer(tmp_path_factory, content, e
         ("text", CLEAN.encode("utf-16"), "text, line 1: not UTF-8"),
         ("text", "plain\n".encode("utf-16-le"), "text, line 1: holds NUL"),
         ("text", b"short\n" + b"x" * (MAX_LINE_BYTES + 1), "text, line 2: longer than 1,000,000 bytes"),
+        ("text", b"one\rtwo\rthree\r\n", "seem to end in CR"),
         ("text", b"short\r" + b"x" * 3 * MAX_LINE_BYTES, "text, line 2: longer than"),
         ("text.gz", b"not compressed", "cannot read .*text.gz"),
         ("text.gz", gzip.compress(CLEAN.encode())[:-9], "cannot read .*text.gz"),

@@ -1,11 +1,12 @@
-"""Turn raw parallel text into a joint SentencePiece model and a fairseq data folder."""
+"""Turn raw text, parallel or in one language, into a vocabulary and a fairseq data folder."""
 
 import argparse
 import os
 import re
 from pathlib import Path
 
-from ..prepare import SplitReport, prepare
+from ..errors import InputError
+from ..prepare import Languages, SplitReport, prepare_corpora
 from .options import bounded, count
 
 
@@ -16,48 +17,88 @@ def language(text: str) -> str:
     return text
 
 
+def language_pairs(text: str) -> list[Languages]:
+    if not re.fullmatch(r"\w+-\w+(,\w+-\w+)*", text):
+        raise argparse.ArgumentTypeError(f"takes pairs like de-en,en-fr, not {text!r}")
+    return [tuple(pair.split("-")) for pair in text.split(",")]
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--source-lang", "-s", required=True, type=language, metavar="LANG", help="suffix of the source files")
-    add("--target-lang", "-t", required=True, type=language, metavar="LANG", help="suffix of the target files")
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("--source-lang", "-s", type=language, metavar="LANG", help="suffix of the source files")
+    source("--lang-pairs", type=language_pairs, metavar="PAIRS", help="several pairs, like de-en,en-fr")
+    add("--target-lang", "-t", type=language, metavar="LANG", help="suffix of the target files, if there are any")
     add("--trainpref", required=True, metavar="P", help="training text: P.LANG or P.LANG.gz")
     add("--validpref", metavar="P", help="validation text")
     add("--testpref", metavar="P", help="test text")
     add("--destdir", required=True, type=Path, metavar="D", help="the folder to write")
-    add("--vocab-size", type=bounded(int, 5, 10**7), default=8000, metavar="N", help="subwords (default: 8000)")
+    add("--vocab-size", type=bounded(int, 5, 10**7), metavar="N", help="subwords or words (default: 8000)")
+    unit = parser.add_mutually_exclusive_group().add_argument
+    unit("--characters", action="store_true", help="each character is a token")
+    unit("--words", action="store_true", help="each of the commonest words is a token, and the others are unknown")
     add(
         "--character-coverage",
         type=bounded(float, 0.98, 1),
-        default=1.0,
         metavar="X",
         help="share of the text whose characters get a subword (default: 1; 0.9995 suits Chinese)",
     )
-    add("--max-length", type=count, default=1024, metavar="N", help="drop longer pairs (default: 1024 subwords)")
+    add("--vocab", type=Path, metavar="DIR", help="keep the vocabulary of this data or model folder")
+    add("--source-vocab", type=Path, metavar="DIR", help="the same, for the source alone")
+    add("--target-vocab", type=Path, metavar="DIR", help="the same, for the target alone")
+    add("--max-length", type=count, default=1024, metavar="N", help="drop longer pairs (default: 1024 tokens)")
     add("--workers", type=bounded(int, 1, 1024), default=os.cpu_count() or 1, metavar="N", help="threads")
 
 
 def run(args: argparse.Namespace) -> None:
+    corpora = args.lang_pairs or [tuple(filter(None, (args.source_lang, args.target_lang)))]
+    kept = {language: args.vocab for languages in corpora for language in languages if args.vocab}
+    sides = {args.source_lang: args.source_vocab, args.target_lang: args.target_vocab}
+    kept |= {language: folder for language, folder in sides.items() if folder}
+    _refuse_idle_flags(args, learning=any(language not in kept for languages in corpora for language in languages))
+
     prefixes = {split: getattr(args, f"{split}pref") for split in ("train", "valid", "test")}
-    reports = prepare(
-        (args.source_lang, args.target_lang),
+    reports = prepare_corpora(
+        corpora,
         {split: prefix for split, prefix in prefixes.items() if prefix is not None},
         args.destdir,
-        args.vocab_size,
-        args.character_coverage,
+        args.vocab_size or 8000,
+        args.character_coverage or 1.0,
         args.max_length,
         args.workers,
+        "character" if args.characters else "word" if args.words else "subword",
+        kept,
     )
-    for split, report in reports.items():
-        print(describe(split, report))
+    for languages, splits in reports.items():
+        for split, report in splits.items():
+            print(f"{'-'.join(languages)} " * bool(args.lang_pairs) + describe(split, report))
+    if args.target_lang:
+        a, b = reports[corpora[0]]["train"].unfolding()
+        print(f"for ByteNet, --unfold-a {a:g} --unfold-b {b} fit 99% of the training targets")
     print(f"wrote {args.destdir}")
 
 
+def _refuse_idle_flags(args: argparse.Namespace, learning: bool) -> None:
+    idle: dict[str, str] = {}
+    if args.lang_pairs:
+        idle |= dict.fromkeys(["target_lang", "source_vocab", "target_vocab"], "with --lang-pairs")
+    elif not args.target_lang:
+        idle["target_vocab"] = "without --target-lang"
+    if args.characters:
+        idle["vocab_size"] = "with --characters"
+    if not learning:
+        idle |= dict.fromkeys(["vocab_size", "characters", "words", "character_coverage"], "with a kept vocabulary")
+    for name, reason in idle.items():
+        if getattr(args, name):
+            raise InputError(f"--{name.replace('_', '-')} has no use {reason}")
+
+
 def describe(split: str, report: SplitReport) -> str:
-    line = (
-        f"{split}: {report.pairs:,} pairs, {report.source_tokens:,} source and {report.target_tokens:,} "
-        f"target tokens, {report.unknown_tokens:,} unknown"
-    )
+    noun, tokens = "lines", f"{report.source_tokens:,}"
+    if report.target_tokens:
+        noun, tokens = "pairs", f"{tokens} source and {report.target_tokens:,} target"
+    line = f"{split}: {report.pairs:,} {noun}, {tokens} tokens, {report.unknown_tokens:,} unknown"
     if report.empty_pairs or report.long_pairs:
         verb = "kept" if split == "test" else "dropped"
-        line += f"; {verb} {report.empty_pairs:,} empty and {report.long_pairs:,} over-long pairs"
+        line += f"; {verb} {report.empty_pairs:,} empty and {report.long_pairs:,} over-long {noun}"
     return line

@@ -13,30 +13,40 @@ from typing import IO
 from ..errors import InputError
 
 MAX_LINE_BYTES = 1_000_000
+BYTE_ORDER_MARK = "\ufeff"
 
 
 def read_lines(path: Path | None) -> Iterator[str]:
     """The lines of a UTF-8 file, plain or .gz, or of standard input, with their white space tidied."""
-    name = "standard input" if path is None else path
+    return map(tidy, read_exact_lines(path))
+
+
+def read_exact_lines(path: Path | None) -> Iterator[str]:
+    """The same lines as they are, with their endings: joined, they are the file."""
+    name = input_name(path)
     try:
         with _open(path) as stream:
-            for number, line in enumerate(_split(stream), start=1):
-                if len(line) > MAX_LINE_BYTES:
+            for number, line in enumerate(_split(stream, name), start=1):
+                if len(line) > MAX_LINE_BYTES and len(line.removesuffix(b"\n").removesuffix(b"\r")) > MAX_LINE_BYTES:
                     raise InputError(f"{name}, line {number}: longer than {MAX_LINE_BYTES:,} bytes")
                 try:
-                    text = line.decode("utf-8-sig")
+                    text = line.decode()
                 except UnicodeDecodeError:
                     raise InputError(f"{name}, line {number}: not UTF-8; save the file as UTF-8") from None
                 if "\0" in text:
                     raise InputError(f"{name}, line {number}: holds NUL, as UTF-16 does; save it as UTF-8")
-                yield tidy(text)
+                yield text
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
 
 
+def input_name(path: Path | None) -> str:
+    return "standard input" if path is None else str(path)
+
+
 def tidy(text: str) -> str:
-    """Accents are composed, and each run of white space, of any kind, becomes one space."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """A byte-order mark is dropped, accents are composed, and each run of white space becomes one space."""
+    return " ".join(unicodedata.normalize("NFC", text.removeprefix(BYTE_ORDER_MARK)).split())
 
 
 def _open(path: Path | None) -> AbstractContextManager[IO[bytes]]:
@@ -45,19 +55,27 @@ def _open(path: Path | None) -> AbstractContextManager[IO[bytes]]:
     return gzip.open(path) if path.suffix == ".gz" else path.open("rb")  # type: ignore[return-value]
 
 
-def _split(stream: IO[bytes]) -> Iterator[bytes]:
+def _split(stream: IO[bytes], name: str) -> Iterator[bytes]:
     """Lines end at LF, and a CR within one is white space. Only in a file with no LF do they end at CR."""
     line = stream.readline(MAX_LINE_BYTES + 2)
     if b"\r" in line and not line.endswith(b"\n"):
         while line:
             *whole, rest = line.split(b"\r")
-            yield from whole
+            yield from (part + b"\r" for part in whole)
             more = stream.read(MAX_LINE_BYTES) if len(rest) <= MAX_LINE_BYTES else b""
             if not more and rest.strip(b"\n"):
                 yield rest
             line = more and rest + more
+    elif line.strip().count(b"\r") > 1:
+        second = stream.readline(MAX_LINE_BYTES + 2)
+        if not second:
+            raise InputError(
+                f"{name}: its lines seem to end in CR, but the last in LF; save it with one kind of ending"
+            )
+        yield line
+        line = second
     while line:
-        yield line.rstrip(b"\n").removesuffix(b"\r")
+        yield line
         line = stream.readline(MAX_LINE_BYTES + 2)
 
 
@@ -69,22 +87,27 @@ def find_corpus_file(prefix: str, language: str) -> Path:
     raise InputError(f"there is no file {prefix}.{language} or {prefix}.{language}.gz")
 
 
-def read_pairs(source: Path, target: Path) -> Iterator[tuple[str, str]]:
-    """The lines of two files side by side, without the blank lines at their ends. Uneven files fail last."""
-    counts = [0, 0]  # up to each file's last line of text
-    blank_pairs = 0
-    for number, (first, second) in enumerate(zip_longest(read_lines(source), read_lines(target), fillvalue=""), 1):
-        if not (first or second):
-            blank_pairs += 1
+def read_aligned(*paths: Path) -> Iterator[tuple[str, ...]]:
+    """The lines of files side by side, without the blank lines at their ends. Uneven files fail last."""
+    counts = [0] * len(paths)  # up to each file's last line of text
+    blank_rows = 0
+    for number, row in enumerate(zip_longest(*map(read_lines, paths), fillvalue=""), start=1):
+        if not any(row):
+            blank_rows += 1
             continue
-        counts = [number if first else counts[0], number if second else counts[1]]
-        yield from repeat(("", ""), blank_pairs)
-        yield first, second
-        blank_pairs = 0
-    for path, count in zip((source, target), counts, strict=True):
+        counts = [number if line else count for line, count in zip(row, counts, strict=True)]
+        yield from repeat(("",) * len(paths), blank_rows)
+        yield row
+        blank_rows = 0
+    for path, count in zip(paths, counts, strict=True):
         if count == 0:
             raise InputError(f"{path} is empty")
-    if counts[0] != counts[1]:
-        raise InputError(
-            f"{source} has {counts[0]:,} lines but {target} has {counts[1]:,}, not counting blank ones at the end"
-        )
+    for path, count in zip(paths, counts, strict=True):
+        if count != counts[0]:
+            raise InputError(
+                f"{paths[0]} has {counts[0]:,} lines but {path} has {count:,}, not counting blank ones at the end"
+            )
+
+
+def read_pairs(source: Path, target: Path) -> Iterator[tuple[str, ...]]:
+    return read_aligned(source, target)
