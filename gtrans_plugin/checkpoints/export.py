@@ -11,15 +11,22 @@ import torch
 from fairseq.models import ARCH_CONFIG_REGISTRY
 from omegaconf import OmegaConf
 
+from ..checkpoint_file import read_checkpoint
 from ..errors import InputError
 from ..files import staging_file, staging_folder
-from ..models.transformer import TransformerCore
 from ..models.transformer_config import TransformerConfig
 from ..text.subwords import MODEL_FILE
 from .fold import folded_weights
-from .load import load_models, read_checkpoint
+from .load import load_models
 
-NOT_IN_FAIRSEQ = {"residual", "admin_init", "admin_fixed", "checkpoint_activations"}
+NOT_IN_FAIRSEQ = {
+    "residual",
+    "admin_init",
+    "admin_fixed",
+    "checkpoint_activations",
+    "pretrained_encoder",
+    "pretrained_decoder",
+}
 
 
 def export_fairseq(data: Path, path: Path, output: Path) -> None:
@@ -78,8 +85,8 @@ def _stock_checkpoint(data: Path, path: Path) -> dict[str, Any]:
 
 
 def _require_plain(model: Any, path: Path) -> None:
-    if not isinstance(model, TransformerCore):
-        raise InputError(f"{path} is not one of this package's Transformers, so there is nothing to fold")
+    if not isinstance(getattr(model, "config", None), TransformerConfig):
+        raise InputError(f"{path} is not a GTrans or an Admin model, so there is nothing to fold")
     if model.encoder.fusion.gates is not None:
         raise InputError(f"{path} fuses encoder layers (--encoder-group-type), which a plain Transformer cannot")
     if model.decoder.fusion.gates is not None or model.decoder.mixer.scores is not None:

@@ -1,6 +1,18 @@
 """One file for each family of models, over the parts that they share."""
 
 from .admin import AdminModel
+from .bart import BartTranslationModel
+from .bytenet import ByteNetLanguageModel, ByteNetModel
+from .cslm import CSLMModel
+from .gru import GRUModel
 from .gtrans import GTransModel
 
-__all__ = ["AdminModel", "GTransModel"]
+__all__ = [
+    "AdminModel",
+    "BartTranslationModel",
+    "ByteNetLanguageModel",
+    "ByteNetModel",
+    "CSLMModel",
+    "GRUModel",
+    "GTransModel",
+]

@@ -21,6 +21,7 @@ from ..nn.embedding import Sinusoids, embedding_table, token_positions
 from ..nn.fusion import GroupMixer, LayerFusion
 from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerSpec
 from ..nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual, Residual
+from .base import output_projection
 from .transformer_config import TransformerConfig
 
 # fairseq's form: "encoder_out" [length, batch, width] and "encoder_padding_mask" [batch, length], in lists.
@@ -35,6 +36,7 @@ class Stack(nn.Module):
     """What both sides share: embeddings in, and layers whose outputs go to a fusion."""
 
     layers: Any  # a ModuleList, whose items have no type
+    dictionary: Dictionary
 
     def build(
         self,
@@ -151,11 +153,8 @@ class Decoder(Stack, FairseqIncrementalDecoder):
         self.build("decoder", config, embed_tokens, fusion, make_layer)
         self.layer_norm = nn.LayerNorm(width) if config.residual == "pre" else None
         self.mixer = mixer
-        self.output_projection = nn.Linear(width, len(dictionary), bias=False)
-        if config.share_all_embeddings or config.share_decoder_input_output_embed:
-            self.output_projection.weight = embed_tokens.weight
-        else:
-            nn.init.normal_(self.output_projection.weight, std=width**-0.5)
+        tied = config.share_all_embeddings or config.share_decoder_input_output_embed
+        self.output_projection = output_projection(embed_tokens, tied)
 
     def forward(
         self,
@@ -188,12 +187,9 @@ class Decoder(Stack, FairseqIncrementalDecoder):
         context = Context(causal_mask(prev_output_tokens != self.pad, x.dtype, seen), memory, memory_mask)
         alignments: list[Tensor] | None = None if self.training else []
         features = self.run_layers(x, context, caches, alignments)
-        # The loss uses the last two. `--find-unused-parameters` must find them among the outputs.
-        projection = self.output_projection.weight
         return features, {
             "attn": alignments or [None],
-            "log_weights": self.mixer.log_weights(features),
-            "projection": projection.view_as(projection),
+            **self.mixer.loss_inputs(features, self.output_projection.weight),
         }
 
     def output_layer(self, features: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 With post-LN and no fusion it computes what fairseq's `transformer` does, from the same state dict.
 """
 
-import argparse
 import logging
 import re
 from typing import Any
@@ -14,15 +13,14 @@ from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
-from ..errors import InputError
 from ..nn.admin import profiling
-from ..nn.dropout import Dropout
-from ..nn.embedding import embedding_table
 from ..nn.fusion import GroupMixer, LayerFusion
+from .base import ConfiguredModel, embedding_tables
 from .beams import TransformerBeams
 from .stacks import Decoder, Encoder
 from .transformer_config import TransformerConfig
-from .vocabulary import bind_vocabulary
+from .vocabulary import is_new_model, translation_vocabularies
+from .xlmr_start import start_from_xlmr
 
 logger = logging.getLogger(__name__)
 
@@ -32,17 +30,13 @@ PROFILED_TOKENS = 8192  # the Admin paper's limit
 STOCK_EXTRAS = re.compile(r"\.(version|_float_tensor|(in_proj|out_proj|fc1|fc2)_(weight|bias))$")
 
 
-class TransformerCore(FairseqEncoderDecoderModel):
+class TransformerCore(ConfiguredModel, FairseqEncoderDecoderModel):
     config_class = TransformerConfig
 
     def __init__(self, config: TransformerConfig, encoder: Encoder, decoder: Decoder) -> None:
         super().__init__(encoder, decoder)
         self.config = config
         self.needs_profile = config.residual == "admin" and config.admin_init == "profile"
-
-    @classmethod
-    def add_args(cls, parser: argparse.ArgumentParser) -> None:
-        cls.config_class.add_flags(parser)
 
     @staticmethod
     def build_fusion(config: TransformerConfig) -> tuple[LayerFusion, LayerFusion, GroupMixer]:
@@ -53,17 +47,17 @@ class TransformerCore(FairseqEncoderDecoderModel):
     @classmethod
     def build_model(cls, args: Any, task: FairseqTask) -> "TransformerCore":
         config = cls.config_class.from_args(args)
-        source, target = task.source_dictionary, task.target_dictionary
-        bind_vocabulary(args, source, target)
-        if config.share_all_embeddings and source != target:
-            raise InputError("--share-all-embeddings needs one dictionary for both languages")
-
-        source_table = target_table = embedding_table(len(source), config.encoder_embed_dim, source.pad())
-        if not config.share_all_embeddings:
-            target_table = embedding_table(len(target), config.decoder_embed_dim, target.pad())
+        is_new = is_new_model(args)
+        source, target = translation_vocabularies(args, task)
+        widths = (config.encoder_embed_dim, config.decoder_embed_dim)
+        source_table, target_table = embedding_tables(source, target, widths, config.share_all_embeddings)
         encoder_fusion, decoder_fusion, mixer = cls.build_fusion(config)
         encoder = Encoder(config, source, source_table, encoder_fusion)
-        return cls(config, encoder, Decoder(config, target, target_table, decoder_fusion, mixer))
+        decoder = Decoder(config, target, target_table, decoder_fusion, mixer)
+        if config.pretrained_encoder and is_new:
+            stacks = {"source": encoder, "target": decoder} if config.pretrained_decoder else {"source": encoder}
+            start_from_xlmr(config.pretrained_encoder, stacks)
+        return cls(config, encoder, decoder)
 
     def forward(
         self,
@@ -109,21 +103,3 @@ class TransformerCore(FairseqEncoderDecoderModel):
         starts = [value for name, value in weights.items() if name.endswith(".omega_start")]
         self.needs_profile = self.needs_profile and all(start == 1 for start in starts)
         return result
-
-    def make_generation_fast_(
-        self, retain_dropout: bool = False, retain_dropout_modules: list[str] | None = None, **kwargs: Any
-    ) -> None:
-        super().make_generation_fast_(**kwargs)
-        if not retain_dropout:
-            return
-        dropouts = [
-            (type(owner).__name__, child)
-            for owner in self.modules()
-            for child in owner.children()
-            if isinstance(child, Dropout)
-        ]
-        owners = {owner for owner, _ in dropouts}
-        if not owners.issuperset(retain_dropout_modules or ()):
-            raise InputError(f"--retain-dropout-modules takes these names: {', '.join(sorted(owners))}")
-        for owner, dropout in dropouts:
-            dropout.always = owner in (retain_dropout_modules or owners)

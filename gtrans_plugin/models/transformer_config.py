@@ -1,10 +1,12 @@
 """The settings that every Transformer here has. The names are fairseq's wherever it has one."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ..errors import InputError
-from .config import COUNT, RATE, SWITCH, Config, flag, one_of
+from .config import COUNT, PATH, RATE, SWITCH, Config, flag, one_of
+from .xlmr_start import xlmr_preset
 
 
 @dataclass
@@ -38,8 +40,18 @@ class TransformerConfig(Config):
     max_source_positions: int = flag(1024, COUNT, None)
     max_target_positions: int = flag(1024, COUNT, None)
 
+    _: KW_ONLY
+    pretrained_encoder: str = flag(None, PATH, "start the encoder from this XLM-R, a folder from `gtrans import`")
+    pretrained_decoder: bool = flag(False, SWITCH, "start the decoder from it too, but for its cross-attention")
+
+    @classmethod
+    def adapt_preset(cls, args: Any, preset: Mapping[str, Any]) -> Mapping[str, Any]:
+        return xlmr_preset(args, preset) if getattr(args, "pretrained_encoder", None) else preset
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.pretrained_decoder and not self.pretrained_encoder:
+            raise InputError("--pretrained-decoder needs --pretrained-encoder")
         self.decoder_embed_dim = self.decoder_embed_dim or self.encoder_embed_dim
         self.decoder_ffn_embed_dim = self.decoder_ffn_embed_dim or self.encoder_ffn_embed_dim
         for side in ("encoder", "decoder"):
