@@ -3,12 +3,15 @@
 import argparse
 import functools
 import importlib.util
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from fairseq import options, utils
+from fairseq import models, options, tasks, utils
+from fairseq.data import language_pair_dataset, token_block_dataset
 from fairseq.distributed import utils as distributed_utils
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 
@@ -73,10 +76,53 @@ def broadcast_checkpoints() -> None:
     distributed_utils._broadcast_object_slow = broadcast_object
 
 
+class _OlderNumpy:
+    compat = SimpleNamespace(long=int)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(np, name)
+
+
+def restore_numpy_aliases() -> None:
+    """numpy 2.3+: `--sample-break-mode eos` and `--num-batch-buckets` find no `np.compat`."""
+    language_pair_dataset.np = token_block_dataset.np = _OlderNumpy()
+
+
+class UnknownNameError(LookupError):
+    """A checkpoint names a model or a task that nothing has registered."""
+
+
+def name_missing_user_dir() -> None:
+    """A plugin's checkpoint without `--user-dir`: `IndexError: Replacement index 1`, or a failed assertion."""
+
+    def naming(build: Any, kind: str, *registries: Any) -> Any:
+        @functools.wraps(build)
+        def check_and_build(cfg: Any, *args: Any, **kwargs: Any) -> Any:
+            name = getattr(cfg, "_name", None)
+            if name and not any(name in registry for registry in registries):
+                _print_plainly(UnknownNameError)
+                raise UnknownNameError(f"fairseq has no {kind} {name}; give its --user-dir, such as gtrans_plugin")
+            return build(cfg, *args, **kwargs)
+
+        return check_and_build
+
+    models.build_model = naming(models.build_model, "model", models.ARCH_MODEL_REGISTRY, models.MODEL_REGISTRY)
+    tasks.setup_task = naming(tasks.setup_task, "task", tasks.TASK_REGISTRY)
+
+
+def _print_plainly(kind: type[Exception]) -> None:
+    print_traceback = sys.excepthook
+    sys.excepthook = lambda *raised: (
+        print(f"error: {raised[1]}", file=sys.stderr) if raised[0] is kind else print_traceback(*raised)
+    )
+
+
 REPAIRS = (
     allow_checkpoint_contents,
     disable_encoder_fast_path,
     default_validation_task,
     find_user_dir_by_name,
     broadcast_checkpoints,
+    name_missing_user_dir,
+    restore_numpy_aliases,
 )
