@@ -1,0 +1,5 @@
+"""The tasks that `--user-dir` registers."""
+
+from .denoising import BartDenoisingTask
+
+__all__ = ["BartDenoisingTask"]
