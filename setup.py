@@ -25,6 +25,10 @@ setup(
     package_data={"gtrans_plugin": ["py.typed"]},
     cmdclass={"build_py": BuildWithStartupHook},
     install_requires=["fairseq==0.12.2", "numpy", "sacrebleu>=2.0", "sentencepiece>=0.2", "torch>=2.9,<2.17", "tqdm"],
-    extras_require={"ctranslate2": ["ctranslate2>=4.0"]},
+    extras_require={
+        "ctranslate2": ["ctranslate2>=4.0"],
+        "plots": ["matplotlib>=3.6", "scikit-learn>=1.2"],
+        "pretrained": ["tokenizers", "transformers>=5,<6"],
+    },
     entry_points={"console_scripts": ["gtrans = gtrans_plugin.cli:main"]},
 )

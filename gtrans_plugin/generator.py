@@ -1,6 +1,8 @@
 """The fast search behind fairseq's generator interface."""
 
+import logging
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +15,22 @@ from torch import Tensor
 from .errors import InputError
 from .nn.linear import frozen
 from .nn.search import BeamSearch, Hypothesis
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_LIMIT = (0, 200)  # fairseq's --max-len-a and --max-len-b
+CHARACTER_MAX_LEN_A = 2.0
+ADDED_SYMBOL = re.compile(r"madeupword\d+|__\w+__")  # fairseq's filler words and language tags
+
+
+def fit_limit_to_characters(generator: Any) -> Any:
+    """200 tokens are a short sentence of characters, so there the default limit grows with the source."""
+    if isinstance(generator, SequenceGenerator) and (generator.max_len_a, generator.max_len_b) == DEFAULT_LIMIT:
+        symbols = generator.tgt_dict.symbols[generator.tgt_dict.nspecial :]
+        if all(len(symbol) == 1 or ADDED_SYMBOL.fullmatch(symbol) for symbol in symbols):
+            generator.max_len_a = CHARACTER_MAX_LEN_A
+            logger.info("the tokens are characters: --max-len-a is %g", CHARACTER_MAX_LEN_A)
+    return generator
 
 
 def faster_generator(generator: Any) -> Any:

@@ -13,12 +13,11 @@ import torch
 from fairseq import utils
 from torch import Tensor
 
-from .checkpoints.load import load_models
+from .checkpoints.load import load_codecs, load_models
 from .errors import InputError
-from .generator import length_limit
+from .generator import DEFAULT_LIMIT, length_limit
 from .nn.linear import Int8Linear, frozen
 from .text.lines import tidy
-from .text.subwords import load_subwords, pieces
 
 logger = logging.getLogger(__name__)
 
@@ -40,17 +39,20 @@ class Translator:
         *,
         beam: int = 5,
         lenpen: float = 1.0,
-        max_len_a: float = 0.0,
-        max_len_b: int = 200,
+        max_len_a: float | None = None,
+        max_len_b: int | None = None,
         no_repeat_ngram_size: int = 0,
         batch_size: int = 64,
         cpu: bool = False,
         fp16: bool = False,
         int8: bool = False,
         model_overrides: Mapping[str, Any] | None = None,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        ema: bool = False,
     ) -> None:
         for flag, value in {"--beam": beam, "--batch-size": batch_size, "--max-len-b": max_len_b}.items():
-            if value < 1:
+            if value is not None and value < 1:
                 raise InputError(f"{flag} must be at least 1, not {value}")
         if int8 and fp16:
             raise InputError("--int8 and --fp16 exclude each other")
@@ -58,24 +60,23 @@ class Translator:
         self.device = torch.device("cuda" if torch.cuda.is_available() and not (cpu or int8) else "cpu")
 
         paths = [Path(path)] if isinstance(path, str | os.PathLike) else [Path(one) for one in path]
-        self.models, _, self.task = load_models(Path(data), paths, model_overrides)
+        overrides = {**(model_overrides or {}), **({"use_ema": True} if ema else {})}
+        self.models, config, self.task = load_models(Path(data), paths, overrides, (source_lang, target_lang))
         for model, source in zip(self.models, paths, strict=True):
             _check_model(model, source, model_overrides or {}, int8)
             model.to(self.device, torch.float16 if fp16 else torch.float32).make_generation_fast_()
         if int8:
             self.models = [frozen(model, Int8Linear) for model in self.models]
-        search = Namespace(
-            beam=beam,
-            lenpen=lenpen,
-            max_len_a=max_len_a,
-            max_len_b=max_len_b,
-            no_repeat_ngram_size=no_repeat_ngram_size,
-        )
+        search = Namespace(beam=beam, lenpen=lenpen, no_repeat_ngram_size=no_repeat_ngram_size)
         self.generator = self.task.build_generator(self.models, search)
+        if (max_len_a, max_len_b) != (None, None):
+            self.generator.max_len_a = max_len_a or DEFAULT_LIMIT[0]
+            self.generator.max_len_b = max_len_b or DEFAULT_LIMIT[1]
 
-        self.subwords = load_subwords(Path(data))
-        self.source_ids = [self.task.source_dictionary.index(piece) for piece in pieces(self.subwords)]
-        self.max_source_length = int(min(model.encoder.max_positions() for model in self.models))
+        self.source, self.target = load_codecs(Path(data), config, self.task)
+        self.subwords = getattr(self.source.tokenizer, "processor", None)  # SentencePiece's own object
+        tag = bool(getattr(config.task, "encoder_langtok", None))
+        self.max_source_length = int(min(model.encoder.max_positions() for model in self.models)) - tag
 
     @overload
     def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
@@ -105,11 +106,11 @@ class Translator:
             yield from (translations.get(number, "") for number, _ in buffer)
 
     def _encode(self, line: str, number: int) -> Tensor:
-        ids = [self.source_ids[piece] for piece in self.subwords.encode(tidy(line))]
+        *ids, eos = self.source.encode([tidy(line)])[0]
         limit = self.max_source_length - 1
         if len(ids) > limit:
             logger.warning("line %d has %d subwords; only the first %d are translated", number, len(ids), limit)
-        return torch.tensor([*ids[:limit], self.task.source_dictionary.eos()])
+        return torch.tensor([*ids[:limit], eos])
 
     def _translate_batches(self, sources: dict[int, Tensor]) -> Iterator[dict[int, str]]:
         """Each batch's translations, by line number."""
@@ -129,7 +130,7 @@ class Translator:
                 for index, hypotheses in zip(batch["id"].tolist(), results, strict=True)
             }
             cut += [number for number, tokens in best.items() if len(tokens) > limit]
-            yield {number: self._decode(tokens) for number, tokens in best.items()}
+            yield {number: self.target.decode(tokens.tolist()) for number, tokens in best.items()}
         if cut:
             logger.warning(
                 "%d translations reached the length limit, the first at line %d; --max-len-b raises it",
@@ -137,16 +138,14 @@ class Translator:
                 min(cut),
             )
 
-    def _decode(self, tokens: Tensor) -> str:
-        symbols = self.task.target_dictionary.symbols
-        return tidy(self.subwords.decode_pieces([symbols[token] for token in tokens.tolist()]))
-
 
 def _check_model(model: Any, path: Path, overrides: Mapping[str, Any], int8: bool) -> None:
+    if not hasattr(model, "encoder"):
+        raise InputError(f"{path} is a language model, which does not translate")
     if not hasattr(model, "config_class"):
         if int8:
             raise InputError(f"--int8 needs one of this package's architectures, which {path} is not")
         return
     for name in overrides:
-        if not hasattr(model.config, name):
+        if not hasattr(model.config, name) and name != "use_ema":
             raise InputError(f"--model-overrides: the model in {path} has no setting {name!r}")

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
+from ..checkpoint_file import model_flags, read_checkpoint, require_finite
 from ..errors import InputError
 from ..files import staging_file
-from .load import read_checkpoint, require_finite
 
 PERIODIC_NAME = re.compile(r"checkpoint(\d+|_\d+_\d+|_last)\.pt")
 BEST_NAME = re.compile(r"checkpoint(_best|\.best_.+)\.pt")
@@ -67,10 +67,11 @@ def average_checkpoints(paths: Sequence[Path], output: Path) -> None:
         if value.is_floating_point():
             value.copy_(sums[name] / len(paths))  # in memory only; tied weights stay tied
     result.pop("last_optimizer_state", None)
+    for name in ("ema", "ema_fp32_params"):  # they are the last file's alone
+        result.get("extra_state", {}).pop(name, None)
     with staging_file(output) as staged:
         torch.save(result, staged)
 
 
 def _identity(state: dict[str, Any]) -> tuple[Any, ...]:
-    flags = (state.get("cfg") or {}).get("model")
-    return getattr(flags, "vocabulary_digest", None), {name: x.shape for name, x in state["model"].items()}
+    return model_flags(state).get("vocabulary_digest"), {name: x.shape for name, x in state["model"].items()}

@@ -1,75 +1,94 @@
-"""Checkpoints as dictionaries and as models, with a plain message for each way in which that fails."""
+"""Checkpoints as models, with the task for a data folder."""
 
-import pickle
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from fairseq import checkpoint_utils, tasks
-from fairseq.data import Dictionary
 from fairseq.data.data_utils import infer_language_pair
 from fairseq.models import BaseFairseqModel
 
+from ..checkpoint_file import read_checkpoint, require_finite
 from ..errors import InputError
+from ..text.codec import Codec, load_dictionary
+from ..text.tokenizers import load_tokenizer
 
+__all__ = ["load_codecs", "load_models", "read_checkpoint", "require_finite"]
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """The file's contents, loaded safely. Tensors are read from the disk only when they are used."""
-    if not path.is_file():
-        raise InputError(f"there is no checkpoint file {path}")
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except pickle.UnpicklingError:
-        raise InputError(f"{path} holds objects that could run code when loaded, so it is refused") from None
-    except (OSError, RuntimeError, ValueError):
-        raise InputError(f"{path} is not a checkpoint, or it is cut short") from None
-    if not isinstance(state, dict) or not {"model", "optimizer_history"} <= state.keys():
-        raise InputError(f"{path} is not a fairseq checkpoint")
-    return state
-
-
-def require_finite(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
-    for name, value in weights.items():
-        if not name.endswith("._float_tensor") and not value.isfinite().all():  # that one is never initialised
-            raise InputError(f"{path}: the weights are not finite ({name}); the training diverged")
+MULTILINGUAL = "translation_multi_simple_epoch"
 
 
 def load_models(
-    data: Path, paths: Sequence[Path], overrides: Mapping[str, Any] | None = None
+    data: Path,
+    paths: Sequence[Path],
+    overrides: Mapping[str, Any] | None = None,
+    languages: tuple[str | None, str | None] = (None, None),
 ) -> tuple[list[BaseFairseqModel], Any, tasks.FairseqTask]:
-    """The checkpoints' models on the CPU, with the last one's config and the task for the folder `data`."""
+    """The checkpoints' models on the CPU, with the last one's config and the task for the folder `data`.
+
+    `languages` are the source and the target, which only a multilingual model leaves open.
+    """
     models, config, task = [], None, None
     for path in paths:
-        require_finite(path, read_checkpoint(path)["model"])
         state = checkpoint_utils.load_checkpoint_to_cpu(
             str(path), {**(overrides or {}), "data": str(data), "eval_bleu": False}
         )
         config = state["cfg"]
-        task = task or _translation_task(data, config.task)
+        task = task or _setup_task(data, config.task, *languages)
         try:
             models += checkpoint_utils.load_model_ensemble([str(path)], task=task, state=state)[0]
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        except RuntimeError as error:
-            cause = str(error).splitlines()[-1].strip()[:200]
-            raise InputError(f"{path} does not fit the dictionaries in {data} or the settings: {cause}") from None
     return models, config, task
 
 
-def _translation_task(data: Path, config: Any) -> tasks.FairseqTask:
-    if config._name != "translation":
-        raise InputError(f"the checkpoint is for --task {config._name}, and only translation is supported")
+def load_codecs(data: Path, config: Any, task: tasks.FairseqTask) -> tuple[Codec, Codec]:
+    """The source's and the target's, for what `load_models` gave."""
+    source, target = (getattr(config.task, f"{side}_lang", None) for side in ("source", "target"))
+    return (
+        Codec(load_tokenizer(data, source), task.source_dictionary),
+        Codec(load_tokenizer(data, target), task.target_dictionary),
+    )
+
+
+def _setup_task(data: Path, config: Any, source: str | None, target: str | None) -> tasks.FairseqTask:
     if not data.is_dir():
         raise InputError(f"there is no data folder {data}")
-    if config.source_lang is None or config.target_lang is None:
+    if config._name == "language_modeling":
+        load_dictionary(data, None)
+        return tasks.setup_task(config)
+
+    if config._name == MULTILINGUAL:
+        config.source_lang, config.target_lang = _direction(config, source, target)
+        # It warns that the tags' order may differ from training's, which the vocabulary's digest checks.
+        logging.getLogger("fairseq.data.multilingual.multilingual_data_manager").setLevel(logging.ERROR)
+    elif config._name != "translation":
+        raise InputError(f"the checkpoint is for --task {config._name}, which this command does not support")
+    elif config.source_lang is None or config.target_lang is None:
         config.source_lang, config.target_lang = infer_language_pair(data)
-    for language in (config.source_lang, config.target_lang):
+    for flag, wanted, language in (
+        ("--source-lang", source, config.source_lang),
+        ("--target-lang", target, config.target_lang),
+    ):
         if language is None:
             raise InputError(f"{data} has no prepared text; give the folder that the model was trained on")
-        try:
-            with (data / f"dict.{language}.txt").open(encoding="utf-8") as lines:
-                Dictionary.load(lines)
-        except (OSError, RuntimeError, ValueError):
-            raise InputError(f"{data} has no readable dict.{language}.txt; is it the model's data folder?") from None
+        if wanted not in (None, language):
+            raise InputError(f"{flag} {wanted}: the model translates {config.source_lang} to {config.target_lang}")
+        load_dictionary(data, language)  # for its message; fairseq's own names no file
     return tasks.setup_task(config)
+
+
+def _direction(config: Any, source: str | None, target: str | None) -> tuple[str, str]:
+    """The languages to give the multilingual task. Unless the model reads a tag for the source, any will do."""
+    pairs = config.lang_pairs.split(",") if isinstance(config.lang_pairs, str) else config.lang_pairs
+    sources, targets = (sorted({pair.split("-")[side] for pair in pairs}) for side in (0, 1))
+    if target is None and len(targets) == 1:
+        target = targets[0]
+    if source is None and (config.encoder_langtok != "src" or len(sources) == 1):
+        source = next((language for language in sources if language != target), sources[0])
+    if target is None or target not in targets:
+        raise InputError(f"the model is multilingual: give --target-lang, one of {', '.join(targets)}")
+    if source is None or source not in sources:
+        raise InputError(f"the model is multilingual: give --source-lang, one of {', '.join(sources)}")
+    return source, target

@@ -7,9 +7,20 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import InputError
-from . import average, export, prepare, translate, user_dir
+from . import average, embed, evaluate, export, import_model, prepare, score_nbest, score_phrases, translate, user_dir
 
-COMMANDS = {"prepare": prepare, "translate": translate, "average": average, "export": export, "user-dir": user_dir}
+COMMANDS = {
+    "prepare": prepare,
+    "translate": translate,
+    "evaluate": evaluate,
+    "average": average,
+    "export": export,
+    "import": import_model,
+    "score-phrases": score_phrases,
+    "score-nbest": score_nbest,
+    "embed": embed,
+    "user-dir": user_dir,
+}
 
 
 def build_parser() -> argparse.ArgumentParser:

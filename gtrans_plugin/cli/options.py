@@ -1,9 +1,16 @@
-"""Argument types that the commands share."""
+"""Arguments that the commands share."""
 
 import argparse
+import gzip
 import math
-from collections.abc import Callable
-from typing import TypeVar
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from ..files import staging_file
 
 Number = TypeVar("Number", int, float)
 
@@ -20,3 +27,27 @@ def bounded(parse: Callable[[str], Number], low: float, high: float = math.inf) 
 
 
 count = bounded(int, 1)
+
+
+def input_file(text: str) -> Path | None:
+    """`-` is standard input."""
+    return None if text == "-" else Path(text)
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, metavar="D", help="the folder from `gtrans prepare`")
+    parser.add_argument("--path", required=True, type=Path, metavar="CHECKPOINT", help="the model")
+    parser.add_argument("--cpu", action="store_true", help="do not use a GPU")
+
+
+@contextmanager
+def open_output(name: str) -> Iterator[IO[bytes]]:
+    """Standard output for `-`, or a plain or .gz file that appears when it is complete."""
+    if name == "-":
+        if hasattr(signal, "SIGPIPE"):
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `| head` ends the command quietly
+        yield sys.stdout.buffer
+        return
+    open_file: Any = gzip.open if name.endswith(".gz") else open
+    with staging_file(Path(name)) as staged, open_file(staged, "wb") as stream:
+        yield stream

@@ -2,26 +2,22 @@
 
 import argparse
 import ast
-import gzip
 import os
-import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+from fairseq import utils
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from ..files import staging_file
 from ..text.lines import read_lines
 from ..translator import Translator
-from .options import bounded, count
+from .options import bounded, count, input_file, open_output
 
 TRANSLATOR_OPTIONS = (
     *("beam", "lenpen", "max_len_a", "max_len_b", "no_repeat_ngram_size", "batch_size"),
-    *("cpu", "fp16", "int8", "model_overrides"),
+    *("cpu", "fp16", "int8", "model_overrides", "source_lang", "target_lang", "ema"),
 )
 
 
@@ -39,12 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=Path, metavar="D", help="the folder from `gtrans prepare`")
     add("--path", required=True, metavar="CHECKPOINT", help=f"join several with {os.pathsep!r} for an ensemble")
-    add("--input", default="-", metavar="F", help="UTF-8 text, plain or .gz (default: standard input)")
+    add("--input", type=input_file, metavar="F", help="UTF-8 text, plain or .gz (default: standard input)")
     add("--output", default="-", metavar="F", help="plain or .gz (default: standard output)")
+    add("--target-lang", "-t", metavar="LANG", help="the language to write, for a multilingual model")
+    add("--source-lang", "-s", metavar="LANG", help="the input's language, for one that reads a source tag")
+    add("--ema", action="store_true", help="use the moving average that --store-ema saved")
     add("--beam", type=count, default=5, metavar="N", help="beam size (default: 5)")
     add("--lenpen", type=bounded(float, -10, 10), default=1.0, metavar="X", help="above 1 favours long output")
-    add("--max-len-a", type=bounded(float, 0), default=0.0, metavar="A", help="see --max-len-b (default: 0)")
-    add("--max-len-b", type=count, default=200, metavar="B", help="at most A * source + B subwords (default: 200)")
+    add("--max-len-a", type=bounded(float, 0), metavar="A", help="see --max-len-b (default: 0, or 2 for characters)")
+    add("--max-len-b", type=count, metavar="B", help="at most A * source + B subwords (default: 200)")
     add("--no-repeat-ngram-size", type=bounded(int, 0), default=0, metavar="N", help="forbid repeated n-grams")
     add("--batch-size", type=count, default=64, metavar="N", help="sentences in a batch (default: 64)")
     add("--buffer-size", type=count, metavar="N", help="lines to read ahead (default: 2000, or 1 at a terminal)")
@@ -56,16 +55,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    source = None if args.input == "-" else Path(args.input)
+    source = args.input
     typing = source is None and sys.stdin.isatty()
     # Counting also finds a bad line before any time is spent. A pipe can be read only once.
     total = None if source is None or source.is_fifo() or source.is_char_device() else _count_lines(source)
     options = {name: getattr(args, name) for name in TRANSLATOR_OPTIONS}
-    translator = Translator(args.data, args.path.split(os.pathsep), **options)
+    translator = Translator(args.data, utils.split_paths(args.path), **options)
     buffer_size = args.buffer_size or (1 if typing else 2000)
 
     with (
-        _open_output(args.output) as output,
+        open_output(args.output) as output,
         tqdm(total=total, unit=" lines", disable=args.no_progress_bar or typing) as bar,
         logging_redirect_tqdm(),
     ):
@@ -79,15 +78,3 @@ def run(args: argparse.Namespace) -> None:
 
 def _count_lines(path: Path) -> int:
     return sum(1 for _ in read_lines(path))
-
-
-@contextmanager
-def _open_output(name: str) -> Iterator[IO[bytes]]:
-    if name == "-":
-        if hasattr(signal, "SIGPIPE"):
-            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `| head` ends the command quietly
-        yield sys.stdout.buffer
-        return
-    open_file: Any = gzip.open if name.endswith(".gz") else open
-    with staging_file(Path(name)) as staged, open_file(staged, "wb") as stream:
-        yield stream

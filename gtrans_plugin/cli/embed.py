@@ -1,0 +1,61 @@
+"""Write the vectors of words or phrases as JSON lines, and draw a map of them."""
+
+import argparse
+import json
+from pathlib import Path
+
+from ..errors import InputError
+from ..plots import draw_map, figure, two_dimensions
+from ..scorer import Scorer, TooLongError
+from ..text.codec import Codec
+from ..text.lines import read_lines
+from .options import add_model_arguments, count, open_output
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add = parser.add_argument
+    given = parser.add_mutually_exclusive_group().add_argument
+    given("--words", type=Path, metavar="F", help="one on each line (default: the vocabulary, commonest first)")
+    given("--phrases", type=Path, metavar="F", help="one on each line, in the source language")
+    add("--side", choices=["source", "target"], default="source", help="whose word embeddings (default: source)")
+    add("--output", default="-", metavar="F", help="plain or .gz (default: standard output)")
+    add("--plot", type=Path, metavar="IMAGE", help="draw a t-SNE map as .png, .pdf or .svg")
+    add("--plot-points", type=count, metavar="N", help="the map has the first N (default: 500)")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.phrases and args.side == "target":
+        raise InputError("--side target has no use with --phrases: only the encoder gives their vectors")
+    if args.plot_points and not args.plot:
+        raise InputError("--plot-points has no use without --plot")
+    scorer = Scorer(args.data, args.path, cpu=args.cpu)
+    if path := args.phrases or args.words:
+        lines = list(read_lines(path))
+        texts = list(filter(None, dict.fromkeys(lines)))
+        if not texts:
+            raise InputError(f"{path} is empty")
+    else:
+        texts = _vocabulary(getattr(scorer, args.side))
+    try:
+        vectors = scorer.phrase_vectors(texts) if args.phrases else scorer.word_vectors(texts, args.side)
+    except TooLongError as error:
+        raise InputError(f"{path}, line {lines.index(texts[error.index]) + 1}: {error}") from None
+
+    records = [{"text": text, "vector": vector} for text, vector in zip(texts, vectors.tolist(), strict=True)]
+    with open_output(args.output) as output:
+        if args.plot:
+            with figure(args.plot, (14, 10)) as drawn:
+                points = two_dimensions(vectors[: args.plot_points or 500].numpy())
+                draw_map(drawn, texts[: len(points)], points)
+            for record, point in zip(records, points.tolist(), strict=False):
+                record["map"] = point
+        output.writelines(f"{json.dumps(record, ensure_ascii=False)}\n".encode() for record in records)
+
+
+def _vocabulary(codec: Codec) -> list[str]:
+    """The words that are one token each, commonest first."""
+    dictionary = codec.dictionary
+    ids = sorted(range(dictionary.nspecial, len(dictionary)), key=lambda index: -dictionary.count[index])
+    words = [codec.decode([index]) for index in ids]
+    return [word for word, index, again in zip(words, ids, codec.encode(words), strict=True) if again[:-1] == [index]]

@@ -1,0 +1,66 @@
+"""Score translations with sacreBLEU's BLEU and chrF, by length too, and test the differences between systems."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..evaluation import aligned, evaluate, read_translations, without_blank_end
+from ..plots import draw_lines, figure
+from ..text.lines import read_lines
+from .options import open_output
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("hypotheses", nargs="+", type=Path, metavar="HYPOTHESES", help="plain text, or fairseq-generate's output")
+    add("--reference", required=True, type=Path, metavar="FILE", help="the raw reference text")
+    add("--source", type=Path, metavar="FILE", help="lengths are counted on this, and not on the reference")
+    add("--lowercase", action="store_true", help="ignore case")
+    add("--tokenize", choices=["13a", "intl", "zh", "char", "none"], default="13a", help="BLEU's (default: 13a)")
+    add("--json", metavar="FILE", help="write the results as JSON too; - puts them in place of the tables")
+    add("--plot", type=Path, metavar="IMAGE", help="draw BLEU by length as .png, .pdf or .svg")
+
+
+def run(args: argparse.Namespace) -> None:
+    references = without_blank_end(list(read_lines(args.reference)))
+    if not references:
+        raise InputError(f"{args.reference} is empty")
+    systems = {
+        str(path): aligned(read_translations(path), path, references, args.reference) for path in args.hypotheses
+    }
+    sources = args.source and aligned(list(read_lines(args.source)), args.source, references, args.reference)
+    options = {"lowercase": args.lowercase, "tokenize": args.tokenize, "force": args.tokenize == "none"}
+    results = evaluate(systems, references, sources, **options)
+
+    if args.plot:
+        with figure(args.plot, (7, 4.5)) as drawn:
+            curves = {system["name"]: system["BLEU by length"] for system in results["systems"]}
+            draw_lines(drawn.subplots(), curves, f"words in the {'source' if sources else 'reference'}", "BLEU")
+    if args.json:
+        with open_output(args.json) as output:
+            output.write(f"{json.dumps(results, indent=2)}\n".encode())
+    if args.json != "-":
+        _print_tables(results)
+
+
+def _print_tables(results: dict[str, Any]) -> None:
+    systems, counts = results["systems"], results["sentences by length"]
+    formats = {name: ".4f" if name.endswith(" p") else ".2f" for name in ("BLEU", "BLEU p", "chrF", "chrF p")}
+    columns = [name for name in formats if name in systems[-1]]
+    rows = [[format(one[name], formats[name]) if name in one else "" for name in columns] for one in systems]
+    _print_table(columns, rows, ["system", *(one["name"] for one in systems)])
+    rows = [[f"{score:.2f}" for score in one["BLEU by length"].values()] for one in systems]
+    labels = ["words", "sentences", *(one["name"] for one in systems)]
+    _print_table(list(counts), [list(map(str, counts.values())), *rows], labels)
+    for name, signature in results["signatures"].items():
+        print(f"{name}|{signature}")
+
+
+def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: Sequence[str]) -> None:
+    """The labels come last, so that a long file name moves no number."""
+    for row, label in zip([header, *rows], labels, strict=True):
+        print("".join(f"{cell:>8}" for cell in row), label if label.isprintable() else ascii(label), sep="  ")
+    print()

@@ -1,0 +1,137 @@
+"""`fairseq-generate` and `fairseq-interactive` give one right output for each line, or say why not."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq import scoring, tasks, utils
+from fairseq.data import AppendTokenDataset, LanguagePairDataset, ListDataset, StripTokenDataset, TruncateDataset
+from fairseq.sequence_generator import SequenceGenerator
+
+from ..generator import length_limit
+from ..text.lines import read_exact_lines, read_lines, tidy
+from .patching import around, restoring, running_command
+
+logger = logging.getLogger(__name__)
+
+
+def guard_decoding_commands() -> None:
+    """`--user-dir` is imported while a command parses its flags, before it looks these functions up."""
+    if generate := running_command("fairseq_cli.generate"):
+        around(generate, "_main")(_guarded)
+    if interactive := running_command("fairseq_cli.interactive"):
+        around(interactive, "main")(_guarded)
+        interactive.buffered_read = _read_in_batches
+
+
+def _read_in_batches(name: str, size: int) -> Iterator[list[str]]:
+    exact = read_exact_lines(None if name == "-" else Path(name))
+    lines = ("\t".join(map(tidy, line.split("\t"))).strip() for line in exact)  # tabs set off `--constraints`
+    while batch := list(islice(lines, size)):
+        yield batch
+
+
+def _guarded(main: Any, cfg: Any, *args: Any) -> Any:
+    guard = Guard(cfg)
+    with restoring(tasks, "setup_task"), restoring(scoring, "build_scorer"):
+        around(tasks, "setup_task")(guard.setup_task)
+        around(scoring, "build_scorer")(guard.build_scorer)
+        result = main(cfg, *args)
+    if guard.cut_outputs:
+        logger.warning("%d translations reached the length limit; --max-len-b raises it", guard.cut_outputs)
+    return result
+
+
+class Guard:
+    """Watches one command's translation task."""
+
+    def __init__(self, cfg: Any) -> None:
+        self.cfg = cfg
+        self.task: Any = None
+        self.lines_read = 0
+        self.cut_outputs = 0
+        self.unscored: deque[int] | None = None  # the sentences' numbers, in the order in which they are scored
+
+    def setup_task(self, setup: Any, *args: Any, **kwargs: Any) -> Any:
+        task = setup(*args, **kwargs)
+        if self.task is None and self.cfg.task._name.startswith("translation"):
+            self.task = task
+            around(task, "get_batch_iterator")(self.cut_long_lines)
+            around(task, "inference_step")(self.translate)
+        return task
+
+    def cut_long_lines(self, get_batches: Any, dataset: Any, **options: Any) -> Any:
+        """fairseq stops at a line beyond the model's limit or `--max-tokens`."""
+        if isinstance(dataset, LanguagePairDataset) and not options["ignore_invalid_inputs"]:
+            limits = utils.resolve_max_positions(options["max_positions"], options["max_tokens"])
+            for side, noun, limit in zip(("src", "tgt"), ("line", "the reference of line"), limits, strict=True):
+                sizes = getattr(dataset, f"{side}_sizes")
+                if sizes is None or sizes.max(initial=0) <= limit:
+                    continue
+                for index in np.flatnonzero(sizes > limit):
+                    number = self.lines_read + index + 1
+                    logger.warning("%s %d has %d tokens; only the first %d are used", noun, number, sizes[index], limit)
+                lines = getattr(dataset, side)
+                words = StripTokenDataset(ListDataset(lines, sizes) if isinstance(lines, list) else lines, dataset.eos)
+                setattr(dataset, side, AppendTokenDataset(TruncateDataset(words, limit - 1), dataset.eos))
+                setattr(dataset, f"{side}_sizes", np.minimum(sizes, limit))
+        self.lines_read += len(dataset)
+        return get_batches(dataset=dataset, **options)
+
+    def translate(self, step: Any, generator: Any, models: Any, sample: dict[str, Any], **options: Any) -> Any:
+        """An empty line gets an empty translation, not an invented one."""
+        results = step(generator, models, sample, **options)
+        if self.unscored is not None:
+            self.unscored.extend(sample["id"].tolist())
+        if not isinstance(generator, SequenceGenerator):
+            return results
+        source, dictionary = sample["net_input"]["src_tokens"], self.task.source_dictionary
+        tags = [dictionary.index(f"__{language}__") for language in getattr(self.task, "langs", ())]
+        no_text = source.new_tensor([dictionary.pad(), dictionary.eos(), *(set(tags) - {dictionary.unk()})])
+        for row, is_empty in enumerate(torch.isin(source, no_text).all(dim=1).tolist()):
+            if is_empty:
+                results[row] = [_empty_hypothesis(generator.eos) for _ in results[row]]
+            if not generator.match_source_len:
+                self.cut_outputs += len(results[row][0]["tokens"]) > length_limit(generator, source)
+        return results
+
+    def build_scorer(self, build: Any, *args: Any) -> Any:
+        """fairseq's references have lost their unknown words, so those that `gtrans prepare` kept take their place."""
+        scorer = build(*args)
+        if self.task is None or not hasattr(scorer, "add_string"):
+            return scorer
+        references, unscored, warned = self._raw_references(), deque[int](), False
+        self.unscored = unscored
+
+        @around(scorer, "add_string")
+        def add(add_string: Any, reference: str, hypothesis: str) -> None:
+            nonlocal warned
+            index = unscored.popleft()
+            if not references and not warned and "<<unk>>" in reference:
+                warned = True
+                logger.warning("the references have unknown words, so this score is wrong; use `gtrans evaluate`")
+            add_string(references[index] if references else reference, hypothesis)
+
+        return scorer
+
+    def _raw_references(self) -> list[str]:
+        cfg, split = self.cfg, self.cfg.dataset.gen_subset
+        if cfg.common_eval.post_process != "sentencepiece" and cfg.bpe is None:  # the hypotheses are not plain text
+            return []
+        settings = getattr(self.task, "args", self.task.cfg)
+        source, target = settings.source_lang, settings.target_lang
+        for pair in (f"{source}-{target}", f"{target}-{source}"):
+            path = Path(utils.split_paths(settings.data)[0], f"{split}.{pair}.{target}.txt")
+            if path.is_file() and len(lines := list(read_lines(path))) == len(self.task.dataset(split)):
+                return lines
+        return []
+
+
+def _empty_hypothesis(eos: int) -> dict[str, torch.Tensor]:
+    scores = {"score": torch.zeros(()), "positional_scores": torch.zeros(1)}
+    return {"tokens": torch.tensor([eos]), **scores, "attention": torch.empty(0), "alignment": torch.empty(0)}

@@ -1,0 +1,53 @@
+"""Checkpoints that are whole or absent, whenever the process dies or the disk fills."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import torch
+from fairseq import checkpoint_utils
+from fairseq.file_io import PathManager
+
+from ..errors import InputError
+from .patching import around
+
+
+def save_atomically() -> None:
+    """fairseq renames only a save's first file into place. It copies `checkpoint_last.pt` over the old one."""
+
+    @around(checkpoint_utils, "torch_persistent_save")
+    def save(stock_save: Any, state: Any, filename: Any, async_write: bool = False) -> None:
+        if async_write or not _is_local(filename):
+            return stock_save(state, filename, async_write)
+        _replace(Path(filename), lambda file: torch.save(state, file))
+
+    @around(PathManager, "copy")
+    def copy(stock_copy: Any, src_path: str, dst_path: str, overwrite: bool = False) -> bool:
+        if not (overwrite and _is_local(src_path) and _is_local(dst_path)):
+            return stock_copy(src_path, dst_path, overwrite)
+        with Path(src_path).open("rb") as source:
+            _replace(Path(dst_path), lambda file: shutil.copyfileobj(source, file))
+        return True
+
+
+def _is_local(path: Any) -> bool:
+    return isinstance(path, str) and not PathManager.path_requires_pathmanager(path)
+
+
+def _replace(path: Path, write: Callable[[IO[bytes]], None]) -> None:
+    partial = path.with_name(f"{path.name}.tmp")
+    try:
+        with partial.open("wb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except (OSError, RuntimeError) as error:  # torch's writer raises the second after the first
+        reason = getattr(error, "strerror", None) or getattr(error.__context__, "strerror", None) or error
+        raise InputError(
+            f"cannot write {path}: {reason}. The earlier checkpoints are whole, and the same command resumes"
+        ) from None
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,106 @@
+"""What a model makes of given text: its probability, and its vectors."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from fairseq.data import data_utils
+from torch import Tensor
+
+from .checkpoints.load import load_codecs, load_models
+from .errors import InputError
+from .text.codec import Codec
+from .text.lines import tidy
+from .translator import BATCH_TOKENS, PathLike
+
+
+class TooLongError(InputError):
+    """The text at `index` of a call is beyond the model's limit."""
+
+    def __init__(self, index: int, length: int, limit: int) -> None:
+        super().__init__(f"{length:,} tokens are more than the model's limit of {limit:,}")
+        self.index = index
+
+
+class Scorer:
+    """Scores with a translation model or a language model, and the folder from `gtrans prepare`.
+
+    >>> Scorer("data", "checkpoints/checkpoint_best.pt").log_probs(["a dog"], sources=["ein Hund"])
+    """
+
+    def __init__(self, data: PathLike, path: PathLike, *, cpu: bool = False) -> None:
+        (model,), config, task = load_models(Path(data), [Path(path)])
+        if config.task._name not in ("translation", "language_modeling"):
+            raise InputError(f"{path} is for --task {config.task._name}, which scoring does not support")
+        self.device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
+        self.model = model.to(self.device, torch.float32).eval()
+        self.source, self.target = load_codecs(Path(data), config, task)
+        self.reads_source = hasattr(model, "encoder")
+        self.adds_bos = bool(getattr(config.task, "add_bos_token", False))
+
+    @torch.inference_mode()
+    def log_probs(self, targets: Sequence[str], sources: Sequence[str] | None = None) -> list[float]:
+        """The natural log of each target's probability, with its end. A language model takes no sources."""
+        if self.reads_source != (sources is not None):
+            raise InputError("a translation model needs the sources, and a language model takes none")
+        target_ids = _encode(self.target, targets, self.model.decoder.max_positions() - self.adds_bos)
+        source_ids = _encode(self.source, sources, self.model.encoder.max_positions()) if sources else target_ids
+        dictionary, results = self.target.dictionary, torch.zeros(len(targets), device=self.device)
+        start = [dictionary.bos(), dictionary.eos()] if self.adds_bos else [dictionary.eos()]  # as the task gives it
+        for rows in _batches(source_ids, target_ids):
+            target = self._padded([target_ids[row] for row in rows])
+            prefix = self._padded([start + target_ids[row][:-1] for row in rows])
+            inputs = [prefix]
+            if self.reads_source:
+                source = self._padded([source_ids[row] for row in rows])
+                inputs = [source, (source != dictionary.pad()).sum(dim=1), prefix]
+            log_probs = self.model.get_normalized_probs(self.model(*inputs), log_probs=True)[:, len(start) - 1 :]
+            chosen = log_probs.gather(2, target.unsqueeze(2)).squeeze(2)
+            results[rows] = chosen.masked_fill(target == dictionary.pad(), 0).sum(dim=1)
+        return results.tolist()
+
+    @torch.inference_mode()
+    def phrase_vectors(self, phrases: Sequence[str]) -> Tensor:
+        """[phrases, width]: the GRU's summary, or the mean of another encoder's outputs."""
+        if not self.reads_source:
+            raise InputError("a language model has no encoder, so it gives word vectors only")
+        ids = _encode(self.source, phrases, self.model.encoder.max_positions())
+        vectors: dict[int, Tensor] = {}
+        for rows in _batches(ids, ids):
+            source = self._padded([ids[row] for row in rows])
+            real = source != self.source.dictionary.pad()
+            output = self.model.encoder(source, real.sum(dim=1))
+            columns = output if torch.is_tensor(output) else output["encoder_out"][0].transpose(0, 1)
+            used = real[:, : columns.size(1), None]
+            vectors |= dict(zip(rows, (columns[:, : real.size(1)] * used).sum(dim=1) / used.sum(dim=1), strict=True))
+        return torch.stack([vectors[row] for row in range(len(ids))]).cpu()
+
+    @torch.inference_mode()
+    def word_vectors(self, words: Sequence[str], side: str) -> Tensor:
+        """[words, width]: each word's embedding on the `source` or `target` side; the mean, if it has several."""
+        codec = self.source if side == "source" else self.target
+        stack = self.model.encoder if side == "source" and self.reads_source else self.model.decoder
+        table = next(module for module in stack.embed_tokens.modules() if isinstance(module, torch.nn.Embedding))
+        ids = self._padded([ids[:-1] for ids in codec.encode([tidy(word) for word in words])])
+        return F.embedding_bag(ids, table.weight, padding_idx=codec.dictionary.pad()).cpu()
+
+    def _padded(self, rows: list[list[int]]) -> Tensor:
+        tensors = [torch.tensor(row, dtype=torch.int64) for row in rows]
+        return data_utils.collate_tokens(tensors, self.target.dictionary.pad()).to(self.device)
+
+
+def _encode(codec: Codec, texts: Sequence[str], limit: int) -> list[list[int]]:
+    encoded = codec.encode([tidy(text) for text in texts])
+    for index, ids in enumerate(encoded):
+        if len(ids) > limit:
+            raise TooLongError(index, len(ids), limit)
+    return encoded
+
+
+def _batches(sources: list[list[int]], targets: list[list[int]]) -> Iterator[list[int]]:
+    lengths = np.array([max(map(len, pair)) for pair in zip(sources, targets, strict=True)], dtype=np.int64)
+    budget = max(BATCH_TOKENS, lengths.max(initial=0))
+    for batch in data_utils.batch_by_size(lengths.argsort(kind="stable"), lengths.__getitem__, max_tokens=budget):
+        yield batch.tolist()
