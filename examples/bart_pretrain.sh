@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Pretrains a tiny BART, and leaves a model folder for the other BART recipes in OUTPUT_DIR/model.
+#
+#   bash examples/bart_pretrain.sh multi30k [more flags for fairseq-train]
+#   bash examples/bart_pretrain.sh LANG TRAIN VALID OUTPUT_DIR [more flags]
+#
+# TRAIN.LANG and VALID.LANG hold a sentence on each line, and a blank line after each document.
+# shellcheck source=examples/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+use_venv
+if [[ ${1:-} == multi30k ]]; then
+  run=$RUNS/bart-tiny
+  prepare_multi30k "$run" --source-lang en --vocab-size 3000
+  flags=(--sample-break-mode eos "${@:2}")  # each caption stands alone
+else
+  (($# >= 4)) || die "usage: $0 multi30k [flags], or $0 LANG TRAIN VALID OUTPUT_DIR [flags]"
+  run=$4
+  gtrans prepare --source-lang "$1" --trainpref "$2" --validpref "$3" --vocab-size "${VOCAB_SIZE:-8000}" \
+    --destdir "$run/data"
+  flags=(--tokens-per-sample 128 "${@:5}")
+fi
+
+decaying 2000 2e-3
+fit "$run/data" "$run/checkpoints" --task bart_denoising --arch bart_tiny --criterion cross_entropy --clip-norm 1 \
+  --dropout 0 "${DECAY[@]}" "${flags[@]}"
+
+mkdir -p "$run/model"
+cp "$run/data/dict.txt" "$run/data/sentencepiece.bpe.model" "$run/model"
+cp "$run/checkpoints/checkpoint_best.pt" "$run/model/model.pt"
+say "Wrote $run/model"

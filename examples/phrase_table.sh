@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Trains a GRU encoder-decoder on a Moses phrase table's unique pairs, and adds its probability to the table.
+#
+#   bash examples/phrase_table.sh TABLE OUTPUT_DIR [more flags for fairseq-train]
+#
+# TABLE is plain or .gz. $GTRANS_DATA/phrase-table/fr-en.phrase-table.gz is a small one, from Moses's regression tests.
+# shellcheck source=examples/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+(($# >= 2)) || die "usage: $0 TABLE OUTPUT_DIR [flags]"
+table=$1 run=$2
+use_venv
+
+python "$ROOT/examples/extract.py" phrases "$table" "$run/text"
+gtrans prepare --source-lang source --target-lang target --vocab-size "${VOCAB_SIZE:-2000}" --destdir "$run/data" \
+  --trainpref "$run/text/train" --validpref "$run/text/valid" --testpref "$run/text/test"
+decaying 600 5e-3
+train "$run/data" "$run/checkpoints" --arch gru_encdec_tiny --hidden-dim 256 --label-smoothing 0 --clip-norm 1 \
+  "${DECAY[@]}" "${@:3}"
+
+model=("$run/data" --path "$run/checkpoints/checkpoint_best.pt")
+gtrans score-phrases "${model[@]}" --input "$table" --output "$run/scored.phrase-table.gz" --unknown-penalty
+say "Wrote $run/scored.phrase-table.gz"
+gzip -dc "$run/scored.phrase-table.gz" | sed -n 1,3p
