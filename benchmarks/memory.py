@@ -1,4 +1,4 @@
-"""Peak memory: of the loss, of `gtrans translate` as its input grows, and of an update of gtrans_deep."""
+"""Peak memory: of the loss, of `gtrans translate` and `prepare` as their input grows, and of gtrans_deep."""
 
 import argparse
 import multiprocessing
@@ -87,6 +87,20 @@ def translate_table(runs: Path) -> None:
     print_table(["Lines", "Seconds", "Peak GB"], rows)
 
 
+def prepare_table(runs: Path) -> None:
+    """On copies of Multi30k's 29,000 pairs."""
+    rows = []
+    for copies in (10, 104):
+        with tempfile.TemporaryDirectory() as scratch:
+            for language in ("de", "en"):
+                text = (runs / f"multi30k/text/train.{language}").read_bytes()
+                with Path(scratch, f"train.{language}").open("wb") as file:
+                    file.writelines([text] * copies)
+            flags = ["-s", "de", "-t", "en", "--trainpref", Path(scratch, "train"), "--destdir", scratch]
+            rows.append([f"{29_000 * copies:,}", *measure_command("gtrans", "prepare", *flags)])
+    print_table(["Pairs", "Seconds", "Peak GB"], rows)
+
+
 def deep_table(runs: Path) -> None:
     flags = """--user-dir gtrans_plugin --arch gtrans_deep --share-all-embeddings --criterion fused_probability
         --optimizer fused_adam --lr 1e-5 --max-tokens 1024 --max-update 2 --disable-validation --no-save --cpu
@@ -104,6 +118,7 @@ def main() -> None:
         "loss": lambda _: loss_table(32_000, ["naive", "linear_cross_entropy", "ours"]),
         "large-loss": lambda _: loss_table(250_000, ["ours"]),  # the naive logits alone would take 25 GB
         "translate": translate_table,
+        "prepare": prepare_table,
         "deep": deep_table,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,16 +1,18 @@
 """Where decoding spends its time on a CPU, by kind of operator, for one batch of median length."""
 
 import argparse
+import os
+import statistics
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import torch
+import workloads
 from tables import print_table
+from workers import FORCED_LENGTH
 
 from gtrans_plugin import Translator
-from gtrans_plugin.text.lines import read_lines
 
 KINDS = {
     "linear layers": ("addmm", "mm", "_linear_pointwise"),
@@ -22,41 +24,50 @@ KINDS = {
 REST = "the rest, with Python"
 
 
-def milliseconds(translator: Translator, lines: list[str]) -> list[float]:
-    """The time of each kind, and of the rest. The total is taken without the profiler, which slows Python."""
-    totals = []
-    for _ in range(5):
-        start = time.perf_counter()
-        translator.translate(lines)
-        totals.append(1000 * (time.perf_counter() - start))
+def total_milliseconds(translator: Translator, lines: list[str]) -> float:
+    start = time.perf_counter()
+    translator.translate(lines)
+    return 1000 * (time.perf_counter() - start)
+
+
+def operator_milliseconds(translator: Translator, lines: list[str]) -> list[float]:
     with torch.profiler.profile() as profile:
         translator.translate(lines)
     spent: Counter[str] = Counter()
     for event in profile.events() or ():
         spent[event.name.split("::")[-1]] += event.self_cpu_time_total
-    kinds = [sum(spent[name] for name in names) / 1000 for names in KINDS.values()]
-    total = sorted(totals)[2]
-    return [*kinds, total - sum(kinds), total]
+    return [sum(spent[name] for name in names) / 1000 for names in KINDS.values()]
+
+
+def profile_table(title: str, work: workloads.Workload, rounds: int) -> None:
+    """The totals are taken apart from the profiler, which slows Python."""
+    lines = sorted(work.lines("test"), key=len)
+    lines = lines[len(lines) // 2 - 32 :][:64]
+    translators = {
+        "stock": Translator(work.data, work.stock, cpu=True),
+        "probability mix": Translator(work.data, work.gtrans, cpu=True),
+        "logit mix": Translator(work.data, work.gtrans, cpu=True, model_overrides={"group_mix": "logit"}),
+    }
+    for translator in translators.values():
+        if work.forced:
+            translator.generator.min_len = translator.generator.max_len_b = FORCED_LENGTH
+        translator.translate(lines[:1])
+    times = [[total_milliseconds(translator, lines) for translator in translators.values()] for _ in range(rounds)]
+    columns = []
+    for translator, total in zip(translators.values(), map(statistics.median, zip(*times, strict=True)), strict=True):
+        kinds = operator_milliseconds(translator, lines)
+        columns.append([*kinds, total - sum(kinds), total])
+    rows = [[kind, *map(round, row)] for kind, *row in zip([*KINDS, REST, "total"], *columns, strict=True)]
+    print_table([f"{title}, milliseconds", *translators], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path)
-    corpus = parser.parse_args().runs / "multi30k"
-    lines = sorted(read_lines(corpus / "data/test.de-en.de.txt"), key=len)[468:532]
-    models: dict[str, tuple[str, dict[str, Any]]] = {
-        "stock": ("stock", {}),
-        "probability mix": ("checkpoints", {}),
-        "logit mix": ("checkpoints", {"group_mix": "logit"}),
-    }
-    columns = [
-        milliseconds(
-            Translator(corpus / "data", corpus / run / "checkpoint_best.pt", cpu=True, model_overrides=overrides), lines
-        )
-        for run, overrides in models.values()
-    ]
-    rows = [[kind, *map(round, row)] for kind, *row in zip([*KINDS, REST, "total"], *columns, strict=True)]
-    print_table(["Milliseconds", *models], rows)
+    runs = parser.parse_args().runs
+    profile_table("Tiny", workloads.tiny(runs), rounds=9)
+    if "GTRANS_DATA" in os.environ:
+        profile_table("Base", workloads.base(runs, Path(os.environ["GTRANS_DATA"])), rounds=1)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Produces the figures in docs/. It first trains what a benchmark needs, and keeps it under runs/.
 #
-#   bash benchmarks/run.sh speed|operators|memory|quality|depth [the benchmark's flags]
+#   bash benchmarks/run.sh BENCHMARK [the benchmark's flags]
 # shellcheck source=examples/lib.sh
 source "$(dirname "$0")/../examples/lib.sh"
 
 benchmark=${1:-}
-[[ $benchmark =~ ^(speed|operators|memory|quality|depth)$ ]] || die "usage: $0 speed|operators|memory|quality|depth [flags]"
+choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained'
+[[ $benchmark =~ ^($choices)$ ]] || die "usage: $0 $choices [flags]"
 use_venv
 use_extras test
 corpus=$RUNS/multi30k
@@ -15,7 +16,7 @@ corpus=$RUNS/multi30k
 # unless_trained NAME COMMAND...: runs the command unless the fourth epoch of NAME is there.
 unless_trained() { [[ -f $corpus/$1/checkpoint4.pt ]] || "${@:2}" >&2; }
 
-if [[ $benchmark != depth ]]; then
+if [[ $benchmark =~ speed|operators|memory|quality ]]; then
   unless_trained checkpoints bash "$ROOT/examples/quickstart.sh" multi30k
 fi
 if [[ $benchmark =~ speed|operators|quality ]]; then
@@ -27,5 +28,9 @@ if [[ $benchmark =~ speed|operators|quality ]]; then
 fi
 if [[ $benchmark == quality ]]; then
   unless_trained admin train "$corpus/data" "$corpus/admin" --arch admin_tiny "${MULTI30K_SCHEDULE[@]}"
+fi
+if [[ $benchmark == phrases ]]; then
+  [[ -n ${GTRANS_DATA:-} ]] || die "set GTRANS_DATA to a folder that holds phrase-table/fr-en.phrase-table.gz"
+  bash "$ROOT/examples/phrase_table.sh" "$GTRANS_DATA/phrase-table/fr-en.phrase-table.gz" "$RUNS/phrases" >&2
 fi
 python "$ROOT/benchmarks/$benchmark.py" "$RUNS" "${@:2}"

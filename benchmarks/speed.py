@@ -18,10 +18,11 @@ from workloads import NAIVE, OURS, Workload
 
 Peers = dict[str, Callable[[], float]]
 
-TINY = """--encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128 --encoder-ffn-embed-dim 256
-    --encoder-attention-heads 4 --decoder-attention-heads 4 --share-all-embeddings --label-smoothing 0.1
-    --lr 3e-3 --lr-scheduler inverse_sqrt --warmup-updates 300 --max-tokens 2048 --num-workers 0
-    --distributed-world-size 1"""
+SHORT_OUTPUT = 16  # about Multi30k's mean
+SCHEDULE = """--label-smoothing 0.1 --lr 3e-3 --lr-scheduler inverse_sqrt --warmup-updates 300 --max-tokens 2048
+    --num-workers 0 --distributed-world-size 1"""
+TINY = f"""--encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128 --encoder-ffn-embed-dim 256
+    --encoder-attention-heads 4 --decoder-attention-heads 4 --share-all-embeddings {SCHEDULE}"""
 
 
 def race(title: str, peers: Peers, rounds: int, warm_up: int) -> None:
@@ -67,6 +68,30 @@ def admin_peers(data: Path, common: list[str]) -> Peers:
     }
 
 
+def compile_peers(data: Path, common: list[str]) -> Peers:
+    flags = [str(data), *OURS, *TINY.split(), *common, "--criterion", "fused_probability", "--arch", "gtrans_tiny"]
+    flags += ["--optimizer", "fused_adam"]
+    return {"GTrans": partial(workers.update, *flags), "compiled layers": partial(workers.compiled_update, *flags)}
+
+
+def race_without_attention(runs: Path, common: list[str], rounds: int) -> None:
+    """Each of ours beside fairseq's nearest model. Decoding is of untrained weights, to a forced length."""
+    data, sample = runs / "multi30k/data", workloads.tiny(runs).data
+    forced = f"--min-len {SHORT_OUTPUT} --max-len-b {SHORT_OUTPUT} --beam 5 --batch-size 64 --num-shards 4"
+    generate = [str(sample), *forced.split(), "--quiet", "--no-progress-bar", "--num-workers", "0", *common]
+    for pair in workloads.WITHOUT_ATTENTION:
+        training: Peers = {}
+        decoding: Peers = {}
+        for name, (user_dir, model) in pair.items():
+            flags = [*user_dir, *model.split(), *SCHEDULE.split(), *common]
+            path, parameters = workloads.untrained(data, runs / "speed" / name, flags)
+            label = f"{name}, {parameters / 1e6:.2f}M parameters"
+            training[label] = partial(workers.update, str(data), *flags)
+            decoding[label] = partial(workers.fairseq_generate, *generate, *user_dir, "--path", str(path))
+        race("One update", training, 10 * rounds, warm_up=3)
+        race("Decoding", decoding, rounds, warm_up=1)
+
+
 def decoding_peers(work: Workload, batch_size: int, common: list[str], device: str) -> Peers:
     split = "test" if batch_size > 1 else "valid"
     flags = f"--beam 5 --batch-size {batch_size} --gen-subset {split} --quiet --no-progress-bar --num-workers 0"
@@ -87,7 +112,8 @@ def decoding_peers(work: Workload, batch_size: int, common: list[str], device: s
 
 
 def main() -> None:
-    parts = ["training", "admin", "tiny", "base"]
+    updates = {"training": training_peers, "admin": admin_peers, "compile": compile_peers}
+    parts = [*updates, "tiny", "base", "no-attention"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
@@ -104,9 +130,11 @@ def main() -> None:
     common = ["--cpu"] if device == "cpu" else []
     print(f"torch {torch.__version__} on {device}, {torch.get_num_threads()} threads\n")
     for part in args.parts:
-        if part in ("training", "admin"):
-            peers = (training_peers if part == "training" else admin_peers)(args.runs / "multi30k/data", common)
-            race("One update", peers, 10 * args.rounds, warm_up=3)
+        if part in updates:
+            race("One update", updates[part](args.runs / "multi30k/data", common), 10 * args.rounds, warm_up=3)
+            continue
+        if part == "no-attention":
+            race_without_attention(args.runs, common, args.rounds)
             continue
         work = (
             workloads.tiny(args.runs) if part == "tiny" else workloads.base(args.runs, Path(os.environ["GTRANS_DATA"]))

@@ -59,6 +59,15 @@ def update(*flags: str) -> float:
     return _seconds(lambda: trainer.train_step([batch]))
 
 
+def compiled_update(*flags: str) -> float:
+    """The same, with each layer under `torch.compile`."""
+    model = _trainer(flags)[0].get_model()
+    for layer in (*model.encoder.layers, *model.decoder.layers):
+        if layer._compiled_call_impl is None:
+            layer.compile(dynamic=True)
+    return update(*flags)
+
+
 def fairseq_generate(*flags: str) -> float:
     """Runs the command, and gives the time that it reports for translating."""
     records: list[logging.LogRecord] = []

@@ -12,6 +12,29 @@ OURS = ["--user-dir", str(ROOT / "gtrans_plugin")]
 NAIVE = ["--user-dir", str(ROOT / "tests/naive_gtrans")]
 BASE_VOCABULARY = 32_000
 
+_OUR_WAY = "--criterion fused_probability --optimizer fused_adam --share-all-embeddings"
+_STOCK_WAY = "--criterion label_smoothed_cross_entropy --optimizer adam --share-decoder-input-output-embed"
+# fairseq's models, sized to our tiny presets' parameters.
+WITHOUT_ATTENTION: list[dict[str, tuple[list[str], str]]] = [
+    {
+        "fconv": (
+            [],
+            """--arch fconv --criterion label_smoothed_cross_entropy --optimizer adam --share-input-output-embed
+            --encoder-embed-dim 96 --decoder-embed-dim 96 --decoder-out-embed-dim 96
+            --encoder-layers [(112,3)]*4 --decoder-layers [(112,3)]*4""",
+        ),
+        "bytenet_tiny": (OURS, f"--arch bytenet_tiny {_OUR_WAY}"),
+    },
+    {
+        "lstm": (
+            [],
+            f"""--arch lstm {_STOCK_WAY} --share-all-embeddings --encoder-embed-dim 128 --decoder-embed-dim 128
+            --decoder-out-embed-dim 128 --encoder-hidden-size 352 --decoder-hidden-size 352""",
+        ),
+        "gru_encdec_tiny": (OURS, f"--arch gru_encdec_tiny {_OUR_WAY}"),
+    },
+]
+
 
 @dataclass
 class Workload:
@@ -55,6 +78,15 @@ def _call(*command: object) -> None:
     result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stderr)
+
+
+def untrained(data: Path, folder: Path, flags: list[str]) -> tuple[Path, int]:
+    """A checkpoint after one update, and its number of parameters."""
+    path = folder / "checkpoint_last.pt"
+    if not path.exists():
+        _call("fairseq-train", data, *flags, "--max-update", 1, "--disable-validation", "--save-dir", folder)
+    moments = torch.load(path, map_location="cpu")["last_optimizer_state"]["state"].values()
+    return path, sum(moment["exp_avg"].numel() for moment in moments)
 
 
 def tiny(runs: Path) -> Workload:
