@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 
+import torch
+
 ROOT = Path(__file__).parent.parent
 USER_DIR = ["--user-dir", ROOT / "gtrans_plugin"]
 
@@ -41,7 +43,7 @@ class Result:
         return [fields[-1] for _, fields in self.rows(letter)]
 
 
-def _child(argv, folder, env):
+def _child(argv, folder, env, before):
     gc.freeze()
     for number, name in enumerate(("in", "out", "err")):
         os.dup2(os.open(Path(folder, name), os.O_RDWR | os.O_CREAT), number)
@@ -49,6 +51,7 @@ def _child(argv, folder, env):
     sys.argv = argv
     os.environ.update(env)
     os.chdir(folder)
+    exec(before, {})
     (script,) = entry_points(group="console_scripts", name=argv[0])
     try:
         script.load()()
@@ -66,10 +69,11 @@ def words(*parts):
     ]
 
 
-def run(*parts, stdin=b"", env=None, check=True):
+def run(*parts, stdin=b"", env=None, check=True, before=""):
+    """`before` is Python for the command's process to run first."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "in").write_bytes(stdin)
-        process = FORKS.Process(target=_child, args=(words(*parts), folder, env or {}))
+        process = FORKS.Process(target=_child, args=(words(*parts), folder, env or {}, before))
         process.start()
         process.join()
         result = Result(process.exitcode, *(Path(folder, name).read_bytes().decode() for name in ("out", "err")))
@@ -88,6 +92,11 @@ def refused(*parts, **options):
 SMALL = """--encoder-embed-dim 32 --encoder-ffn-embed-dim 64 --encoder-layers 2 --decoder-layers 2
     --share-all-embeddings --dropout 0"""
 GTRANS = f"--arch gtrans_tiny {SMALL} --encoder-group-layers 1 --decoder-group-layers 1"
+BYTENET = "--arch bytenet_tiny --inner-dim 16 --encoder-layers 3 --decoder-layers 3 --share-all-embeddings --dropout 0"
+GRU = "--arch gru_encdec_tiny --embed-dim 32 --hidden-dim 64 --maxout-dim 32 --share-all-embeddings --dropout 0"
+LANGUAGE_MODEL = "--task language_modeling --sample-break-mode eos"
+BYTENET_LM = f"{LANGUAGE_MODEL} --arch bytenet_lm_tiny --inner-dim 12 --decoder-layers 3"
+PRETRAINING = f"--task bart_denoising --arch bart_tiny {SMALL}"
 SCHEDULE = """--criterion fused_probability --label-smoothing 0.1 --optimizer fused_adam --lr 8e-3
     --lr-scheduler inverse_sqrt --warmup-updates 30 --max-tokens 600 --num-workers 0 --log-format json
     --distributed-world-size 1"""
@@ -99,3 +108,9 @@ def train(data, save_dir, *flags, **options):
 
 def generate(data, checkpoint, *flags, user_dir=USER_DIR, **options):
     return run("fairseq-generate", data, user_dir, ["--path", checkpoint], "--num-workers 0", *flags, **options)
+
+
+def last_weights(save_dir):
+    """Without the unused copies in fairseq's encoder layers, which only loading fills."""
+    weights = torch.load(save_dir / "checkpoint_last.pt")["model"]
+    return {name: value for name, value in weights.items() if not re.search(r"(proj|fc\d)_(weight|bias)$", name)}

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from commands import GTRANS, SMALL, run, train
+from commands import GRU, GTRANS, LANGUAGE_MODEL, PRETRAINING, SMALL, run, train
 from filelock import FileLock
 from hypothesis import settings
 
@@ -62,6 +62,32 @@ def checkpoint(gtrans_run):
 def admin_checkpoint(once, data):
     folder = once("admin", lambda folder: train(data, folder, "--arch admin_tiny", SMALL, "--max-epoch 5"))
     return folder / "checkpoint_last.pt"
+
+
+@pytest.fixture(scope="session")
+def gru_checkpoint(once, data):
+    folder = once("gru", lambda folder: train(data, folder, GRU, "--max-epoch 4"))
+    return folder / "checkpoint_last.pt"
+
+
+@pytest.fixture(scope="session")
+def english(once, text, data):
+    """The target side alone, in the vocabulary of `data`."""
+    prefixes = [word for split in ("train", "valid", "test") for word in (f"--{split}pref", text / split)]
+    return once("english", lambda folder: run("gtrans prepare -s en --vocab", data, prefixes, "--destdir", folder))
+
+
+@pytest.fixture(scope="session")
+def cslm_checkpoint(once, english):
+    folder = once("cslm", lambda folder: train(english, folder, LANGUAGE_MODEL, "--arch cslm_tiny --max-epoch 1"))
+    return folder / "checkpoint_last.pt"
+
+
+@pytest.fixture(scope="session")
+def bart(once, english):
+    """The checkpoint of a small BART, pretrained on `english`."""
+    flags = "--sample-break-mode eos --max-epoch 2 --lr 4e-3"
+    return once("bart", lambda folder: train(english, folder, PRETRAINING, flags)) / "checkpoint_last.pt"
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,8 @@ from building import (
     build,
     collate,
     gradients,
+    inputs_of,
+    is_language_model,
     log_probs,
     loss_of,
     make_batch,
@@ -19,6 +21,7 @@ from building import (
     needs_gpu,
     parse,
     shake,
+    task_for,
 )
 from fairseq import checkpoint_utils
 from fairseq.models import ARCH_MODEL_REGISTRY
@@ -27,7 +30,8 @@ from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map_only
 
-from gtrans_plugin.models.config import COUNT, POSITIVE, RATE, SWITCH, flag_name
+from gtrans_plugin import ByteNetModel
+from gtrans_plugin.models.config import COUNT, SWITCH, flag_name
 
 ARCHITECTURES = [name for name, cls in ARCH_MODEL_REGISTRY.items() if cls.__module__.startswith("gtrans_plugin")]
 FAMILIES = {ARCH_MODEL_REGISTRY[name]: name for name in reversed(ARCHITECTURES)}
@@ -42,12 +46,27 @@ SMALL = {
     "decoder_layers": 3,
     "encoder_group_layers": 2,
     "decoder_group_layers": 2,
+    "source_layers": 2,
+    "inner_dim": 20,
+    "max_dilation": 4,
+    "embed_dim": 24,
+    "hidden_dim": 48,
+    "maxout_dim": 24,
+    "output_dim": 32,
+    "gru_init": "scaled",
     "dropout": 0,
+    "head_dropout": 0,
 }
 VARIANTS = [
     "gtrans_tiny --group-mix logit --residual pre --decoder-embed-dim 16",
     "gtrans_tiny --residual admin --encoder-group-type dense --decoder-group-type sparse --share-all-embeddings",
+    "bytenet_tiny --block multiplicative --unfold-a 1 --share-all-embeddings",
+    "bytenet_tiny --recurrent decoder",
+    "bytenet_tiny --recurrent both --unfold-b 2",
+    "gru_encdec_tiny --gru-cell torch --share-all-embeddings",
 ]
+NEEDS = {"admin_init": "--residual admin", "admin_fixed": "--residual admin", "recurrent_layers": "--recurrent both"}
+NEED_A_FILE = {"pretrained_encoder", "pretrained_decoder", "pretrained_bart", "tune_after"}  # see test_pretrained.py
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
@@ -66,9 +85,9 @@ def trained_weights(case):
     torch.manual_seed(1)
     model = build(small(case)).train()
     optimizer = torch.optim.Adam(model.parameters(), lr=4e-3, fused=True)
-    for _ in range(150):
+    for _ in range(300 if isinstance(model, ByteNetModel) else 150):  # reversing is hard without attention
         optimizer.zero_grad()
-        loss_of(model, make_batch(32)).backward()
+        loss_of(model, make_batch(32, counting=not hasattr(model, "encoder"))).backward()
         optimizer.step()
     return model.state_dict()
 
@@ -92,11 +111,29 @@ def model(case, device):
     return model.to(device)
 
 
+def translators(test):
+    """For a test of the search, which a language model does not have."""
+    cases = [case for case in ARCHITECTURES + VARIANTS if not is_language_model(case.split()[0])]
+    return pytest.mark.parametrize("case", cases)(test)
+
+
 def test_the_weights_are_trained_enough_to_matter(model, device):
-    batch = make_batch(32, device=device)
+    batch = make_batch(32, counting=not hasattr(model, "encoder"), device=device)
     right = loss_of(model, batch, label_smoothing=0)
-    batch["net_input"]["src_tokens"] = batch["net_input"]["src_tokens"].roll(1, dims=0)
+    read = "src_tokens" if hasattr(model, "encoder") else "prev_output_tokens"
+    batch["net_input"][read] = batch["net_input"][read].roll(1, dims=0)
     assert loss_of(model, batch, label_smoothing=0) > 1.5 * right
+
+
+@torch.no_grad()
+def test_no_output_depends_on_a_later_target_token(model, device):
+    batch = make_batch(device=device)
+    prefix, before = batch["net_input"]["prev_output_tokens"], model(**inputs_of(model, batch))[0]
+    for position in range(prefix.size(1) - 1, 0, -1):
+        prefix[:, position] = torch.randint_like(prefix[:, 0], 4, 20)
+        after = model(**inputs_of(model, batch))[0]
+        assert_close(after[:, :position], before[:, :position], **CLOSE)
+        assert not torch.allclose(after[:, position], before[:, position])
 
 
 def test_predictions_are_normalised(model, device):
@@ -107,16 +144,16 @@ def test_predictions_are_normalised(model, device):
 @pytest.mark.parametrize("first", [1, 3])
 @torch.no_grad()
 def test_incremental_decoding_equals_full_decoding(model, device, first):
-    inputs = make_batch(device=device)["net_input"]
-    prefix, full = inputs["prev_output_tokens"], model(**inputs)[0]
-    encoder_out, state, seen = model.encoder(inputs["src_tokens"], inputs["src_lengths"]), {}, 0
+    batch, encoder = make_batch(device=device), getattr(model, "encoder", None)
+    prefix, full = batch["net_input"]["prev_output_tokens"], model(**inputs_of(model, batch))[0]
+    encoder_out, state, seen = encoder and encoder(batch["net_input"]["src_tokens"]), {}, 0
     for length in range(first, prefix.size(1) + 1):
         step = model.decoder(prefix[:, :length], encoder_out=encoder_out, incremental_state=state)[0]
         assert_close(step, full[:, seen:length], **CLOSE)
         seen = length
         order = torch.randint(len(prefix), (len(prefix),), device=device)
         prefix, full = prefix[order], full[order]
-        encoder_out = model.encoder.reorder_encoder_out(encoder_out, order)
+        encoder_out = encoder and encoder.reorder_encoder_out(encoder_out, order)
         model.decoder.reorder_incremental_state_scripting(state, order)
 
 
@@ -130,6 +167,7 @@ def test_padding_side_and_batch_change_nothing(model, device, left_pad_source, l
     assert_close(log_probs(model, batch), torch.cat(alone), **CLOSE)
 
 
+@translators
 @pytest.mark.parametrize("stock_search", ["0", "1"])
 def test_search_scores_equal_rescoring(model, device, stock_search, monkeypatch):
     monkeypatch.setenv("GTRANS_STOCK_SEARCH", stock_search)
@@ -151,7 +189,7 @@ def reloaded(model, args):
     file.seek(0)
     saved = torch.load(file, weights_only=True, map_location="cpu")
     state = {"cfg": Namespace(model=saved["flags"]), "model": saved["model"]}
-    return checkpoint_utils.load_model_ensemble([__file__], task=TASK, state=state)[0][0].eval()
+    return checkpoint_utils.load_model_ensemble([__file__], task=task_for(args.arch), state=state)[0][0].eval()
 
 
 def test_save_and_reload_changes_nothing(model, case, device):
@@ -186,6 +224,8 @@ def test_half_precision_runs(model, device, dtype, autocast):
     assert loss.dtype == torch.float32
     assert_close(loss, exact, rtol=0.03, atol=0)
     assert all(grad.isfinite().all() for grad in gradients(model, loss).values())
+    if not hasattr(model, "encoder"):
+        return
     with torch.autocast(device, dtype, enabled=autocast):
         results = TASK.build_generator([model], Namespace(beam=2, max_len_b=8)).generate([model], batch)
     assert all(found[0]["score"].dtype == torch.float32 and found[0]["score"] < 0 for found in results)
@@ -209,12 +249,16 @@ def test_no_tensor_is_made_on_the_wrong_device(case):
         for group_loss in ("weighted", "mixture"):
             loss_of(model.train(), batch, group_loss=group_loss).backward()
         with torch.no_grad():
-            outputs = [model.eval()(**inputs)[0], *(parameter.grad for parameter in model.parameters())]
-            beams, last = model.start_search(inputs["src_tokens"], beam=2), inputs["prev_output_tokens"]
-            beams.step(last[:, :1])
-            beams.follow(last[:, :2])
-            beams.shrink(4, last[0, :1], last[0, :1])
-            outputs.append(beams.step(last[:4, :2]).values)
+            outputs = [
+                model.eval()(**inputs_of(model, batch))[0],
+                *(parameter.grad for parameter in model.parameters()),
+            ]
+            if hasattr(model, "encoder"):
+                beams, last = model.start_search(inputs["src_tokens"], beam=2), inputs["prev_output_tokens"]
+                beams.step(last[:, :1])
+                beams.follow(last[:, :2])
+                beams.shrink(4, last[0, :1], last[0, :1])
+                outputs.append(beams.step(last[:4, :2]).values)
     assert {output.device.type for output in outputs} == {"meta"}
 
 
@@ -224,13 +268,15 @@ def flag_cases():
         config = family.config_class.from_args(parse(small(architecture)))
         for item in fields(config):
             kind, value = item.metadata["kind"], getattr(config, item.name)
+            if item.name in NEED_A_FILE:
+                continue
             if kind is COUNT:
-                others = [value // 2]
-            elif kind in (RATE, POSITIVE):
-                others = [0.25]
+                others = [(value or 1024) // 2]
+            elif kind.parser_options.get("type") is float:
+                others = [0.25 if kind.allows(0.25) else 1.5]
             else:
                 others = [True] if kind is SWITCH else [c for c in kind.parser_options["choices"] if c != value]
-            needs = "--residual admin" if item.name.startswith("admin") else ""
+            needs = NEEDS.get(item.name, "")
             for other in others:
                 yield pytest.param(
                     f"{architecture} {needs}", item.name, other, id=f"{architecture}-{item.name}-{other}"

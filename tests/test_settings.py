@@ -1,15 +1,19 @@
 """Presets, and settings that cannot work."""
 
+from dataclasses import fields
+
 import pytest
 from building import build, make_task, parse
 from commands import ROOT, SCHEDULE, USER_DIR, refused
+from fairseq.models import MODEL_REGISTRY
 
 from gtrans_plugin import InputError
 from gtrans_plugin.cli import build_parser
 from gtrans_plugin.criterions.fused_probability import FusedProbabilityConfig
+from gtrans_plugin.models.base import ConfiguredModel
 from gtrans_plugin.models.config import flag_name
-from gtrans_plugin.models.gtrans import GTransConfig
 from gtrans_plugin.optim.muon import MuonConfig
+from gtrans_plugin.tasks.noise import Noise
 
 
 @pytest.mark.parametrize(
@@ -80,8 +84,9 @@ def test_a_flag_without_effect_gets_one_warning(caplog):
 
 def test_every_flag_is_in_the_reference():
     reference = (ROOT / "docs/reference.md").read_text()
-    configs = (GTransConfig, FusedProbabilityConfig, MuonConfig)
-    flags = {flag_name(name) for config in configs for name in config.__dataclass_fields__}
+    configs = [model.config_class for model in MODEL_REGISTRY.values() if issubclass(model, ConfiguredModel)]
+    configs += [FusedProbabilityConfig, MuonConfig, Noise]
+    flags = {flag_name(item.name) for config in configs for item in fields(config)}
     for command in build_parser()._subparsers._group_actions[0].choices.values():
         flags |= {option for option in command._option_string_actions if option.startswith("--")}
     assert [flag for flag in sorted(flags - {"---name", "--help"}) if f"`{flag}" not in reference] == []

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+from commands import generate, refused, run
+from sacrebleu import corpus_bleu, corpus_chrf
+
+from gtrans_plugin import InputError
+from gtrans_plugin.evaluation import read_translations
+from gtrans_plugin.text.lines import read_lines
+
+
+def write(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    return path
+
+
+def test_scores_lengths_and_significance(text, tmp_path):
+    references = list(read_lines(text / "test.en"))
+    good = [line.replace("the ", "a ") for line in references]
+    bad = [" ".join(line.split()[:5]) for line in good[:-1]] + [""]
+    files = [write(tmp_path / name, lines) for name, lines in (("good", good), ("_$bad$", bad), ("same", good))]
+    sources = write(tmp_path / "source", ["word " * (5 if index < 10 else 55) for index in range(40)] + [""])
+    outputs = ["--json", tmp_path / "out.json", "--plot", tmp_path / "out.png"]
+    table = run("gtrans evaluate", files, "--reference", text / "test.en", "--source", sources, outputs).out
+
+    results = json.loads((tmp_path / "out.json").read_text())
+    first, second, third = results["systems"]
+    assert second["BLEU"] == round(corpus_bleu(bad, [references]).score, 2) and f"{second['BLEU']:.2f}" in table
+    assert second["chrF"] == round(corpus_chrf(bad, [references]).score, 2)
+    assert results["sentences by length"] == {"0-9": 10, "50+": 30}
+    assert first["BLEU by length"]["0-9"] == round(corpus_bleu(good[:10], [references[:10]]).score, 2)
+    assert second["BLEU p"] < 0.01 and third["BLEU p"] == 1 and "BLEU p" not in first
+    assert "BLEU|nrefs:1|case:mixed|eff:no|tok:13a" in table and (tmp_path / "out.png").exists()
+
+
+def test_fairseq_generates_output_is_put_in_order(data, checkpoint, tmp_path):
+    result = generate(data, checkpoint, "--remove-bpe sentencepiece --nbest 2")
+    (tmp_path / "log").write_text(result.out, "utf-8")
+    assert read_translations(tmp_path / "log") == result.last_fields("D")[::2]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [("D-1\t-1.5\ta dog", "no translation D-0"), ("D-0\t-1\t▁a", "--remove-bpe")]
+)
+def test_output_that_would_score_wrongly_is_refused(tmp_path, line, message):
+    with pytest.raises(InputError, match=message):
+        read_translations(write(tmp_path / "log", [line]))
+
+
+@pytest.mark.parametrize(("hypotheses", "references"), [(10, 21), (21, 10)])
+def test_unequal_counts_are_both_named(tmp_path, hypotheses, references):
+    files = [write(tmp_path / name, ["a b c d"] * count) for name, count in (("h", hypotheses), ("r", references))]
+    message = refused("gtrans evaluate", files[0], "--reference", files[1])
+    assert f"h has {hypotheses} lines" in message and f"r has {references}" in message
