@@ -21,7 +21,7 @@ WITHOUT_ATTENTION: list[dict[str, tuple[list[str], str]]] = [
             [],
             """--arch fconv --criterion label_smoothed_cross_entropy --optimizer adam --share-input-output-embed
             --encoder-embed-dim 96 --decoder-embed-dim 96 --decoder-out-embed-dim 96
-            --encoder-layers [(112,3)]*4 --decoder-layers [(112,3)]*4""",
+            --encoder-layers [(124,3)]*4 --decoder-layers [(124,3)]*4""",
         ),
         "bytenet_tiny": (OURS, f"--arch bytenet_tiny {_OUR_WAY}"),
     },

@@ -7,7 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from commands import GTRANS, ROOT, SMALL, words
+from commands import GRU, GTRANS, ROOT, SMALL, words
+
+from gtrans_plugin.text.lines import read_lines
 
 
 def shell(*parts, cwd, **env):
@@ -64,3 +66,34 @@ def test_a_wrong_download_is_refused(tmp_path):
     (tmp_path / "train.de.gz").write_bytes(gzip.compress(b"something else\n"))
     assert "sha256 differs" in fetch(tmp_path, tmp_path.as_uri()).stderr
     assert not (tmp_path / "text/train.de").exists()
+
+
+def test_phrase_table(real_data, tmp_path):
+    table = real_data / "phrase-table/fr-en.phrase-table.gz"
+    result = shell(ROOT / "examples/phrase_table.sh", table, ["out put"], GRU, "--max-update 2", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr[-3000:]
+    scored = read_lines(tmp_path / "out put/scored.phrase-table.gz")
+    assert [line.rsplit(" ", 2)[0] for line in scored] == list(read_lines(table))
+    train, test = (set(read_lines(tmp_path / f"out put/text/{split}.source")) for split in ("train", "test"))
+    assert test and not train & test
+
+
+def test_bart_is_pretrained_and_then_classifies_and_summarises(real_data, text, tmp_path):
+    flags = ["--arch bart_tiny --max-update 1", SMALL]
+    result = shell(
+        ROOT / "examples/bart_pretrain.sh",
+        "en",
+        text / "train",
+        text / "valid",
+        "bart",
+        *flags,
+        cwd=tmp_path,
+        VOCAB_SIZE="200",
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    result = shell(ROOT / "examples/bart_classify.sh", "bart/model", *flags, cwd=tmp_path)
+    assert re.search(r"^accuracy \d", result.stdout, re.MULTILINE), result.stderr[-3000:]
+    short = "--max-tokens-valid 400"
+    assert (
+        bleu(shell(ROOT / "examples/bart_summarise.sh", "bart/model", *flags, short, cwd=tmp_path, SUMMARIES="2")) < 5
+    )
