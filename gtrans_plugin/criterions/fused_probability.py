@@ -16,6 +16,7 @@ from torch import Tensor
 from ..errors import InputError
 from ..nn.loss import fused_loss
 from ..nn.objectives import Losses, Objective
+from ..nn.rdrop import RDrop
 
 GroupLoss: Any = ChoiceEnum(["weighted", "mixture"])
 
@@ -30,16 +31,27 @@ class FusedProbabilityConfig(FairseqDataclass):
         metadata={"help": "the weighted sum of the groups' losses (the paper's), or the loss of their mixture"},
     )
     sentence_avg: bool = II("optimization.sentence_avg")
+    rdrop_alpha: float = field(
+        default=0.0, metadata={"help": "R-Drop: train on two dropout passes, with this weight on their divergence"}
+    )
 
 
 @register_criterion("fused_probability", dataclass=FusedProbabilityConfig)
 class FusedProbabilityCriterion(FairseqCriterion):
     def __init__(
-        self, task: FairseqTask, label_smoothing: float = 0.0, group_loss: str = "weighted", sentence_avg: bool = False
+        self,
+        task: FairseqTask,
+        label_smoothing: float = 0.0,
+        group_loss: str = "weighted",
+        sentence_avg: bool = False,
+        rdrop_alpha: float = 0.0,
     ) -> None:
         super().__init__(task)
         if not 0 <= label_smoothing < 1:
             raise InputError(f"--label-smoothing must be at least 0 and below 1, not {label_smoothing}")
+        if not 0 <= rdrop_alpha < math.inf:
+            raise InputError(f"--rdrop-alpha must be at least 0, not {rdrop_alpha}")
+        self.rdrop_alpha = rdrop_alpha
         self.label_smoothing = label_smoothing
         self.group_loss = str(group_loss)
         self.sentence_avg = sentence_avg
@@ -68,18 +80,27 @@ class FusedProbabilityCriterion(FairseqCriterion):
         real = (target == self.padding_idx).to(torch.uint8).argsort(stable=True)[: sample["ntokens"]]
         target = target[real]
 
+        inputs, passes = sample["net_input"], 2 if self.rdrop_alpha and model.training else 1
+        if passes == 2:
+            inputs = utils.apply_to_sample(lambda tensor: torch.cat([tensor, tensor]), inputs)
+
         decoder: Any = getattr(model, "decoder", None)
         if not hasattr(decoder, "mixer"):
-            log_probs = model.get_normalized_probs(model(**sample["net_input"]), log_probs=True)
-            log_probs = log_probs.flatten(0, -2)[real].unsqueeze(0)
+            log_probs = model.get_normalized_probs(model(**inputs), log_probs=True)
+            log_probs = log_probs.reshape(passes, -1, log_probs.size(-1)).index_select(1, real)
             alone = log_probs.new_zeros(1, dtype=torch.float32)
-            return Objective(smoothing=self.label_smoothing).mixture(log_probs, alone, target), alone
+            objective = self._objective(Objective("mixture", smoothing=self.label_smoothing), passes)
+            return objective.value(log_probs, alone, target), alone
 
-        features, extra = model(**sample["net_input"], features_only=True)
-        features = features.flatten(1, 2).index_select(1, real)
-        objective = Objective(self.group_loss, decoder.mixer.mix, self.label_smoothing)
+        features, extra = model(**inputs, features_only=True)
+        # [groups, passes * batch, length, width] -> [passes * groups, tokens, width]
+        features = features.unflatten(1, (passes, -1)).transpose(0, 1).flatten(0, 1).flatten(1, 2).index_select(1, real)
+        objective = self._objective(Objective(self.group_loss, decoder.mixer.mix, self.label_smoothing), passes)
         log_weights = extra["log_weights"]
         return fused_loss(features, extra["projection"], log_weights, target, objective), log_weights
+
+    def _objective(self, of_one_pass: Objective, passes: int) -> Objective | RDrop:
+        return RDrop(of_one_pass, self.rdrop_alpha) if passes == 2 else of_one_pass
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[dict[str, Any]]) -> None:

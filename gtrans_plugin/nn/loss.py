@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .objectives import Losses, Objective
+from .rdrop import RDrop
 
 
 def fused_loss(
@@ -17,7 +18,7 @@ def fused_loss(
     projection: Tensor,
     log_weights: Tensor,
     target: Tensor,
-    objective: Objective,
+    objective: Objective | RDrop,
     chunk_tokens: int | None = None,
 ) -> Losses:
     """The loss of `features` [groups, tokens, width] under `projection` [vocabulary, width].
@@ -56,7 +57,7 @@ class _ChunkedLoss(torch.autograd.Function):
         projection: Tensor,
         log_weights: Tensor,
         target: Tensor,
-        objective: Objective,
+        objective: Objective | RDrop,
         chunk_tokens: int,
     ) -> tuple[Tensor, ...]:
         features_grad = torch.empty_like(features)
