@@ -13,11 +13,15 @@ from .files import staging_file
 FORMATS = (".png", ".pdf", ".svg")
 
 
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"--plot {path} must end in {', '.join(FORMATS)}")
+
+
 @contextmanager
 def figure(path: Path, size: tuple[float, float]) -> Iterator[Any]:
     """A matplotlib figure, saved when the block ends. A `$` in its text stays a dollar."""
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"--plot {path} must end in {', '.join(FORMATS)}")
+    check_format(path)
     with require("matplotlib", "plots", "--plot").rc_context({"text.parse_math": False}):
         drawn = require("matplotlib.figure", "plots", "--plot").Figure(size, layout="constrained")
         yield drawn

@@ -31,7 +31,7 @@ class Scorer:
     """
 
     def __init__(self, data: PathLike, path: PathLike, *, cpu: bool = False) -> None:
-        (model,), config, task = load_models(Path(data), [Path(path)])
+        (model,), config, task = load_models(Path(data), [Path(path)], any_direction=True)
         if config.task._name not in ("translation", "language_modeling"):
             raise InputError(f"{path} is for --task {config.task._name}, which scoring does not support")
         self.device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")

@@ -270,7 +270,9 @@ def flag_cases():
             kind, value = item.metadata["kind"], getattr(config, item.name)
             if item.name in NEED_A_FILE:
                 continue
-            if kind is COUNT:
+            if item.name.endswith("coder_groups"):
+                others = [1 if kind is COUNT else "1"]
+            elif kind is COUNT:
                 others = [(value or 1024) // 2]
             elif kind.parser_options.get("type") is float:
                 others = [0.25 if kind.allows(0.25) else 1.5]

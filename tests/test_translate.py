@@ -148,3 +148,11 @@ def test_a_damaged_data_folder_names_the_file(data, checkpoint, tmp_path, name, 
         (folder / name).write_text("nonsense\n")
     with pytest.raises(InputError, match=name):
         Translator(folder, checkpoint)
+
+
+def test_a_folder_without_the_training_data_needs_the_languages_named(data, checkpoint, tmp_path):
+    for name in ("dict.de.txt", "dict.en.txt", "sentencepiece.bpe.model"):
+        (tmp_path / name).write_bytes((data / name).read_bytes())
+    assert "--source-lang and --target-lang" in refused("gtrans translate", tmp_path, "--path", checkpoint)
+    translator = Translator(tmp_path, checkpoint, source_lang="de", target_lang="en")
+    assert translator.translate("Der Hund schläft.") == Translator(data, checkpoint).translate("Der Hund schläft.")

@@ -1,8 +1,9 @@
-"""Models without fusion, as stock fairseq checkpoints and for CTranslate2."""
+"""Models without fusion for stock fairseq and CTranslate2, and GTrans with fewer groups."""
 
 import shutil
 import tempfile
 from argparse import Namespace
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from omegaconf import OmegaConf
 from ..checkpoint_file import read_checkpoint
 from ..errors import InputError
 from ..files import staging_file, staging_folder
+from ..models import GTransModel
 from ..models.transformer_config import TransformerConfig
 from ..text.subwords import MODEL_FILE
 from .fold import folded_weights
@@ -31,9 +33,25 @@ NOT_IN_FAIRSEQ = {
 
 def export_fairseq(data: Path, path: Path, output: Path) -> None:
     """Writes a checkpoint of `--arch transformer`, which loads without `--user-dir`."""
+    _save(_stock_checkpoint(data, path), path, output)
+
+
+def export_groups(data: Path, path: Path, output: Path, groups: Mapping[str, Any]) -> None:
+    """Writes GTrans with only the layers that `encoder_groups` and `decoder_groups` need, and no optimiser state."""
+    (model,), _, _ = load_models(data, [path], groups, any_direction=True)
+    if not isinstance(model, GTransModel):
+        raise InputError(f"{path} is not a GTrans model, so it has no groups")
+    state = read_checkpoint(path)
+    flags = state["cfg"]["model"]
+    (flags if isinstance(flags, dict) else vars(flags)).update(groups)
+    state.pop("last_optimizer_state", None)
+    extra = {"train_iterator": state["extra_state"]["train_iterator"]}
+    _save(state | {"model": model.state_dict(), "extra_state": extra}, path, output)
+
+
+def _save(state: dict[str, Any], path: Path, output: Path) -> None:
     if output.resolve() == path.resolve():
         raise InputError(f"--output {output} is the checkpoint itself")
-    state = _stock_checkpoint(data, path)
     with staging_file(output) as staged:
         torch.save(state, staged)
 
@@ -58,8 +76,10 @@ def export_ctranslate2(data: Path, path: Path, output: Path) -> None:
 
 
 def _stock_checkpoint(data: Path, path: Path) -> dict[str, Any]:
-    (model,), config, _ = load_models(data, [path])
+    (model,), config, _ = load_models(data, [path], any_direction=True)
     _require_plain(model, path)
+    if config.task._name != "translation":
+        raise InputError(f"{path} is for --task {config.task._name}, and only translation can be exported")
     saved = read_checkpoint(path)
     task = OmegaConf.to_container(config.task, resolve=True, enum_to_str=True)
     old = saved["cfg"]

@@ -24,10 +24,12 @@ def load_models(
     paths: Sequence[Path],
     overrides: Mapping[str, Any] | None = None,
     languages: tuple[str | None, str | None] = (None, None),
+    any_direction: bool = False,
 ) -> tuple[list[BaseFairseqModel], Any, tasks.FairseqTask]:
     """The checkpoints' models on the CPU, with the last one's config and the task for the folder `data`.
 
-    `languages` are the source and the target, which only a multilingual model leaves open.
+    `languages` are the source and the target, which only a multilingual model leaves open. A caller that
+    will not translate takes `any_direction`.
     """
     models, config, task = [], None, None
     for path in paths:
@@ -35,6 +37,8 @@ def load_models(
             str(path), {**(overrides or {}), "data": str(data), "eval_bleu": False}
         )
         config = state["cfg"]
+        if any_direction and config.task._name == MULTILINGUAL:
+            languages = _pairs(config.task)[0]
         task = task or _setup_task(data, config.task, *languages)
         try:
             models += checkpoint_utils.load_model_ensemble([str(path)], task=task, state=state)[0]
@@ -66,23 +70,30 @@ def _setup_task(data: Path, config: Any, source: str | None, target: str | None)
     elif config._name != "translation":
         raise InputError(f"the checkpoint is for --task {config._name}, which this command does not support")
     elif config.source_lang is None or config.target_lang is None:
-        config.source_lang, config.target_lang = infer_language_pair(data)
+        found = infer_language_pair(data)  # as fairseq-train did, from the names of the binary files
+        config.source_lang, config.target_lang = found if all(found) else (source, target)
     for flag, wanted, language in (
         ("--source-lang", source, config.source_lang),
         ("--target-lang", target, config.target_lang),
     ):
         if language is None:
-            raise InputError(f"{data} has no prepared text; give the folder that the model was trained on")
+            raise InputError(
+                f"{data} has no prepared text; give the training's folder, or --source-lang and --target-lang"
+            )
         if wanted not in (None, language):
             raise InputError(f"{flag} {wanted}: the model translates {config.source_lang} to {config.target_lang}")
         load_dictionary(data, language)  # for its message; fairseq's own names no file
     return tasks.setup_task(config)
 
 
+def _pairs(config: Any) -> list[tuple[str, str]]:
+    pairs = config.lang_pairs.split(",") if isinstance(config.lang_pairs, str) else config.lang_pairs
+    return [pair.partition("-")[::2] for pair in pairs]
+
+
 def _direction(config: Any, source: str | None, target: str | None) -> tuple[str, str]:
     """The languages to give the multilingual task. Unless the model reads a tag for the source, any will do."""
-    pairs = config.lang_pairs.split(",") if isinstance(config.lang_pairs, str) else config.lang_pairs
-    sources, targets = (sorted({pair.split("-")[side] for pair in pairs}) for side in (0, 1))
+    sources, targets = (sorted(set(side)) for side in zip(*_pairs(config), strict=True))
     if target is None and len(targets) == 1:
         target = targets[0]
     if source is None and (config.encoder_langtok != "src" or len(sources) == 1):

@@ -7,12 +7,25 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import InputError
-from . import average, embed, evaluate, export, import_model, prepare, score_nbest, score_phrases, translate, user_dir
+from . import (
+    average,
+    embed,
+    evaluate,
+    export,
+    import_model,
+    inspect_fusion,
+    prepare,
+    score_nbest,
+    score_phrases,
+    translate,
+    user_dir,
+)
 
 COMMANDS = {
     "prepare": prepare,
     "translate": translate,
     "evaluate": evaluate,
+    "inspect": inspect_fusion,
     "average": average,
     "export": export,
     "import": import_model,

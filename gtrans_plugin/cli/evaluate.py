@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from ..errors import InputError
 from ..evaluation import aligned, evaluate, read_translations, without_blank_end
 from ..plots import draw_lines, figure
 from ..text.lines import read_lines
-from .options import open_output
+from .options import open_output, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,16 +50,9 @@ def _print_tables(results: dict[str, Any]) -> None:
     formats = {name: ".4f" if name.endswith(" p") else ".2f" for name in ("BLEU", "BLEU p", "chrF", "chrF p")}
     columns = [name for name in formats if name in systems[-1]]
     rows = [[format(one[name], formats[name]) if name in one else "" for name in columns] for one in systems]
-    _print_table(columns, rows, ["system", *(one["name"] for one in systems)])
+    print_table(columns, rows, ["system", *(one["name"] for one in systems)])
     rows = [[f"{score:.2f}" for score in one["BLEU by length"].values()] for one in systems]
     labels = ["words", "sentences", *(one["name"] for one in systems)]
-    _print_table(list(counts), [list(map(str, counts.values())), *rows], labels)
+    print_table(list(counts), [list(map(str, counts.values())), *rows], labels)
     for name, signature in results["signatures"].items():
         print(f"{name}|{signature}")
-
-
-def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: Sequence[str]) -> None:
-    """The labels come last, so that a long file name moves no number."""
-    for row, label in zip([header, *rows], labels, strict=True):
-        print("".join(f"{cell:>8}" for cell in row), label if label.isprintable() else ascii(label), sep="  ")
-    print()

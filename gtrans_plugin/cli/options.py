@@ -1,11 +1,11 @@
-"""Arguments that the commands share."""
+"""Arguments and output that the commands share."""
 
 import argparse
 import gzip
 import math
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -51,3 +51,21 @@ def open_output(name: str) -> Iterator[IO[bytes]]:
     open_file: Any = gzip.open if name.endswith(".gz") else open
     with staging_file(Path(name)) as staged, open_file(staged, "wb") as stream:
         yield stream
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: Sequence[str]) -> None:
+    """The labels come last, so that a long file name moves no number."""
+    for row, label in zip([header, *rows], labels, strict=True):
+        print("".join(f"{cell:>8}" for cell in row), label if label.isprintable() else ascii(label), sep="  ")
+    print()
+
+
+def add_group_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoder-groups", type=count, metavar="N", help="use only GTrans's lowest N encoder groups")
+    parser.add_argument("--decoder-groups", metavar="LIST", help="predict from these decoder groups only, like 1,2")
+
+
+def group_overrides(args: argparse.Namespace) -> dict[str, Any]:
+    return {
+        name: getattr(args, name) for name in ("encoder_groups", "decoder_groups") if getattr(args, name) is not None
+    }

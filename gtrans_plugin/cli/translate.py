@@ -13,11 +13,11 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ..text.lines import read_lines
 from ..translator import Translator
-from .options import bounded, count, input_file, open_output
+from .options import add_group_arguments, bounded, count, group_overrides, input_file, open_output
 
 TRANSLATOR_OPTIONS = (
     *("beam", "lenpen", "max_len_a", "max_len_b", "no_repeat_ngram_size", "batch_size"),
-    *("cpu", "fp16", "int8", "model_overrides", "source_lang", "target_lang", "ema"),
+    *("cpu", "fp16", "int8", "source_lang", "target_lang", "ema"),
 )
 
 
@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fp16", action="store_true", help="half precision, for a GPU")
     add("--int8", action="store_true", help="8-bit matrix products, on the CPU")
     add("--model-overrides", type=overrides, metavar="DICT", help="for example \"{'group_mix': 'logit'}\"")
+    add_group_arguments(parser)
     add("--no-progress-bar", action="store_true", help="show no progress bar")
 
 
@@ -60,6 +61,7 @@ def run(args: argparse.Namespace) -> None:
     # Counting also finds a bad line before any time is spent. A pipe can be read only once.
     total = None if source is None or source.is_fifo() or source.is_char_device() else _count_lines(source)
     options = {name: getattr(args, name) for name in TRANSLATOR_OPTIONS}
+    options["model_overrides"] = (args.model_overrides or {}) | group_overrides(args)
     translator = Translator(args.data, utils.split_paths(args.path), **options)
     buffer_size = args.buffer_size or (1 if typing else 2000)
 

@@ -1,14 +1,24 @@
 """GTrans: a Transformer whose layers are grouped and fused (Yang et al. 2022, arXiv 2207.14467)."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from fairseq.models import register_model
+from torch import Tensor
 
+from ..errors import InputError
 from ..nn.fusion import GroupMixer, LayerFusion
-from .config import COUNT, POSITIVE, flag, one_of, register_presets
+from .config import COUNT, POSITIVE, Kind, flag, one_of, register_presets
 from .transformer import TransformerCore
 from .transformer_config import BASE, BIG, IWSLT, TINY, TransformerConfig
+
+NUMBERS = Kind(
+    "group numbers from 1, like 1,2",
+    lambda text: bool(re.fullmatch(r"[1-9]\d*(,[1-9]\d*)*", str(text))),
+    {"metavar": "LIST"},
+)
 
 
 @dataclass
@@ -27,14 +37,29 @@ class GTransConfig(TransformerConfig):
     group_mix: str = flag(
         "probability", one_of("probability", "logit"), "add up the groups' probabilities, or their logits"
     )
+    _: KW_ONLY
+    encoder_groups: int = flag(None, COUNT, "use only the lowest so many encoder groups (default: all)")
+    decoder_groups: str = flag(None, NUMBERS, "predict from these decoder groups only (default: all)")
+
+    @property
+    def chosen_groups(self) -> list[int]:
+        """`decoder_groups`, counted from 0."""
+        return sorted({int(number) - 1 for number in str(self.decoder_groups or "").split(",") if number})
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for side, highest in (
+            ("encoder", self.encoder_groups or 0),
+            ("decoder", max(self.chosen_groups, default=-1) + 1),
+        ):
+            layers, size, kind = (getattr(self, f"{side}_{name}") for name in ("layers", "group_layers", "group_type"))
+            if highest > (groups := 0 if kind == "none" else math.ceil(layers / size)):
+                raise InputError(f"--{side}-groups names group {highest}, but the {side} has {groups}")
         self.softmax_temperature = self.softmax_temperature or math.sqrt(self.decoder_embed_dim)
 
     def idle_flags(self) -> dict[str, str]:
         idle = super().idle_flags()
-        if self.encoder_group_type != "sparse":
+        if self.encoder_group_type != "sparse" and not self.encoder_groups:
             idle["encoder_group_layers"] = f"--encoder-group-type {self.encoder_group_type}"
         if self.decoder_group_type == "none":
             unused = ["decoder_group_layers", "softmax_temperature", "group_mix"]
@@ -52,7 +77,24 @@ class GTransModel(TransformerCore):
     def build_fusion(config: GTransConfig) -> tuple[LayerFusion, LayerFusion, GroupMixer]:  # type: ignore[override]
         encoder = LayerFusion.for_encoder(config.encoder_layers, config.encoder_group_layers, config.encoder_group_type)
         decoder = LayerFusion.for_decoder(config.decoder_layers, config.decoder_group_layers, config.decoder_group_type)
-        return encoder, decoder, GroupMixer(len(decoder.groups), config.softmax_temperature, config.group_mix)
+        mixer = GroupMixer(len(decoder.groups), config.softmax_temperature, config.group_mix, config.chosen_groups)
+        if config.encoder_groups:
+            encoder.use(
+                [[one for one in encoder.groups[0] if one < config.encoder_groups * config.encoder_group_layers]]
+            )
+        if config.decoder_groups:
+            decoder.use([decoder.groups[index] for index in config.chosen_groups])
+        return encoder, decoder, mixer
+
+    def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        """The layers above the chosen groups are left out."""
+        unused = tuple(
+            f"{side}.layers.{layer}."
+            for side in ("encoder", "decoder")
+            for layer in range(len(getattr(self, side).layers), getattr(self.config, f"{side}_layers"))
+        )
+        weights = {name: value for name, value in state_dict.items() if not name.startswith(unused)}
+        return super().load_state_dict(weights, *args, **kwargs)
 
 
 # Plain residuals and dense groups learn far more slowly at this depth: see docs/deep-models.md.

@@ -69,8 +69,7 @@ class Stack(nn.Module):
             config.activation_dropout,
         )
         rules = _residual_rules(config, width)
-        depth = getattr(config, f"{side}_layers")
-        self.layers = nn.ModuleList(make_layer(spec, partial(next, rules)) for _ in range(depth))
+        self.layers = nn.ModuleList(make_layer(spec, partial(next, rules)) for _ in range(fusion.depth))
         self.fusion = fusion
         if config.admin_init == "analytic":
             sublayers = self.admin_rules()

@@ -18,9 +18,19 @@ class LayerFusion(nn.Module):
 
     def __init__(self, groups: Sequence[Sequence[int]], gated: bool) -> None:
         super().__init__()
+        self.use(groups)
+        self.gate_of = {layer: index for index, layer in enumerate(self.group_of)}
+        self.gates = nn.Parameter(torch.zeros(len(self.gate_of))) if gated else None
+
+    def use(self, groups: Sequence[Sequence[int]]) -> None:
+        """Narrows the fusion to some of its layers. Every gate stays, so that the same weights load."""
         self.groups = [list(group) for group in groups]
         self.group_of = {layer: index for index, group in enumerate(groups) for layer in group}
-        self.gates = nn.Parameter(torch.zeros(len(self.group_of))) if gated else None
+
+    @property
+    def depth(self) -> int:
+        """How many layers must run."""
+        return self.groups[-1][-1] + 1
 
     @classmethod
     def for_encoder(cls, layers: int, size: int, kind: str) -> "LayerFusion":
@@ -47,7 +57,7 @@ class LayerFusion(nn.Module):
 
         `norm` is applied to each output that is used: a pre-LN stream is not normalised.
         """
-        gates = None if self.gates is None else iter(self.gates.sigmoid().unbind())
+        gates = None if self.gates is None else self.gates.sigmoid().unbind()
         sums: dict[int, Tensor] = {}
         for layer, output in enumerate(outputs):
             group = self.group_of.get(layer)
@@ -55,7 +65,7 @@ class LayerFusion(nn.Module):
                 continue
             term = output if norm is None else norm(output)
             if gates is not None:
-                term = term * (next(gates) / len(self.groups[group]))
+                term = term * (gates[self.gate_of[layer]] / len(self.groups[group]))
             sums[group] = sums[group] + term if group in sums else term
         return sums[0].unsqueeze(0) if len(sums) == 1 else torch.stack(list(sums.values()))
 
@@ -70,8 +80,13 @@ class GroupMixer(nn.Module):
     which needs one pass over the vocabulary for any number of groups.
     """
 
-    def __init__(self, groups: int, temperature: float = 1.0, mix: str = "logit") -> None:
+    chosen: Tensor  # the groups that predict, counted from 0
+
+    def __init__(
+        self, groups: int, temperature: float = 1.0, mix: str = "logit", chosen: Sequence[int] | None = None
+    ) -> None:
         super().__init__()
+        self.register_buffer("chosen", torch.tensor(chosen or range(groups)), persistent=False)
         self.temperature = temperature
         self.mix = mix
         self.scores = nn.Parameter(torch.zeros(groups)) if groups > 1 else None
@@ -81,7 +96,7 @@ class GroupMixer(nn.Module):
         dtype = torch.promote_types(features.dtype, torch.float32)
         if self.scores is None:
             return features.new_zeros(1, dtype=dtype)
-        return (self.scores.to(dtype) / self.temperature).log_softmax(dim=0)
+        return (self.scores[self.chosen].to(dtype) / self.temperature).log_softmax(dim=0)
 
     def loss_inputs(self, features: Tensor, projection: Tensor) -> dict[str, Tensor]:
         """What the loss needs beside the features. `--find-unused-parameters` must find them among the outputs."""

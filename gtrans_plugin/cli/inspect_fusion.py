@@ -1,0 +1,76 @@
+"""Show GTrans's learned fusion weights, their course over checkpoints, and each decoder group's BLEU alone."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..inspection import GROUPS, KINDS, fusion_weights, group_scores
+from ..plots import check_format, draw_lines, figure
+from ..text.lines import read_aligned
+from .options import open_output, print_table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, metavar="D", help="the folder from `gtrans prepare`")
+    add("--path", required=True, nargs="+", type=Path, metavar="CHECKPOINT", help="one or more of a run's")
+    add("--source", type=Path, metavar="FILE", help="text for the latest checkpoint to translate with each group")
+    add("--reference", type=Path, metavar="FILE", help="its reference translation")
+    add("--target-lang", "-t", metavar="LANG", help="for a multilingual model")
+    add("--source-lang", "-s", metavar="LANG", help="for one that reads a source tag")
+    add("--cpu", action="store_true", help="do not use a GPU")
+    add("--json", metavar="FILE", help="write the results as JSON too; - puts them in place of the tables")
+    add("--plot", type=Path, metavar="IMAGE", help="draw them as .png, .pdf or .svg")
+
+
+def run(args: argparse.Namespace) -> None:
+    if bool(args.source) != bool(args.reference):
+        raise InputError("--source and --reference go together")
+    if args.plot:
+        check_format(args.plot)
+    text = [list(side) for side in zip(*read_aligned(args.source, args.reference), strict=True)] if args.source else []
+    course = [fusion_weights(args.data, path) for path in args.path]
+    course.sort(key=lambda point: point["updates"])
+    latest = course[-1]
+    for point in course:
+        if any(point[kind].keys() != latest[kind].keys() for kind in KINDS):
+            raise InputError(f"{point['checkpoint']} and {latest['checkpoint']} have different groups")
+
+    results: dict[str, Any] = {"checkpoints": course}
+    if text:
+        options = {name: getattr(args, name) for name in ("cpu", "source_lang", "target_lang")}
+        results["BLEU"], results["signature"] = group_scores(
+            args.data, Path(latest["checkpoint"]), list(latest[GROUPS]), text[0], text[1], **options
+        )
+    if args.json:
+        with open_output(args.json) as output:
+            output.write(f"{json.dumps(results, indent=2)}\n".encode())
+    kinds = [kind for kind in KINDS if latest[kind]]
+    if args.json != "-":
+        _print_tables(results, kinds)
+    if args.plot:
+        _draw(args.plot, results, kinds)
+
+
+def _print_tables(results: dict[str, Any], kinds: list[str]) -> None:
+    course = results["checkpoints"]
+    for kind in kinds:
+        rows = [[str(point["updates"]), *(f"{weight:.3f}" for weight in point[kind].values())] for point in course]
+        print_table(["updates", *map(str, course[0][kind])], rows, [kind, *(point["checkpoint"] for point in course)])
+    if scores := results.get("BLEU"):
+        print_table(list(scores), [[f"{x:.2f}" for x in scores.values()]], ["groups", f"BLEU|{results['signature']}"])
+
+
+def _draw(path: Path, results: dict[str, Any], kinds: list[str]) -> None:
+    course, scores = results["checkpoints"], results.get("BLEU")
+    panels = len(kinds) + bool(scores)
+    with figure(path, (4 * panels, 3.5)) as drawn:
+        row = drawn.subplots(1, panels, squeeze=False)[0]
+        for axes, kind in zip(row, kinds, strict=False):
+            curves = {str(one): {point["updates"]: point[kind][one] for point in course} for one in course[0][kind]}
+            draw_lines(axes, curves, "updates", kind)
+        if scores:
+            row[-1].bar_label(row[-1].bar(list(scores), list(scores.values())))
+            row[-1].set(xlabel="decoder groups", ylabel="BLEU")
