@@ -19,7 +19,8 @@ class KneserNey:
     def __init__(self, lines: list[str], order: int) -> None:
         self.order = order
         counts = Counter(gram for line in lines for gram in self.grams(line))
-        self.levels = []  # from unigrams up: each gram's count, each context's total and its number of kinds
+        # From unigrams up: each gram's count, each context's total, and its number of kinds.
+        self.levels: list[tuple[Counter[str], ...]] = []
         for _ in range(order):
             totals: Counter[str] = Counter()
             for gram, count in counts.items():

@@ -29,14 +29,10 @@ def compare(name: str, folder: Path, lines: list[str]) -> list[str]:
     original = (transformers.AutoModelForSeq2SeqLM if is_bart else transformers.AutoModelForMaskedLM).from_pretrained(
         name
     )
+    prefix = tokens.roll(1, dims=1).index_fill(1, torch.tensor(0), tokenizer.eos_token_id)
+    inputs, options = ([tokens, real.sum(dim=1), prefix], {"decoder_input_ids": prefix}) if is_bart else ([tokens], {})
     differences = []
     for dtype in (torch.float32, torch.float64):  # the second shows how much of the first is rounding
-        inputs = (
-            (tokens, real.sum(dim=1), tokens.roll(1, dims=1).index_fill(1, torch.tensor(0), 2))
-            if is_bart
-            else (tokens,)
-        )
-        options = {"decoder_input_ids": inputs[2]} if is_bart else {}
         expected = original.to(dtype)(**batch, **options, output_hidden_states=True)
         features = hub.model.to(dtype)(*inputs, features_only=True)[0]
         states = (expected.decoder_hidden_states if is_bart else expected.hidden_states)[-1]

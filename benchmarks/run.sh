@@ -6,7 +6,7 @@
 source "$(dirname "$0")/../examples/lib.sh"
 
 benchmark=${1:-}
-choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained'
+choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained|multilingual'
 [[ $benchmark =~ ^($choices)$ ]] || die "usage: $0 $choices [flags]"
 use_venv
 use_extras test
@@ -32,5 +32,10 @@ fi
 if [[ $benchmark == phrases ]]; then
   [[ -n ${GTRANS_DATA:-} ]] || die "set GTRANS_DATA to a folder that holds phrase-table/fr-en.phrase-table.gz"
   bash "$ROOT/examples/phrase_table.sh" "$GTRANS_DATA/phrase-table/fr-en.phrase-table.gz" "$RUNS/phrases" >&2
+fi
+if [[ $benchmark == multilingual ]]; then
+  for model in gtrans post-ln; do
+    [[ -f $RUNS/multilingual-$model/test.en-cs ]] || bash "$ROOT/examples/multilingual.sh" "$model" >&2
+  done
 fi
 python "$ROOT/benchmarks/$benchmark.py" "$RUNS" "${@:2}"

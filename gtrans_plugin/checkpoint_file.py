@@ -2,8 +2,7 @@
 
 import pickle
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,31 +14,23 @@ from .errors import InputError
 FORMAT_VERSION = 1
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Around a safe `torch.load`."""
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """The file's contents, loaded safely. Tensors are read from the disk only when they are used."""
     if not path.is_file():
         raise InputError(f"there is no checkpoint file {path}")
     try:
-        yield
-    except pickle.UnpicklingError as error:
+        # fairseq's published models are from before torch saved zip files, which alone can be mapped.
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except PermissionError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (pickle.UnpicklingError, OSError, EOFError, RuntimeError, ValueError, LookupError) as error:
         if "GLOBAL" in str(error):
             raise InputError(f"{path} holds objects that could run code when loaded, so it is refused") from None
         raise InputError(f"{path} is not a checkpoint, or it is cut short") from None
-    except PermissionError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (OSError, EOFError, RuntimeError, ValueError, LookupError):
-        raise InputError(f"{path} is not a checkpoint, or it is cut short") from None
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """The file's contents, loaded safely. Tensors are read from the disk only when they are used."""
-    with reading(path):
-        # fairseq's published models are from before torch saved zip files, which alone can be mapped.
-        state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     if not isinstance(state, dict) or not {"model", "optimizer_history"} <= state.keys():
         raise InputError(f"{path} is not a fairseq checkpoint")
-    require_known_format(path, state)
+    if (version := model_flags(state).get("gtrans_format") or 1) > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade it")
     return state
 
 
@@ -47,14 +38,6 @@ def model_flags(state: Mapping[str, Any]) -> Mapping[str, Any]:
     """fairseq-train stores them as a namespace, hydra as a dictionary, and older versions apart from `cfg`."""
     flags = state.get("args") or (state.get("cfg") or {}).get("model") or {}
     return flags if isinstance(flags, Mapping) else vars(flags)
-
-
-def require_known_format(path: Path, state: Mapping[str, Any]) -> None:
-    version = model_flags(state).get("gtrans_format") or FORMAT_VERSION
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, and this gtrans-plugin reads up to {FORMAT_VERSION}: upgrade it"
-        )
 
 
 def require_finite(path: Path, weights: Mapping[str, torch.Tensor]) -> None:

@@ -65,3 +65,24 @@ def test_each_pair_may_have_files_of_its_own(folder, tmp_path):
         "gtrans prepare --vocab-size 200", PAIRS, "--trainpref", tmp_path / "opus.{pair}", "--destdir", tmp_path
     )
     assert [line[:21] for line in report.out.splitlines()[:-1]] == ["de-en train: 40 pairs", "de-up train: 40 pairs"]
+
+
+def test_empty_and_over_long_lines(folder, tmp_path):
+    for language in ("de", "en", "up"):
+        (tmp_path / f"messy.{language}").write_text("\n" + "Der Hund " * 600 + "\nDer Hund.\n")
+    run(
+        "gtrans prepare --vocab",
+        folder,
+        PAIRS,
+        "--trainpref",
+        tmp_path / "messy",
+        "--testpref",
+        tmp_path / "messy",
+        "--destdir",
+        tmp_path,
+    )
+    checkpoint, flags = folder / "checkpoint_last.pt", "-t en --max-len-b 5"
+    stock = generate(tmp_path, checkpoint, TASK, "--encoder-langtok tgt -s de --remove-bpe sentencepiece", flags)
+    ours = run("gtrans translate", tmp_path, "--path", checkpoint, flags, "--input", tmp_path / "messy.de")
+    assert ours.out.splitlines() == stock.last_fields("D") and ours.out.startswith("\nT")
+    assert "line 2 has" in ours.err and "line 2 has" in stock.out + stock.err

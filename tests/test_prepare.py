@@ -115,3 +115,27 @@ def test_multi30k(real_data, tmp_path):
         decoded(tmp_path, "train", "en")[-1]
         == gzip.decompress(prefix.with_suffix(".en.gz").read_bytes()).decode().splitlines()[-1]
     )
+
+
+def test_a_kept_vocabulary_serves_a_new_language(data, own_text, tmp_path):
+    (own_text / "test.en").rename(own_text / "test.fr")
+    run("gtrans prepare -s fr --vocab", data, "--trainpref", own_text / "test", "--destdir", tmp_path / "out")
+    assert (tmp_path / "out/train.bin").read_bytes() == (data / "test.de-en.en.bin").read_bytes()
+
+
+def test_an_earlier_runs_tokeniser_is_not_left_to_be_misread(data, text, tmp_path):
+    run(*arguments(text, tmp_path), "--vocab-size 200 --target-vocab", data)
+    assert (tmp_path / f"de.{MODEL_FILE}").exists()
+    run(*arguments(text, tmp_path))
+    assert contents(tmp_path) == contents(data)
+
+
+def test_words_beyond_the_shortlist_are_unknown(tmp_path):
+    (tmp_path / "train.en").write_text("the dog saw the cat\n" * 3 + "the aardvark saw\n")
+    report = run("gtrans prepare -s en --words --vocab-size 8 --trainpref", tmp_path / "train", "--destdir", tmp_path)
+    assert report.out.startswith("train: 4 lines, 22 tokens, 1 unknown")
+
+
+@pytest.mark.parametrize("flags", ["--characters", "--vocab ."])
+def test_a_flag_that_would_be_ignored_is_refused(text, tmp_path, flags):
+    assert "--vocab-size has no use" in refused(*arguments(text, tmp_path), flags)

@@ -91,10 +91,16 @@ def test_two_ranks_resume_and_match_one_process(two_ranks, family, once, request
     torch.testing.assert_close(last_weights(two_ranks / family), last_weights(alone), atol=2e-5, rtol=1e-4)
 
 
-def test_the_recipe(data, tmp_path):
-    settings = {"GTRANS_VENV": sys.prefix, "RANKS": "2", "MASTER_PORT": free_port()}
+def test_the_slurm_recipe_with_two_nodes_on_this_machine(data, tmp_path):
+    stand_ins = {"scontrol": "echo 127.0.0.1", "srun": 'SLURM_NODEID=1 "$@" & SLURM_NODEID=0 "$@" && wait $!'}
+    for name, script in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/usr/bin/env bash\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    job = {"SLURM_JOB_NODELIST": "here", "SLURM_JOB_NUM_NODES": "2", "SLURM_SUBMIT_DIR": str(ROOT)}
+    settings = {"GTRANS_VENV": sys.prefix, "RANKS": "1", "MASTER_PORT": free_port()}
+    env = os.environ | job | settings | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
     flags = words(GTRANS, "--cpu --distributed-backend gloo --lr 1e-3 --max-tokens 200 --max-update 2")
-    subprocess.run(["bash", ROOT / "examples/ranks.sh", data, tmp_path, *flags], env=os.environ | settings, check=True)
+    subprocess.run(["bash", ROOT / "examples/slurm.sh", data, tmp_path, *flags], env=env, check=True, timeout=600)
     assert torch.load(tmp_path / "checkpoint_last.pt")["cfg"]["distributed_training"]["distributed_world_size"] == 2
 
 

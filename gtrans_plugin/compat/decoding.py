@@ -67,19 +67,13 @@ class Guard:
 
     def cut_long_lines(self, get_batches: Any, dataset: Any, **options: Any) -> Any:
         """fairseq stops at a line beyond the model's limit or `--max-tokens`."""
-        if isinstance(dataset, LanguagePairDataset) and not options["ignore_invalid_inputs"]:
+        pairs, *others = getattr(dataset, "datasets", [dataset])  # the multilingual task wraps its one pair
+        if isinstance(pairs, LanguagePairDataset) and not (others or options["ignore_invalid_inputs"]):
             limits = utils.resolve_max_positions(options["max_positions"], options["max_tokens"])
             for side, noun, limit in zip(("src", "tgt"), ("line", "the reference of line"), limits, strict=True):
-                sizes = getattr(dataset, f"{side}_sizes")
-                if sizes is None or sizes.max(initial=0) <= limit:
-                    continue
-                for index in np.flatnonzero(sizes > limit):
+                for index, size in _cut(pairs, side, limit).items():
                     number = self.lines_read + index + 1
-                    logger.warning("%s %d has %d tokens; only the first %d are used", noun, number, sizes[index], limit)
-                lines = getattr(dataset, side)
-                words = StripTokenDataset(ListDataset(lines, sizes) if isinstance(lines, list) else lines, dataset.eos)
-                setattr(dataset, side, AppendTokenDataset(TruncateDataset(words, limit - 1), dataset.eos))
-                setattr(dataset, f"{side}_sizes", np.minimum(sizes, limit))
+                    logger.warning("%s %d has %d tokens; only the first %d are used", noun, number, size, limit)
         self.lines_read += len(dataset)
         return get_batches(dataset=dataset, **options)
 
@@ -130,6 +124,17 @@ class Guard:
             if path.is_file() and len(lines := list(read_lines(path))) == len(self.task.dataset(split)):
                 return lines
         return []
+
+
+def _cut(pairs: LanguagePairDataset, side: str, limit: int) -> dict[int, int]:
+    """Shortens one side's sentences to `limit`, with their ends. Gives the size of each one that was longer."""
+    lines, sizes = getattr(pairs, side), getattr(pairs, f"{side}_sizes")
+    if sizes is None or sizes.max(initial=0) <= limit:
+        return {}
+    words = StripTokenDataset(ListDataset(lines, sizes) if isinstance(lines, list) else lines, pairs.eos)
+    setattr(pairs, side, AppendTokenDataset(TruncateDataset(words, limit - 1), pairs.eos))
+    setattr(pairs, f"{side}_sizes", np.minimum(sizes, limit))
+    return {index: sizes[index] for index in np.flatnonzero(sizes > limit)}
 
 
 def _empty_hypothesis(eos: int) -> dict[str, torch.Tensor]:

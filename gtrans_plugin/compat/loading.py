@@ -8,9 +8,10 @@ from typing import Any
 from fairseq import checkpoint_utils, models
 from fairseq.data import Dictionary
 from fairseq.file_io import PathManager
+from fairseq.tasks import TASK_REGISTRY
 from fairseq.trainer import Trainer
 
-from ..checkpoint_file import model_flags, read_checkpoint, reading, require_finite, require_known_format
+from ..checkpoint_file import model_flags, read_checkpoint, require_finite
 from ..errors import InputError
 from ..models.config import store
 from ..models.vocabulary import bind_vocabulary, vocabulary_digests
@@ -18,17 +19,21 @@ from .patching import around
 
 logger = logging.getLogger(__name__)
 
+# Under others, such as multilingual_translation, the dictionaries of one model differ with the direction.
+TASKS_WITH_FIXED_DICTIONARIES = (
+    *("translation", "translation_multi_simple_epoch", "language_modeling"),
+    *("bart_denoising", "sentence_prediction"),
+)
+
 
 def check_loaded_checkpoints() -> None:
     """A cut, unsafe, too new or diverged file. `--model-overrides "{'use_ema': True}"` takes the stored EMA."""
 
     @around(checkpoint_utils, "load_checkpoint_to_cpu")
-    def load(stock_load: Any, path: Any, arg_overrides: Any = None, **options: Any) -> dict[str, Any]:
-        if PathManager.path_requires_pathmanager(str(path)):
-            return stock_load(path, arg_overrides, **options)
-        with reading(Path(path)):
-            state = stock_load(path, arg_overrides, **options)
-        require_known_format(path, state)
+    def load(stock_load: Any, path: Any, arg_overrides: Any = None, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        if not PathManager.path_requires_pathmanager(str(path)):
+            read_checkpoint(Path(path))  # for its messages; it maps the file and reads no tensor
+        state = stock_load(path, arg_overrides, *args, **kwargs)
         if (arg_overrides or {}).get("use_ema"):
             if "ema" not in state["extra_state"]:
                 raise InputError(f"{path} holds no EMA: only a run with --store-ema saves one")
@@ -99,10 +104,9 @@ def _last_line(error: BaseException | None) -> str:
 
 
 def _dictionaries(task: Any) -> list[Dictionary]:
-    try:
-        both = [task.source_dictionary, task.target_dictionary]
-    except NotImplementedError:
+    if type(task) not in [TASK_REGISTRY[name] for name in TASKS_WITH_FIXED_DICTIONARIES]:
         return []
+    both = [task.source_dictionary, task.target_dictionary]
     return both if all(type(one) is Dictionary for one in both) else []
 
 

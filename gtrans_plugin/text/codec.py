@@ -43,5 +43,9 @@ def load_dictionary(folder: Path, language: str | None) -> Dictionary:
 
 def load_codec(folder: Path, language: str) -> Codec:
     """The vocabulary that a folder from `gtrans prepare` or `gtrans import` has for a language, or for all."""
-    own = language if (folder / dictionary_name(language)).is_file() else None
-    return Codec(load_tokenizer(folder, language), load_dictionary(folder, own))
+    tokenizer = load_tokenizer(folder, language)
+    # With one tokeniser for all its languages, a folder's dictionaries are the same.
+    for name in (language, *(path.stem.removeprefix("dict.") for path in sorted(folder.glob("dict.*.txt")))):
+        if (folder / dictionary_name(name)).is_file():
+            return Codec(tokenizer, load_dictionary(folder, name))
+    return Codec(tokenizer, load_dictionary(folder, None))
