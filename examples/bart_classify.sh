@@ -4,6 +4,7 @@
 #   bash examples/bart_classify.sh BART_FOLDER [more flags for fairseq-train]
 #
 # The folder is from `gtrans import facebook/bart-base`. For one from bart_pretrain.sh, add --arch bart_tiny.
+# It has run for a few updates only, so its schedule is untried.
 # shellcheck source=examples/lib.sh
 source "$(dirname "$0")/lib.sh"
 

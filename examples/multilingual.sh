@@ -16,9 +16,9 @@ use_venv
 MULTI30K_LANGUAGES=${pairs//[-,]/|} prepare_multi30k "$run" --lang-pairs "$pairs" --vocab-size 4000
 
 # A tag before the source names the language to write.
-decaying 1600 3e-3
+decaying 1400 1.5e-3
 train "$run/data" "$run/checkpoints" --task translation_multi_simple_epoch --lang-pairs "$pairs" \
-  --encoder-langtok tgt "${model[@]}" --dropout 0 --clip-norm 1 "${DECAY[@]}" "${@:2}"
+  --encoder-langtok tgt "${model[@]}" --dropout 0 --clip-norm 1 "${DECAY[@]}" --warmup-updates 300 "${@:2}"
 
 for pair in ${pairs//,/ }; do
   translate "$run/data" "$run/checkpoints/checkpoint_best.pt" "$run/text/test_2016_flickr.${pair%-*}" \

@@ -97,14 +97,17 @@ def name_missing_user_dir() -> None:
 
     def naming(build: Any, kind: str, *registries: Any) -> Any:
         @functools.wraps(build)
-        def check_and_build(cfg: Any, *args: Any, **kwargs: Any) -> Any:
-            name = getattr(cfg, "_name", None)
-            if name and not any(name in registry for registry in registries):
-                _print_plainly(UnknownNameError)
-                raise UnknownNameError(f"fairseq has no {kind} {name}; give its --user-dir, such as gtrans_plugin")
-            return build(cfg, *args, **kwargs)
+        def build_or_name(cfg: Any, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return build(cfg, *args, **kwargs)
+            except (AssertionError, LookupError):
+                names = [name for field in (kind, "_name") if isinstance(name := getattr(cfg, field, None), str)]
+                if not names or any(name in registry for name in names for registry in registries):
+                    raise
+            _print_plainly(UnknownNameError)
+            raise UnknownNameError(f"fairseq has no {kind} {names[0]}; give its --user-dir, such as gtrans_plugin")
 
-        return check_and_build
+        return build_or_name
 
     models.build_model = naming(models.build_model, "model", models.ARCH_MODEL_REGISTRY, models.MODEL_REGISTRY)
     tasks.setup_task = naming(tasks.setup_task, "task", tasks.TASK_REGISTRY)

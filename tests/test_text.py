@@ -61,7 +61,7 @@ def test_lines_survive_the_edges_of_the_read_buffer(tmp_path_factory, content, e
         ("text.gz", b"not compressed", "cannot read .*text.gz"),
         ("text.gz", gzip.compress(CLEAN.encode())[:-9], "cannot read .*text.gz"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_file_is_named_with_its_line(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
