@@ -14,12 +14,7 @@ from tables import print_table
 from gtrans_plugin.plots import draw_lines, figure
 
 LENGTHS = (200, 500, 1000, 2000)
-MODELS = {
-    "ByteNet": "--arch bytenet_tiny",
-    "Transformer, fast search": "--arch admin_tiny --residual post",
-    "stock Transformer": """--arch transformer --encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128
-        --encoder-ffn-embed-dim 256 --encoder-attention-heads 4 --decoder-attention-heads 4""",
-}
+MODELS = {"ByteNet": "--arch bytenet_tiny", "Transformer": "--arch admin_tiny --residual post"}
 
 
 def milliseconds_per_token(task: Any, model: Any, length: int) -> float:
@@ -34,7 +29,7 @@ def milliseconds_per_token(task: Any, model: Any, length: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="for ByteNet; the slower Transformer gets one")
     args = parser.parse_args()
     data = [str(args.runs / "multi30k/data"), "--max-source-positions", "4096", "--max-target-positions", "4096"]
     curves = {}
@@ -45,7 +40,8 @@ def main() -> None:
         model = task.build_model(settings).to("cuda" if torch.cuda.is_available() else "cpu")
         model.make_generation_fast_()
         milliseconds_per_token(task, model, 50)
-        rounds = [[milliseconds_per_token(task, model, length) for length in LENGTHS] for _ in range(args.rounds)]
+        repeats = args.rounds if name == "ByteNet" else 1
+        rounds = [[milliseconds_per_token(task, model, length) for length in LENGTHS] for _ in range(repeats)]
         curves[name] = dict(zip(LENGTHS, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
     rows = [

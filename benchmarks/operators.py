@@ -21,7 +21,6 @@ KINDS = {
     "copies": ("copy_", "cat", "index_select", "index", "gather", "_index_put_impl_"),
     "best words": ("topk", "amax"),
 }
-REST = "the rest, with Python"
 
 
 def total_milliseconds(translator: Translator, lines: list[str]) -> float:
@@ -55,9 +54,8 @@ def profile_table(title: str, work: workloads.Workload, rounds: int) -> None:
     times = [[total_milliseconds(translator, lines) for translator in translators.values()] for _ in range(rounds)]
     columns = []
     for translator, total in zip(translators.values(), map(statistics.median, zip(*times, strict=True)), strict=True):
-        kinds = operator_milliseconds(translator, lines)
-        columns.append([*kinds, total - sum(kinds), total])
-    rows = [[kind, *map(round, row)] for kind, *row in zip([*KINDS, REST, "total"], *columns, strict=True)]
+        columns.append([*operator_milliseconds(translator, lines), total])
+    rows = [[kind, *map(round, row)] for kind, *row in zip([*KINDS, "whole batch"], *columns, strict=True)]
     print_table([f"{title}, milliseconds", *translators], rows)
 
 

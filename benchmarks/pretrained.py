@@ -31,12 +31,9 @@ def compare(name: str, folder: Path, lines: list[str]) -> list[str]:
     )
     prefix = tokens.roll(1, dims=1).index_fill(1, torch.tensor(0), tokenizer.eos_token_id)
     inputs, options = ([tokens, real.sum(dim=1), prefix], {"decoder_input_ids": prefix}) if is_bart else ([tokens], {})
-    differences = []
-    for dtype in (torch.float32, torch.float64):  # the second shows how much of the first is rounding
-        expected = original.to(dtype)(**batch, **options, output_hidden_states=True)
-        features = hub.model.to(dtype)(*inputs, features_only=True)[0]
-        states = (expected.decoder_hidden_states if is_bart else expected.hidden_states)[-1]
-        differences += [features - states, hub.model(*inputs)[0] - expected.logits]
+    expected = original(**batch, **options, output_hidden_states=True)
+    states = (expected.decoder_hidden_states if is_bart else expected.hidden_states)[-1]
+    differences = [hub.model(*inputs, features_only=True)[0] - states, hub.model(*inputs)[0] - expected.logits]
     return [name, f"{same:,} of {len(lines):,}", *(f"{one[real].abs().max():.1e}" for one in differences)]
 
 
@@ -50,7 +47,7 @@ def main() -> None:
         if not (runs / folder / "model.pt").exists():
             import_model(name, runs / folder)
         rows.append(compare(name, runs / folder, lines))
-    print_table(["Model", "Lines with equal ids", "Last layer", "Logits", "Last layer, fp64", "Logits, fp64"], rows)
+    print_table(["Model", "Lines with equal ids", "Last layer", "Logits"], rows)
 
 
 if __name__ == "__main__":
