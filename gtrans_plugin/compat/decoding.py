@@ -134,7 +134,7 @@ def _cut(pairs: LanguagePairDataset, side: str, limit: int) -> dict[int, int]:
     words = StripTokenDataset(ListDataset(lines, sizes) if isinstance(lines, list) else lines, pairs.eos)
     setattr(pairs, side, AppendTokenDataset(TruncateDataset(words, limit - 1), pairs.eos))
     setattr(pairs, f"{side}_sizes", np.minimum(sizes, limit))
-    return {index: sizes[index] for index in np.flatnonzero(sizes > limit)}
+    return {index: sizes[index] for index in np.flatnonzero(sizes > limit).tolist()}
 
 
 def _empty_hypothesis(eos: int) -> dict[str, torch.Tensor]:
