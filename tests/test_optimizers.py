@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 from gtrans_plugin.checkpoints.load import read_checkpoint
 from gtrans_plugin.optim import MuonOptimizer
+from gtrans_plugin.optim.muon import BatchedMuon
 
 ADAM = {"lr": 0.01, "betas": (0.8, 0.9), "eps": 1e-4, "weight_decay": 0.1}
 
@@ -44,7 +45,8 @@ def test_updates_are_those_of_torchs_optimizers(name):
         assert_close(optimizer.clip_grad_norm(2.0), torch.nn.utils.clip_grad_norm_(theirs.parameters(), 2.0))
         for stepper in (optimizer, *references):
             stepper.step()
-    assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-3 if name == "muon" else 1e-5, rtol=0)
+    tolerance = 2e-3 if name == "muon" else 1e-5  # torch's Muon rounds to bfloat16; the exact check is below
+    assert_close(ours.state_dict(), theirs.state_dict(), atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -61,3 +63,16 @@ def test_they_learn_and_resume_under_fairseqs_mixed_precision(data, tmp_path, fl
     assert {int(entry["step"]) for entry in state["state"].values() if "step" in entry} == {12}
     if "muon" in flags:
         assert len(state["param_groups"][0]["params"]) == 2 * 6 + 2 * 10  # the layers' matrices, no table
+
+
+@pytest.mark.parametrize("shape", [(6, 6), (4, 9), (9, 4)])
+def test_muon_maps_each_singular_value_by_its_polynomial(shape):
+    matrices = [torch.nn.Parameter(torch.zeros(shape)) for _ in range(3)]
+    for matrix, scale in zip(matrices, (1e-3, 1, 50), strict=True):
+        matrix.grad = scale * torch.randn(shape)
+    BatchedMuon(matrices, lr=1, weight_decay=0).step()
+    for matrix in matrices:
+        left, values, right = torch.linalg.svd(matrix.grad.double() / matrix.grad.norm(), full_matrices=False)
+        for _ in range(5):
+            values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+        assert_close(matrix.data, (-0.2 * max(shape) ** 0.5 * left * values @ right).float(), atol=1e-4, rtol=0)

@@ -1,5 +1,7 @@
 """`--optimizer muon`: Muon for the hidden matrices, and Adam for embeddings, biases and norms."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,11 +15,50 @@ from .adam import AdamConfig, AdamFamily
 
 # The `param_group` attribute is the one mark that fairseq copies to the fp32 weights of `--fp16`.
 TABLE = "table"
+ADAM_STEP_SIZE = 0.2  # the usual root mean square of an Adam update, at a learning rate of 1
 
 
 @dataclass
 class MuonConfig(AdamConfig):
     muon_momentum: float = field(default=0.95, metadata={"help": "momentum of the hidden matrices"})
+
+
+class BatchedMuon(torch.optim.Muon):
+    """torch's Muon, with the matrices of one shape stepped together, and in fp32 on a CPU, where bfloat16 is slow."""
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:
+        for group in self.param_groups:
+            by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
+            for matrix in group["params"]:
+                if matrix.grad is not None:
+                    by_shape[matrix.shape].append(matrix)
+            for shape, matrices in by_shape.items():
+                directions = torch.stack([self._direction(matrix, group["momentum"]) for matrix in matrices])
+                updates = _orthogonalise(directions, group["ns_coefficients"], group["ns_steps"], group["eps"])
+                torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+                rate = group["lr"] * ADAM_STEP_SIZE * math.sqrt(max(shape))
+                torch._foreach_add_(matrices, updates.unbind(), alpha=-rate)
+
+    def _direction(self, matrix: Any, momentum: float) -> Tensor:
+        """Nesterov's momentum."""
+        state = self.state[matrix]
+        if not state:
+            state["momentum_buffer"] = torch.zeros_like(matrix)
+        return matrix.grad.lerp(state["momentum_buffer"].lerp_(matrix.grad, 1 - momentum), momentum)
+
+
+def _orthogonalise(matrices: Tensor, coefficients: tuple[float, float, float], steps: int, eps: float) -> Tensor:
+    """Newton-Schulz: brings the singular values of each of [count, rows, columns] near to 1."""
+    if matrices.size(1) > matrices.size(2):
+        return _orthogonalise(matrices.mT, coefficients, steps, eps).mT
+    linear, cubic, quintic = coefficients
+    x = matrices.to(torch.float32 if matrices.is_cpu else torch.bfloat16)
+    x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp(min=eps)
+    for _ in range(steps):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
+    return x.to(matrices.dtype)
 
 
 class Combined(torch.optim.Optimizer):
@@ -49,7 +90,7 @@ class MuonOptimizer(AdamFamily):
         if not matrices:
             raise InputError("--optimizer muon needs a model with weight matrices to train")
         settings = self.optimizer_config
-        muon = torch.optim.Muon(
+        muon = BatchedMuon(
             matrices, settings["lr"], cfg.weight_decay, cfg.muon_momentum, adjust_lr_fn="match_rms_adamw"
         )
         self._optimizer = Combined(muon, torch.optim.AdamW([{"params": others}], fused=True, **settings))
