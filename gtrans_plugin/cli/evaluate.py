@@ -1,7 +1,6 @@
 """Score translations with sacreBLEU's BLEU and chrF, by length too, and test the differences between systems."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from ..errors import InputError
 from ..evaluation import aligned, evaluate, read_translations, without_blank_end
 from ..plots import draw_lines, figure
 from ..text.lines import read_lines
-from .options import open_output, print_table
+from .options import print_table, write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +38,7 @@ def run(args: argparse.Namespace) -> None:
             curves = {system["name"]: system["BLEU by length"] for system in results["systems"]}
             draw_lines(drawn.subplots(), curves, f"words in the {'source' if sources else 'reference'}", "BLEU")
     if args.json:
-        with open_output(args.json) as output:
-            output.write(f"{json.dumps(results, indent=2)}\n".encode())
+        write_json(args.json, results)
     if args.json != "-":
         _print_tables(results)
 

@@ -1,7 +1,6 @@
 """Show GTrans's learned fusion weights, their course over checkpoints, and each decoder group's BLEU alone."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from ..errors import InputError
 from ..inspection import GROUPS, KINDS, fusion_weights, group_scores
 from ..plots import check_format, draw_lines, figure
 from ..text.lines import read_aligned
-from .options import open_output, print_table
+from .options import print_table, write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,8 +44,7 @@ def run(args: argparse.Namespace) -> None:
             args.data, Path(latest["checkpoint"]), list(latest[GROUPS]), text[0], text[1], **options
         )
     if args.json:
-        with open_output(args.json) as output:
-            output.write(f"{json.dumps(results, indent=2)}\n".encode())
+        write_json(args.json, results)
     kinds = [kind for kind in KINDS if latest[kind]]
     if args.json != "-":
         _print_tables(results, kinds)

@@ -2,6 +2,7 @@
 
 import argparse
 import gzip
+import json
 import math
 import signal
 import sys
@@ -51,6 +52,11 @@ def open_output(name: str) -> Iterator[IO[bytes]]:
     open_file: Any = gzip.open if name.endswith(".gz") else open
     with staging_file(Path(name)) as staged, open_file(staged, "wb") as stream:
         yield stream
+
+
+def write_json(name: str, results: Any) -> None:
+    with open_output(name) as output:
+        output.write(f"{json.dumps(results, indent=2)}\n".encode())
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: Sequence[str]) -> None:

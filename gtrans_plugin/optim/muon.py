@@ -27,7 +27,7 @@ class BatchedMuon(torch.optim.Muon):
     """torch's Muon, with the matrices of one shape stepped together, and in fp32 on a CPU, where bfloat16 is slow."""
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
             for matrix in group["params"]:
