@@ -9,15 +9,10 @@
 source "$(dirname "$0")/lib.sh"
 
 (($# >= 7)) || die "usage: $0 admin|gtrans SOURCE_LANG TARGET_LANG TRAIN VALID TEST OUTPUT_DIR [flags]"
-case $1 in
-  admin) model=(--arch admin_deep --optimizer radam --lr 1e-3 --max-tokens 3584) ;;
-  gtrans) model=(--arch gtrans_deep --lr 5e-4 --dropout 0.3 --max-tokens 1024 --update-freq 16) ;;
-  *) die "the model is admin or gtrans, not '$1'" ;;
-esac
+deep_model "$1"
 run=$7
 
-VOCAB_SIZE=${VOCAB_SIZE:-32000} bash "$ROOT/examples/own_data.sh" "${@:2:6}" "${model[@]}" \
-  --warmup-updates 4000 --max-epoch 50 --checkpoint-activations "${@:8}"
+VOCAB_SIZE=${VOCAB_SIZE:-32000} bash "$ROOT/examples/own_data.sh" "${@:2:6}" "${MODEL[@]}" "${@:8}"
 
 if [[ $1 == admin ]]; then
   use_venv

@@ -48,22 +48,30 @@ fetch_file() {
   mv "$output.part" "$output"
 }
 
-# fetch CORPUS REPOSITORY/COMMIT/FOLDER DIR: the files that examples/CORPUS.sha256 lists.
+# fetch CORPUS REPOSITORY/COMMIT/FOLDER DIR: the files that examples/CORPUS.sha256 lists (a / is a - there).
 fetch() {
   local sum name
   while read -r sum name; do
     fetch_file "$1/$name" "https://raw.githubusercontent.com/$2/$name" "$sum" "$3/$name"
-  done < "$ROOT/examples/$1.sha256"
+  done < "$ROOT/examples/${1//\//-}.sha256"
 }
+
+MULTI30K_COMMIT=a3d2e0d26b56f3846f66a952536ffed4e401d05a
 
 # fetch_multi30k DIR [LANGUAGES]: train, val and test_2016_flickr. LANGUAGES is a pattern, by default 'de|en'.
 fetch_multi30k() {
-  local commit=a3d2e0d26b56f3846f66a952536ffed4e401d05a sum name
-  local url=${MULTI30K_URL:-https://raw.githubusercontent.com/multi30k/dataset/$commit/data/task1/raw}
+  local sum name
+  local url=${MULTI30K_URL:-https://raw.githubusercontent.com/multi30k/dataset/$MULTI30K_COMMIT/data/task1/raw}
   say "Multi30k (Elliott et al. 2016), for non-commercial research and education"
   while read -r sum name; do
     if [[ $name =~ \.(${2:-de|en})$ ]]; then fetch_file "multi30k/raw/$name" "$url/$name.gz" "$sum" "$1/$name"; fi
   done < "$ROOT/examples/multi30k.sha256"
+}
+
+# fetch_multi30k_tokenised DIR: the same in English and German, lowercased and tokenised as published scores have it.
+fetch_multi30k_tokenised() {
+  say "Multi30k (Elliott et al. 2016), for non-commercial research and education"
+  fetch multi30k/tok "multi30k/dataset/$MULTI30K_COMMIT/data/task1/tok" "$1"
 }
 
 sha256() { python -c 'import hashlib, sys; print(hashlib.sha256(sys.stdin.buffer.read()).hexdigest())' < "$1"; }
@@ -80,6 +88,34 @@ prepare_multi30k() {
   fetch_multi30k "$run/text" "${MULTI30K_LANGUAGES:-}"
   gtrans prepare --destdir "$run/data" "$@" \
     --trainpref "$run/text/train" --validpref "$run/text/val" --testpref "$run/text/test_2016_flickr"
+}
+
+# prepare_text DIR FLAGS...: `gtrans prepare` from train, valid and test in DIR/text to DIR/data.
+prepare_text() {
+  gtrans prepare --trainpref "$1/text/train" --validpref "$1/text/valid" --testpref "$1/text/test" \
+    --destdir "$1/data" "${@:2}"
+}
+
+# prepare_global_voices DIR: English-Catalan news as DIR/data. It has no official split: duplicates are dropped, and
+# of the rest the last 1,500 pairs are the test set and the 500 before them the validation set.
+prepare_global_voices() {
+  local url=https://raw.githubusercontent.com/Softcatala/parallel-catalan-corpus text=$1/text
+  url+=/3d45820dd1f9b9ff3d7c453ce8cb429b6f9a8640/eng-cat/globalvoices.en-ca
+  say "Global Voices, from Softcatalà's parallel corpus (CC BY)"
+  fetch_file globalvoices-en-ca/all.en "$url.en" \
+    11c20d8b664a7f1ee95e05d65712f9185ddab1a5361ca943103d8f8505a08256 "$text/all.en"
+  fetch_file globalvoices-en-ca/all.ca "$url.ca" \
+    3bd1d1f0ccfbe1242152e653c3502ae299072b76ff970fde5d9728e9dc165385 "$text/all.ca"
+  paste -d '\n' "$text/all.en" "$text/all.ca" | awk -v text="$text" '
+    NR % 2 { source = $0; next }
+    !seen[source, $0]++ { en[++n] = source; ca[n] = $0 }
+    END {
+      for (i = 1; i <= n; i++) {
+        part = text "/" (i > n - 1500 ? "test" : i > n - 2000 ? "valid" : "train")
+        print en[i] > (part ".en"); print ca[i] > (part ".ca")
+      }
+    }'
+  prepare_text "$1" --source-lang en --target-lang ca --vocab-size 4000
 }
 
 # train DATA SAVE_DIR FLAGS...: `fit` with one embedding table and smoothed labels.
@@ -108,6 +144,16 @@ decaying() {
     --max-update "$1" --max-tokens 2048 --no-epoch-checkpoints --distributed-world-size 1)
 }
 
+# deep_model admin|gtrans: sets MODEL to the flags of that very deep model, with its paper's WMT14 en-de schedule.
+deep_model() {
+  case $1 in
+    admin) MODEL=(--arch admin_deep --optimizer radam --lr 1e-3 --max-tokens 3584) ;;
+    gtrans) MODEL=(--arch gtrans_deep --lr 5e-4 --dropout 0.3 --max-tokens 1024 --update-freq 16) ;;
+    *) die "the model is admin or gtrans, not '$1'" ;;
+  esac
+  MODEL+=(--warmup-updates 4000 --max-epoch 50 --checkpoint-activations)
+}
+
 progress_lines() { grep --line-buffered -E '\| (train_inner|valid|WARNING) \||done training' || true; }
 fail_with_log() { tail -n 5 "$1" | cut -c 1-500 >&2; die "see $1"; }
 
@@ -128,8 +174,8 @@ translate() {
   gtrans translate "$1" --path "$2" --input "$3" --output "$4" --no-progress-bar "${@:5}"
 }
 
-# score REFERENCE TRANSLATIONS: sacreBLEU's BLEU and chrF, with their signatures.
-score() { sacrebleu "$1" --input "$2" --metrics bleu chrf --format text --width 2 | sed 's/^ *//'; }
+# score REFERENCE TRANSLATIONS [flags for sacrebleu]: BLEU and chrF, with their signatures.
+score() { sacrebleu "$1" --input "$2" --metrics bleu chrf --format text --width 2 "${@:3}" | sed 's/^ *//'; }
 
 # report DATA SOURCE_LANG TARGET_LANG TRANSLATIONS: a few samples, then the scores.
 report() {

@@ -11,5 +11,5 @@ cd "$ROOT"
 ruff check .
 ruff format --check .
 mypy
-shellcheck --external-sources .ci/run examples/*.sh tests/*.sh benchmarks/*.sh
+shellcheck --external-sources .ci/run examples/*.sh examples/papers/*.sh tests/*.sh benchmarks/*.sh
 OMP_NUM_THREADS=1 pytest --numprocesses 2 "$@"

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# IWSLT14 German to English (Cettolo et al. 2014), lowercased, with fairseq's usual split. It needs a GPU.
+#
+#   bash examples/papers/iwslt14.sh gtrans|admin|post-ln|pre-ln [more flags for fairseq-train]
+# shellcheck source=examples/papers/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+six_layers "${1:-}" iwslt_de_en
+run=$RUNS/iwslt14
+use_venv
+
+if ! is_prepared "$run/data"; then
+  unpack https://dl.fbaipublicfiles.com/fairseq/data/iwslt14/de-en.tgz
+  corpus "$run/text/train" de en "$UNPACKED"/de-en/train.tags.de-en.{de,en} --lowercase --clean \
+    --hold-out 23 "$run/text/valid"
+  corpus "$run/text/test" de en --lowercase \
+    "$UNPACKED"/de-en/IWSLT14.{TED.dev2010,TEDX.dev2012,TED.tst2010,TED.tst2011,TED.tst2012}.de-en.{de,en}.xml
+  prepare_text "$run" --source-lang de --target-lang en --vocab-size "${VOCAB_SIZE:-10000}"
+fi
+
+train "$run/data" "$run/$1" "${MODEL[@]}" "${SCHEDULE[@]}" "${@:2}"
+translate "$run/data" "$run/$1/checkpoint_best.pt" "$run/text/test.de" "$run/$1/test.en" --beam 8
+report "$run/data" de en "$run/$1/test.en"

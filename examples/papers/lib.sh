@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# What the papers' recipes share, beyond ../lib.sh. docs/papers.md says how each differs from its paper.
+# shellcheck source=examples/lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
+
+ARCHIVES=${GTRANS_ARCHIVES:-$RUNS/archives}
+UNPACKED=$RUNS/unpacked
+
+# unpack URL...: extracts each archive into $UNPACKED, once. One that is in $ARCHIVES already is not downloaded.
+unpack() {
+  local url archive
+  mkdir -p "$ARCHIVES" "$UNPACKED"
+  for url; do
+    archive=$ARCHIVES/${url##*/}
+    [[ -f $UNPACKED/${url##*/}.done ]] && continue
+    if [[ ! -f $archive ]]; then
+      say "Downloading $url"
+      curl -fL --continue-at - --output "$archive.part" "$url" || die "cannot download $url; save it as $archive"
+      mv "$archive.part" "$archive"
+    fi
+    case $archive in
+      *.zip) python -m zipfile --extract "$archive" "$UNPACKED" 2> /dev/null ;;
+      *) tar -xf "$archive" -C "$UNPACKED" ;;
+    esac || die "cannot extract $archive; remove it to download it again"
+    touch "$UNPACKED/${url##*/}.done"
+  done
+}
+
+corpus() { python "$ROOT/examples/papers/corpus.py" "$@"; }
+
+# is_prepared DATA: whether `gtrans prepare` has finished that folder.
+is_prepared() { [[ -d $1 ]] && [[ $(find "$1" -maxdepth 1 -name 'train.*.idx') ]]; }
+
+# six_layers NAME SIZE: sets MODEL to the flags of GTrans or one of its baselines. SIZE is iwslt_de_en or base.
+six_layers() {
+  # shellcheck disable=SC2034  # for the recipes
+  case $1 in
+    gtrans | admin) MODEL=(--arch "$1_$2") ;;
+    post-ln | pre-ln) MODEL=(--arch "admin_$2" --residual "${1%-ln}") ;;
+    *) die "the model is gtrans, admin, post-ln or pre-ln, not '$1'" ;;
+  esac
+}
+
+# shellcheck disable=SC2034  # for the recipes
+SCHEDULE=(--lr 5e-4 --warmup-updates 4000 --dropout 0.3 --weight-decay 1e-4 --max-tokens 4096 --max-epoch 50
+  --keep-last-epochs 5)
+
+# with_english LANGUAGE...: the directions to and from English, as --lang-pairs takes them.
+with_english() {
+  local language both=()
+  for language; do both+=("$language-en" "en-$language"); done
+  (IFS=, && echo "${both[*]}")
+}
+
+# train_multilingual DATA SAVE_DIR PAIRS FLAGS...: one model, told the language to write by a tag before the source.
+train_multilingual() {
+  train "$1" "$2" --task translation_multi_simple_epoch --lang-pairs "$3" --encoder-langtok tgt \
+    --sampling-method temperature --sampling-temperature 5 "${@:4}"
+}
+
+# score_directions DATA SAVE_DIR PAIRS: each direction's scores, and the mean BLEU.
+score_directions() {
+  local pair source target text output
+  for pair in ${3//,/ }; do
+    source=${pair%-*} target=${pair#*-} text=$1/test.$pair output=$2/test.$pair
+    [[ -f $text.$source.txt ]] || text=$1/test.$target-$source
+    translate "$1" "$2/checkpoint_best.pt" "$text.$source.txt" "$output" --target-lang "$target" --beam 8
+    echo "$pair"
+    if [[ $target == zh ]]; then
+      score "$text.$target.txt" "$output" --tokenize zh
+    else
+      score "$text.$target.txt" "$output"
+    fi
+  done | awk '{ print } /^BLEU/ { sum += $3; count++ } END { if (count) printf "mean BLEU %.2f\n", sum / count }'
+}

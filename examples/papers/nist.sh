@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Chinese to English on your own copy of the LDC's corpora and NIST test sets, which are licensed. It needs a GPU.
+#
+#   bash examples/papers/nist.sh gtrans|admin|post-ln|pre-ln FOLDER [more flags for fairseq-train]
+#
+# FOLDER holds plain text, one sentence a line: train.zh, train.en, valid.zh and valid.en, and for each test set
+# mtNN.zh with its four references, mtNN.en0 to mtNN.en3. BLEU ignores case, as is usual for these sets.
+# shellcheck source=examples/papers/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+(($# >= 2)) || die "usage: $0 gtrans|admin|post-ln|pre-ln FOLDER [flags]"
+six_layers "$1" base
+run=$RUNS/nist
+tests=("$2"/mt*.zh)
+for source in "${tests[@]}"; do
+  for file in "$source" "${source%.zh}".en{0..3}; do [[ -f $file ]] || die "there is no file $file"; done
+done
+use_venv
+
+is_prepared "$run/data" || gtrans prepare --source-lang zh --target-lang en --trainpref "$2/train" \
+  --validpref "$2/valid" --vocab-size "${VOCAB_SIZE:-40000}" --character-coverage 0.9995 --destdir "$run/data"
+train "$run/data" "$run/$1" "${MODEL[@]}" "${SCHEDULE[@]}" --update-freq 4 "${@:3}"
+for source in "${tests[@]}"; do
+  name=$(basename "$source" .zh)
+  translate "$run/data" "$run/$1/checkpoint_best.pt" "$source" "$run/$1/$name.en" --beam 8
+  echo "$name"
+  sacrebleu "$2/$name".en{0..3} --input "$run/$1/$name.en" --lowercase --format text --width 2
+done
