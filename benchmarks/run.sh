@@ -6,7 +6,7 @@
 source "$(dirname "$0")/../examples/lib.sh"
 
 benchmark=${1:-}
-choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained|multilingual'
+choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained|multilingual|results'
 [[ $benchmark =~ ^($choices)$ ]] || die "usage: $0 $choices [flags]"
 use_venv
 use_extras test
@@ -36,6 +36,19 @@ fi
 if [[ $benchmark == multilingual ]]; then
   for model in gtrans post-ln; do
     [[ -f $RUNS/multilingual-$model/test.en-cs ]] || bash "$ROOT/examples/multilingual.sh" "$model" >&2
+  done
+fi
+if [[ $benchmark == results ]]; then
+  # unless_made FILE RECIPE ARGUMENTS...: runs that recipe unless runs/FILE is there.
+  unless_made() { [[ -f $RUNS/$1 ]] || bash "$ROOT/examples/$2.sh" "${@:3}" >&2; }
+  export OMP_NUM_THREADS=1
+  [[ -d $RUNS/globalvoices/data ]] || prepare_global_voices "$RUNS/globalvoices" >&2
+  unless_made record/test.de record
+  unless_made bytenet-subwords/test.en bytenet subwords
+  unless_made gru/test.en gru
+  unless_made bart-tiny/model/model.pt bart_pretrain multi30k
+  for start in scratch fixed tuned; do
+    unless_made "bart-$start/test.en" bart_translation "$start" "$RUNS/bart-tiny/model"
   done
 fi
 python "$ROOT/benchmarks/$benchmark.py" "$RUNS" "${@:2}"

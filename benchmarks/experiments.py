@@ -1,0 +1,143 @@
+"""The trainings behind docs/results.md. Each leaves its scores and translations in `runs/results/NAME/`.
+
+A finished one is skipped, an interrupted one starts again, and several processes can share the list.
+"""
+
+import fcntl
+import json
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gtrans_plugin import Translator
+from gtrans_plugin.evaluation import evaluate
+from gtrans_plugin.text.lines import read_lines
+
+LIBRARY = Path(__file__).parents[1] / "examples/lib.sh"
+TRAIN = (
+    'source "$0"; decaying "$1" 5e-3; '
+    'train "$2" "$3" "${DECAY[@]}" --optimizer muon --weight-decay 0.1 --warmup-updates 100 "${@:4}"'
+)
+TEXT = {
+    "multi30k": {"valid": ("val.de", "val.en"), "test": ("test_2016_flickr.de", "test_2016_flickr.en")},
+    "globalvoices": {"valid": ("valid.en", "valid.ca"), "test": ("test.en", "test.ca")},
+}
+SEEDS = (1, 2, 3)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    flags: str
+    corpus: str = "multi30k"
+    updates: int = 500
+    seed: int = 1
+
+    def folder(self, runs: Path) -> Path:
+        return runs / "results" / f"{self.name}.{self.seed}"
+
+    def scores(self, runs: Path) -> dict[str, Any]:
+        return json.loads((self.folder(runs) / "scores.json").read_text())
+
+    def text(self, runs: Path, split: str) -> list[list[str]]:
+        """The sources and the references."""
+        return [list(read_lines(runs / self.corpus / "text" / name)) for name in TEXT[self.corpus][split]]
+
+
+POST_LN = Experiment("post-ln", "--arch admin_tiny --residual post")
+GTRANS = Experiment("gtrans", "--arch gtrans_tiny")
+BASELINES = [
+    POST_LN,
+    Experiment("pre-ln", "--arch admin_tiny --residual pre"),
+    Experiment("admin", "--arch admin_tiny"),
+]
+VARIANTS = [
+    GTRANS,
+    Experiment("gtrans-admin", f"{GTRANS.flags} --residual admin"),
+    Experiment("no-encoder-fusion", f"{GTRANS.flags} --encoder-group-type none"),
+    Experiment("no-decoder-fusion", f"{GTRANS.flags} --decoder-group-type none"),
+    Experiment("dense-encoder", f"{GTRANS.flags} --encoder-group-type dense"),
+    Experiment("sparse-decoder", f"{GTRANS.flags} --decoder-group-type sparse"),
+    Experiment("mixture-loss", f"{GTRANS.flags} --group-loss mixture"),
+]
+DEEP = "--encoder-layers 12 --decoder-layers 12 --encoder-embed-dim 64 --encoder-ffn-embed-dim 128"
+DEEPER = [
+    Experiment("deep-post-ln", f"{POST_LN.flags} {DEEP}"),
+    Experiment("deep-gtrans", f"{GTRANS.flags} {DEEP} --encoder-group-layers 6 --decoder-group-layers 6"),
+]
+NEWS = [replace(one, name=f"news-{one.name}", corpus="globalvoices", updates=1400) for one in (POST_LN, GTRANS)]
+
+
+def with_seeds(experiment: Experiment) -> list[Experiment]:
+    return [replace(experiment, seed=seed) for seed in SEEDS]
+
+
+def best_variant(runs: Path) -> Experiment:
+    return max(VARIANTS, key=lambda variant: variant.scores(runs)["valid"]["BLEU"])
+
+
+def all_experiments(runs: Path) -> Iterator[list[Experiment]]:
+    """In two rounds: the second depends on the scores of the first."""
+    yield [*VARIANTS, *BASELINES]
+    yield [*with_seeds(POST_LN)[1:], *with_seeds(best_variant(runs))[1:], *NEWS, *DEEPER]
+
+
+def run_all(runs: Path) -> None:
+    for experiments in all_experiments(runs):
+        for lock in (fcntl.LOCK_EX | fcntl.LOCK_NB, fcntl.LOCK_EX):  # first what is free, then wait for the rest
+            for experiment in experiments:
+                _run_once(experiment, runs, lock)
+
+
+def _run_once(experiment: Experiment, runs: Path, lock: int) -> None:
+    folder = experiment.folder(runs)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as claim:
+        try:
+            fcntl.flock(claim, lock)
+        except BlockingIOError:
+            return
+        if not (folder / "scores.json").exists():
+            scores = {"training seconds": _train(experiment, runs), **_decode(experiment, runs)}
+            (folder / "scores.part").write_text(json.dumps(scores))
+            (folder / "scores.part").replace(folder / "scores.json")
+
+
+def _train(experiment: Experiment, runs: Path) -> int:
+    """Returns processor time, which other work on the machine changes less than it does the clock's."""
+    folder = experiment.folder(runs)
+    for stale in folder.glob("*.pt"):
+        stale.unlink()
+    arguments = [experiment.updates, runs / experiment.corpus / "data", folder, "--seed", experiment.seed]
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    command = ["bash", "-c", TRAIN, str(LIBRARY), *map(str, arguments), *experiment.flags.split()]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+    return round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+
+
+def _decode(experiment: Experiment, runs: Path) -> dict[str, Any]:
+    folder = experiment.folder(runs)
+
+    def score(output: str, split: str, **overrides: str) -> dict[str, Any]:
+        sources, references = experiment.text(runs, split)
+        data = runs / experiment.corpus / "data"
+        translator = Translator(data, folder / "checkpoint_last.pt", model_overrides=overrides)
+        scores["parameters"] = sum(weights.numel() for weights in translator.models[0].parameters())
+        start = time.process_time()
+        lines = translator.translate(sources)
+        seconds = round(time.process_time() - start, 1)
+        (folder / output).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        (system,) = evaluate({output: lines}, references)["systems"]
+        return {"BLEU": system["BLEU"], "chrF": system["chrF"], "seconds": seconds}
+
+    scores: dict[str, Any] = {}
+    for split in ("valid", "test"):
+        scores[split] = score(split, split)
+        if experiment == GTRANS:  # the weighted loss is the same under both mixes, so one training serves
+            scores[f"{split}, logit mix"] = score(f"{split}.logit", split, group_mix="logit")
+    return scores

@@ -1,0 +1,159 @@
+"""The tables of docs/results.md. The scores behind them go to benchmarks/results.json, and the plot to docs/."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import mean, stdev
+from typing import Any
+
+from experiments import (
+    BASELINES,
+    DEEPER,
+    GTRANS,
+    NEWS,
+    POST_LN,
+    VARIANTS,
+    Experiment,
+    best_variant,
+    run_all,
+    with_seeds,
+)
+from record import measure_record, training_seconds
+from scipy.stats import ttest_ind
+from tables import print_table
+
+from gtrans_plugin import Translator
+from gtrans_plugin.evaluation import evaluate
+from gtrans_plugin.inspection import GROUPS, KINDS, fusion_weights, group_scores
+from gtrans_plugin.plots import draw_lines, figure
+from gtrans_plugin.text.lines import read_lines
+
+ROOT = Path(__file__).parents[1]
+RECIPES = ("bytenet-subwords", "gru", "bart-scratch", "bart-fixed", "bart-tuned")  # trained by examples/
+PUBLISHED_RECORD = 41.02
+MILESTONES = (38, 40, PUBLISHED_RECORD)
+
+
+def compare(runs: Path, *experiments: Experiment) -> dict[str, Any]:
+    sources, references = experiments[0].text(runs, "test")
+    systems = {one.name: list(read_lines(one.folder(runs) / "test")) for one in experiments}
+    return evaluate(systems, references, sources)
+
+
+def measure_recipe(runs: Path, name: str) -> dict[str, Any]:
+    sources, references = POST_LN.text(runs, "test")
+    checkpoints = runs / name / "checkpoints"
+    translator = Translator(runs / name / "data", checkpoints / "checkpoint_best.pt")
+    start = time.process_time()
+    lines = translator.translate(sources)
+    seconds = round(time.process_time() - start, 1)
+    (system,) = evaluate({name: lines}, references)["systems"]
+    return {
+        "training seconds": training_seconds(checkpoints / "checkpoint_last.pt"),
+        "parameters": sum(weights.numel() for weights in translator.models[0].parameters()),
+        "test": {"BLEU": system["BLEU"], "chrF": system["chrF"], "seconds": seconds},
+    }
+
+
+def measure_fusion(runs: Path) -> dict[str, Any]:
+    data, path = runs / "multi30k/data", GTRANS.folder(runs) / "checkpoint_last.pt"
+    weights = fusion_weights(data, path)
+    sources, references = GTRANS.text(runs, "valid")
+    alone, _ = group_scores(data, path, list(weights[GROUPS]), sources, references)
+    return {kind: weights[kind] for kind in KINDS} | {"validation BLEU by group": alone}
+
+
+def kept(path: Path, measure: Callable[..., Any], *args: Any) -> Any:
+    """What `measure` gave in an earlier run, or else gives now."""
+    if not path.exists():
+        path.write_text(json.dumps(measure(*args)))
+    return json.loads(path.read_text())
+
+
+def collect(runs: Path) -> dict[str, Any]:
+    seeded = [with_seeds(one) for one in (POST_LN, best_variant(runs))]
+    experiments = [*BASELINES, *VARIANTS, *seeded[0], *seeded[1], *DEEPER, *NEWS]
+    folder = runs / "results"
+    return {
+        "runs": {one.folder(runs).name: {"flags": one.flags, **one.scores(runs)} for one in experiments},
+        "recipes": {name: kept(folder / f"{name}.json", measure_recipe, runs, name) for name in RECIPES},
+        "seeds": [compare(runs, *pair) for pair in zip(*seeded, strict=True)],
+        "news": compare(runs, *NEWS),
+        "fusion": kept(folder / "fusion.json", measure_fusion, runs),
+        "record": kept(folder / "record.json", measure_record, runs / "record"),
+    }
+
+
+def print_models(title: str, names: list[str], scores: dict[str, Any]) -> None:
+    rows = []
+    for name in names:
+        one = scores[name]
+        for mix in ("", ", logit mix"):
+            if test := one.get(f"test{mix}"):
+                valid = f"{one[f'valid{mix}']['BLEU']:.2f}" if "valid" in one else ""
+                costs = [f"{one['parameters'] / 1e6:.2f}M", one["training seconds"], test["seconds"]]
+                rows.append([name + mix, valid, f"{test['BLEU']:.2f}", f"{test['chrF']:.2f}", *costs])
+    print_table([title, "Validation BLEU", "BLEU", "chrF", "Parameters", "Training, s", "Decoding, s"], rows)
+
+
+def print_seeds(seeds: list[dict[str, Any]]) -> None:
+    systems = list(zip(*(seed["systems"] for seed in seeds), strict=True))
+    scores = [[one["BLEU"] for one in system] for system in systems]
+    rows = [
+        [system[0]["name"], *(f"{score:.2f}" for score in each), f"{mean(each):.2f} ± {stdev(each):.2f}"]
+        for system, each in zip(systems, scores, strict=True)
+    ]
+    over_seeds = ttest_ind(*scores, equal_var=False).pvalue
+    rows.append(["p", *(f"{one['BLEU p']:.3f}" for one in systems[1]), f"{over_seeds:.3f}"])
+    print_table(["BLEU", *(f"Seed {seed}" for seed in range(1, len(seeds) + 1)), "Mean"], rows)
+
+
+def print_lengths(news: dict[str, Any]) -> None:
+    counts = news["sentences by length"]
+    rows = [
+        [one["name"], *(f"{score:.2f}" for score in [one["BLEU"], *one["BLEU by length"].values()])]
+        for one in news["systems"]
+    ]
+    print_table(["Source words", "All", *counts], [["sentences", sum(counts.values()), *counts.values()], *rows])
+
+
+def print_tables(results: dict[str, Any]) -> None:
+    first_seed = {name.removesuffix(".1"): scores for name, scores in results["runs"].items()}
+    tables = {"4L-4L": [*BASELINES, *VARIANTS[:2]], "GTrans with": VARIANTS[2:], "12L-12L": DEEPER}
+    for title, experiments in tables.items():
+        print_models(title, [one.name for one in experiments], first_seed)
+    print_models("Recipe", list(RECIPES), results["recipes"])
+    print_seeds(results["seeds"])
+    print_lengths(results["news"])
+    course = results["record"]["course"]
+    firsts = {next((at for at, point in enumerate(course) if point["BLEU"] >= goal), -1) for goal in MILESTONES}
+    points = [course[at] for at in sorted((firsts | {len(course) - 1}) - {-1})]
+    print_table(["Epoch", "Minutes", "BLEU"], [[one["epoch"], one["minutes"], f"{one['BLEU']:.2f}"] for one in points])
+
+
+def draw_record(course: list[dict[str, Any]], path: Path) -> None:
+    with figure(path, (7, 3.4)) as drawn:
+        axes = drawn.subplots()
+        curve = {point["minutes"]: point["BLEU"] for point in course}
+        draw_lines(axes, {"examples/record.sh": curve}, "minutes on one CPU core", "BLEU, Multi30k en-de test 2016")
+        axes.axhline(PUBLISHED_RECORD, color="grey", linestyle="--")
+        axes.annotate(f"published Transformer-Tiny, {PUBLISHED_RECORD}", (2, PUBLISHED_RECORD + 0.2), color="grey")
+        axes.set(xlim=(0, None), ylim=(30, 43))
+        axes.get_legend().set_loc("lower right")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", type=Path)
+    runs = parser.parse_args().runs
+    run_all(runs)
+    results = collect(runs)
+    (ROOT / "benchmarks/results.json").write_text(json.dumps(results, indent=1) + "\n")
+    draw_record(results["record"]["course"], ROOT / "docs/record.png")
+    print_tables(results)
+
+
+if __name__ == "__main__":
+    main()
