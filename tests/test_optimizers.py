@@ -26,7 +26,8 @@ def torch_optimizers(name, model):
 
 @pytest.mark.parametrize("name", ["fused_adam", "radam", "muon"])
 @pytest.mark.environment
-def test_updates_are_those_of_torchs_optimizers(name):
+def test_updates_are_those_of_torchs_optimizers(name, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)  # keeps torch's Muon in fp32, like ours on a CPU
     ours, theirs = (build(f"--arch gtrans_tiny {SIZE}") for _ in range(2))
     theirs.load_state_dict(ours.state_dict())
     flags = {"_name": name, "lr": [0.01], "adam_betas": "(0.8, 0.9)", "adam_eps": 1e-4, "weight_decay": 0.1}
@@ -45,8 +46,7 @@ def test_updates_are_those_of_torchs_optimizers(name):
         assert_close(optimizer.clip_grad_norm(2.0), torch.nn.utils.clip_grad_norm_(theirs.parameters(), 2.0))
         for stepper in (optimizer, *references):
             stepper.step()
-    tolerance = 2e-3 if name == "muon" else 1e-5  # torch's Muon rounds to bfloat16; the exact check is below
-    assert_close(ours.state_dict(), theirs.state_dict(), atol=tolerance, rtol=0)
+    assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(
