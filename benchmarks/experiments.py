@@ -11,11 +11,13 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gtrans_plugin import Translator
 from gtrans_plugin.evaluation import evaluate
+from gtrans_plugin.files import staging_file
 from gtrans_plugin.text.lines import read_lines
 
 LIBRARY = Path(__file__).parents[1] / "examples/lib.sh"
@@ -104,8 +106,8 @@ def _run_once(experiment: Experiment, runs: Path, lock: int) -> None:
             return
         if not (folder / "scores.json").exists():
             scores = {"training seconds": _train(experiment, runs), **_decode(experiment, runs)}
-            (folder / "scores.part").write_text(json.dumps(scores))
-            (folder / "scores.part").replace(folder / "scores.json")
+            with staging_file(folder / "scores.json") as staged:
+                staged.write_text(json.dumps(scores))
 
 
 def _train(experiment: Experiment, runs: Path) -> int:
@@ -120,24 +122,30 @@ def _train(experiment: Experiment, runs: Path) -> int:
     return round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
 
+def parameter_count(translator: Translator) -> int:
+    return sum(weights.numel() for weights in translator.models[0].parameters())
+
+
+def translate_and_score(
+    translator: Translator, sources: list[str], references: list[str]
+) -> tuple[list[str], dict[str, Any]]:
+    start = time.process_time()
+    lines = translator.translate(sources)
+    seconds = round(time.process_time() - start, 1)
+    (system,) = evaluate({"system": lines}, references)["systems"]
+    return lines, {"BLEU": system["BLEU"], "chrF": system["chrF"], "seconds": seconds}
+
+
 def _decode(experiment: Experiment, runs: Path) -> dict[str, Any]:
-    folder = experiment.folder(runs)
-
-    def score(output: str, split: str, **overrides: str) -> dict[str, Any]:
-        sources, references = experiment.text(runs, split)
-        data = runs / experiment.corpus / "data"
-        translator = Translator(data, folder / "checkpoint_last.pt", model_overrides=overrides)
-        scores["parameters"] = sum(weights.numel() for weights in translator.models[0].parameters())
-        start = time.process_time()
-        lines = translator.translate(sources)
-        seconds = round(time.process_time() - start, 1)
-        (folder / output).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        (system,) = evaluate({output: lines}, references)["systems"]
-        return {"BLEU": system["BLEU"], "chrF": system["chrF"], "seconds": seconds}
-
-    scores: dict[str, Any] = {}
+    folder, data = experiment.folder(runs), runs / experiment.corpus / "data"
+    load = partial(Translator, data, folder / "checkpoint_last.pt")
+    translator = load()
+    scores: dict[str, Any] = {"parameters": parameter_count(translator)}
     for split in ("valid", "test"):
-        scores[split] = score(split, split)
-        if experiment == GTRANS:  # the weighted loss is the same under both mixes, so one training serves
-            scores[f"{split}, logit mix"] = score(f"{split}.logit", split, group_mix="logit")
+        lines, scores[split] = translate_and_score(translator, *experiment.text(runs, split))
+        (folder / split).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    if experiment == GTRANS:  # the weighted loss is the same under both mixes, so one training serves
+        translator = load(model_overrides={"group_mix": "logit"})
+        for split in ("valid", "test"):
+            _, scores[f"{split}, logit mix"] = translate_and_score(translator, *experiment.text(runs, split))
     return scores

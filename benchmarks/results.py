@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, stdev
@@ -17,7 +16,9 @@ from experiments import (
     VARIANTS,
     Experiment,
     best_variant,
+    parameter_count,
     run_all,
+    translate_and_score,
     with_seeds,
 )
 from record import measure_record, training_seconds
@@ -43,17 +44,13 @@ def compare(runs: Path, *experiments: Experiment) -> dict[str, Any]:
 
 
 def measure_recipe(runs: Path, name: str) -> dict[str, Any]:
-    sources, references = POST_LN.text(runs, "test")
     checkpoints = runs / name / "checkpoints"
     translator = Translator(runs / name / "data", checkpoints / "checkpoint_best.pt")
-    start = time.process_time()
-    lines = translator.translate(sources)
-    seconds = round(time.process_time() - start, 1)
-    (system,) = evaluate({name: lines}, references)["systems"]
+    _, scores = translate_and_score(translator, *POST_LN.text(runs, "test"))
     return {
         "training seconds": training_seconds(checkpoints / "checkpoint_last.pt"),
-        "parameters": sum(weights.numel() for weights in translator.models[0].parameters()),
-        "test": {"BLEU": system["BLEU"], "chrF": system["chrF"], "seconds": seconds},
+        "parameters": parameter_count(translator),
+        "test": scores,
     }
 
 
