@@ -11,7 +11,7 @@ choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrain
 use_venv
 use_extras test
 corpus=$RUNS/multi30k
-[[ -d $corpus/data ]] || prepare_multi30k "$corpus" >&2
+is_prepared "$corpus/data" || prepare_multi30k "$corpus" >&2
 
 # unless_trained NAME COMMAND...: runs the command unless the fourth epoch of NAME is there.
 unless_trained() { [[ -f $corpus/$1/checkpoint4.pt ]] || "${@:2}" >&2; }
@@ -42,7 +42,7 @@ if [[ $benchmark == results ]]; then
   # unless_made FILE RECIPE ARGUMENTS...: runs that recipe unless runs/FILE is there.
   unless_made() { [[ -f $RUNS/$1 ]] || bash "$ROOT/examples/$2.sh" "${@:3}" >&2; }
   export OMP_NUM_THREADS=1
-  [[ -d $RUNS/globalvoices/data ]] || prepare_global_voices "$RUNS/globalvoices" >&2
+  is_prepared "$RUNS/globalvoices/data" || prepare_global_voices "$RUNS/globalvoices" >&2
   unless_made record/test.de record
   unless_made bytenet-subwords/test.en bytenet subwords
   unless_made gru/test.en gru

@@ -90,6 +90,9 @@ prepare_multi30k() {
     --trainpref "$run/text/train" --validpref "$run/text/val" --testpref "$run/text/test_2016_flickr"
 }
 
+# is_prepared DATA: whether `gtrans prepare` has finished that folder.
+is_prepared() { [[ -d $1 ]] && [[ $(find "$1" -maxdepth 1 -name 'train.*.idx') ]]; }
+
 # prepare_text DIR FLAGS...: `gtrans prepare` from train, valid and test in DIR/text to DIR/data.
 prepare_text() {
   gtrans prepare --trainpref "$1/text/train" --validpref "$1/text/valid" --testpref "$1/text/test" \

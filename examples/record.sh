@@ -9,7 +9,7 @@ source "$(dirname "$0")/lib.sh"
 use_venv
 run=$RUNS/record
 fetch_multi30k_tokenised "$run/text"
-[[ -d $run/data ]] || gtrans prepare --source-lang en --target-lang de --vocab-size 5000 --destdir "$run/data" \
+is_prepared "$run/data" || gtrans prepare --source-lang en --target-lang de --vocab-size 5000 --destdir "$run/data" \
   --trainpref "$run/text/train.lc.norm.tok" --validpref "$run/text/val.lc.norm.tok" \
   --testpref "$run/text/test_2016_flickr.lc.norm.tok"
 

@@ -28,9 +28,6 @@ unpack() {
 
 corpus() { python "$ROOT/examples/papers/corpus.py" "$@"; }
 
-# is_prepared DATA: whether `gtrans prepare` has finished that folder.
-is_prepared() { [[ -d $1 ]] && [[ $(find "$1" -maxdepth 1 -name 'train.*.idx') ]]; }
-
 # six_layers NAME SIZE: sets MODEL to the flags of GTrans or one of its baselines. SIZE is iwslt_de_en or base.
 six_layers() {
   # shellcheck disable=SC2034  # for the recipes
@@ -52,8 +49,20 @@ with_english() {
   (IFS=, && echo "${both[*]}")
 }
 
+# require_pairs DATA PAIRS: fails unless the folder holds them all. Preparing it again would change the vocabulary
+# under the checkpoints that were trained on it.
+require_pairs() {
+  local pair source target
+  for pair in ${2//,/ }; do
+    source=${pair%-*} target=${pair#*-}
+    [[ -f $1/train.$pair.$source.idx || -f $1/train.$target-$source.$source.idx ]] ||
+      die "$1 was prepared without $pair; for other LANGUAGES, set GTRANS_RUNS to another folder"
+  done
+}
+
 # train_multilingual DATA SAVE_DIR PAIRS FLAGS...: one model, told the language to write by a tag before the source.
 train_multilingual() {
+  require_pairs "$1" "$3"
   train "$1" "$2" --task translation_multi_simple_epoch --lang-pairs "$3" --encoder-langtok tgt \
     --sampling-method temperature --sampling-temperature 5 "${@:4}"
 }
