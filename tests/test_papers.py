@@ -105,6 +105,8 @@ def test_iwslt17(stand_in, tmp_path):
     stand_in("DeEnItNlRo-DeEnItNlRo.zip", files)
     result = recipe("iwslt17", "gtrans", NARROW, cwd=tmp_path, LANGUAGES="nl")
     assert directions(result) == [("nl-en", "13a"), ("en-nl", "13a")]
+    other = shell(PAPERS / "iwslt17.sh", "admin", NARROW, cwd=tmp_path, LANGUAGES="nl it")
+    assert other.returncode == 1 and "was prepared without it-en" in other.stderr
 
 
 def test_opus100_takes_the_languages_that_have_a_test_set(stand_in, text, tmp_path):
@@ -157,6 +159,11 @@ def test_cleaning_keeps_the_pairs_aligned(tmp_path):
     join(tmp_path, {"a": german, "b": english}, "--clean", "--lowercase", "--hold-out", "2", "held")
     written = [(tmp_path / name).read_text() for name in ("out.de", "out.en", "held.de", "held.en")]
     assert written == ["eins eins\nsieben\n", "one one\nseven\n", "sechs\n", "six\n"]
+
+
+def test_blank_lines_at_the_end_of_one_file_are_dropped(tmp_path):
+    assert join(tmp_path, {"a": b"x\n\n \r\n", "b": b"y"}).returncode == 0
+    assert [(tmp_path / f"out.{side}").read_text() for side in ("de", "en")] == ["x\n", "y\n"]
 
 
 def test_uneven_files_are_named(tmp_path):

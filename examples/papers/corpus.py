@@ -30,9 +30,11 @@ def sentences(path: Path) -> Iterator[str]:
 def pairs(files: list[Path]) -> Iterator[list[str]]:
     for source, target in zip(files[::2], files[1::2], strict=True):
         for pair in zip_longest(sentences(source), sentences(target)):
-            if None in pair:
+            sides = [" ".join((side or "").split()) for side in pair]
+            if None not in pair:
+                yield sides
+            elif any(sides):  # blank lines at the end of one file shift nothing
                 sys.exit(f"error: {source} and {target} have different numbers of sentences")
-            yield [" ".join(side.split()) for side in pair]
 
 
 def is_clean(pair: list[str]) -> bool:
