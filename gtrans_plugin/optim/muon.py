@@ -24,7 +24,10 @@ class MuonConfig(AdamConfig):
 
 
 class BatchedMuon(torch.optim.Muon):
-    """torch's Muon, with the matrices of one shape stepped together, and in fp32 on a CPU, where bfloat16 is slow."""
+    """torch's Muon, with the matrices of one shape stepped together, and in fp32 on a CPU, where bfloat16 is slow.
+
+    It always has Nesterov's momentum and the step size that torch calls `match_rms_adamw`.
+    """
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -90,9 +93,7 @@ class MuonOptimizer(AdamFamily):
         if not matrices:
             raise InputError("--optimizer muon needs a model with weight matrices to train")
         settings = self.optimizer_config
-        muon = BatchedMuon(
-            matrices, settings["lr"], cfg.weight_decay, cfg.muon_momentum, adjust_lr_fn="match_rms_adamw"
-        )
+        muon = BatchedMuon(matrices, settings["lr"], cfg.weight_decay, cfg.muon_momentum)
         self._optimizer = Combined(muon, torch.optim.AdamW([{"params": others}], fused=True, **settings))
 
     @staticmethod
