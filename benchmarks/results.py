@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
@@ -15,6 +16,7 @@ from experiments import (
     POST_LN,
     VARIANTS,
     Experiment,
+    all_experiments,
     best_variant,
     parameter_count,
     run_all,
@@ -27,6 +29,7 @@ from tables import print_table
 
 from gtrans_plugin import Translator
 from gtrans_plugin.evaluation import evaluate
+from gtrans_plugin.files import staging_file
 from gtrans_plugin.inspection import GROUPS, KINDS, fusion_weights, group_scores
 from gtrans_plugin.plots import draw_lines, figure
 from gtrans_plugin.text.lines import read_lines
@@ -65,13 +68,15 @@ def measure_fusion(runs: Path) -> dict[str, Any]:
 def kept(path: Path, measure: Callable[..., Any], *args: Any) -> Any:
     """What `measure` gave in an earlier run, or else gives now."""
     if not path.exists():
-        path.write_text(json.dumps(measure(*args)))
+        text = json.dumps(measure(*args))
+        with staging_file(path) as staged:
+            staged.write_text(text)
     return json.loads(path.read_text())
 
 
 def collect(runs: Path) -> dict[str, Any]:
     seeded = [with_seeds(one) for one in (POST_LN, best_variant(runs))]
-    experiments = [*BASELINES, *VARIANTS, *seeded[0], *seeded[1], *DEEPER, *NEWS]
+    experiments = chain.from_iterable(all_experiments(runs))
     folder = runs / "results"
     return {
         "runs": {one.folder(runs).name: {"flags": one.flags, **one.scores(runs)} for one in experiments},
