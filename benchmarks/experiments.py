@@ -72,7 +72,11 @@ DEEPER = [
     Experiment("deep-post-ln", f"{POST_LN.flags} {DEEP}"),
     Experiment("deep-gtrans", f"{GTRANS.flags} {DEEP} --encoder-group-layers 6 --decoder-group-layers 6"),
 ]
-NEWS = [replace(one, name=f"news-{one.name}", corpus="globalvoices", updates=1400) for one in (POST_LN, GTRANS)]
+NEWS_SCHEDULE = "--lr 3e-3 --warmup-updates 400 --dropout 0.05"
+NEWS = [
+    Experiment(f"news-{one.name}", f"{one.flags} {NEWS_SCHEDULE}", "globalvoices", updates=5300)
+    for one in (POST_LN, GTRANS)
+]
 
 
 def with_seeds(experiment: Experiment) -> list[Experiment]:
