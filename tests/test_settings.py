@@ -39,6 +39,13 @@ def test_presets(architecture, layers, widths, heads, groups):
         assert args.get(f"{side}_group_layers") == groups[index]
 
 
+def test_the_chosen_preset_is_the_variant_that_was_measured():
+    chosen, measured = (
+        vars(parse(f"--arch {one}")) for one in ("gtrans_encoder_tiny", "gtrans_tiny --decoder-group-type none")
+    )
+    assert {name for name in chosen | measured if chosen[name] != measured[name]} == {"arch"}
+
+
 @pytest.mark.parametrize(
     "flags",
     [

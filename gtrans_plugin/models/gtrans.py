@@ -109,6 +109,8 @@ DEEP = {
 }
 PRESETS = {
     "gtrans_tiny": TINY | {"encoder_group_layers": 2},
+    # The best variant on Multi30k's validation set: see docs/results.md.
+    "gtrans_encoder_tiny": TINY | {"encoder_group_layers": 2, "decoder_group_type": "none"},
     "gtrans_iwslt_de_en": IWSLT,
     "gtrans_base": BASE,
     "gtrans_big": BIG,
