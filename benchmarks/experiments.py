@@ -53,6 +53,7 @@ class Experiment:
 
 POST_LN = Experiment("post-ln", "--arch admin_tiny --residual post")
 GTRANS = Experiment("gtrans", "--arch gtrans_tiny")
+ENCODER_ONLY = Experiment("no-decoder-fusion", f"{GTRANS.flags} --decoder-group-type none")
 BASELINES = [
     POST_LN,
     Experiment("pre-ln", "--arch admin_tiny --residual pre"),
@@ -62,10 +63,14 @@ VARIANTS = [
     GTRANS,
     Experiment("gtrans-admin", f"{GTRANS.flags} --residual admin"),
     Experiment("no-encoder-fusion", f"{GTRANS.flags} --encoder-group-type none"),
-    Experiment("no-decoder-fusion", f"{GTRANS.flags} --decoder-group-type none"),
+    ENCODER_ONLY,
     Experiment("dense-encoder", f"{GTRANS.flags} --encoder-group-type dense"),
     Experiment("sparse-decoder", f"{GTRANS.flags} --decoder-group-type sparse"),
     Experiment("mixture-loss", f"{GTRANS.flags} --group-loss mixture"),
+]
+LONGER = [
+    Experiment(f"longer-{one.name}", f"{one.flags} --warmup-updates 300", updates=1000)
+    for one in (POST_LN, ENCODER_ONLY, GTRANS)
 ]
 DEEP = "--encoder-layers 12 --decoder-layers 12 --encoder-embed-dim 64 --encoder-ffn-embed-dim 128"
 DEEPER = [
@@ -90,7 +95,8 @@ def best_variant(runs: Path) -> Experiment:
 def all_experiments(runs: Path) -> Iterator[list[Experiment]]:
     """In two rounds: the second depends on the scores of the first."""
     yield [*VARIANTS, *BASELINES]
-    yield [*with_seeds(POST_LN)[1:], *with_seeds(best_variant(runs))[1:], *NEWS, *DEEPER]
+    longer = [seeded for one in LONGER for seeded in with_seeds(one)]
+    yield [*with_seeds(POST_LN)[1:], *with_seeds(best_variant(runs))[1:], *longer, *NEWS, *DEEPER]
 
 
 def run_all(runs: Path) -> None:

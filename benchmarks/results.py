@@ -12,6 +12,7 @@ from experiments import (
     BASELINES,
     DEEPER,
     GTRANS,
+    LONGER,
     NEWS,
     POST_LN,
     VARIANTS,
@@ -46,6 +47,10 @@ def compare(runs: Path, *experiments: Experiment) -> dict[str, Any]:
     return evaluate(systems, references, sources)
 
 
+def compare_seeds(runs: Path, *experiments: Experiment) -> list[dict[str, Any]]:
+    return [compare(runs, *same_seed) for same_seed in zip(*map(with_seeds, experiments), strict=True)]
+
+
 def measure_recipe(runs: Path, name: str) -> dict[str, Any]:
     checkpoints = runs / name / "checkpoints"
     translator = Translator(runs / name / "data", checkpoints / "checkpoint_best.pt")
@@ -75,13 +80,13 @@ def kept(path: Path, measure: Callable[..., Any], *args: Any) -> Any:
 
 
 def collect(runs: Path) -> dict[str, Any]:
-    seeded = [with_seeds(one) for one in (POST_LN, best_variant(runs))]
     experiments = chain.from_iterable(all_experiments(runs))
     folder = runs / "results"
     return {
         "runs": {one.folder(runs).name: {"flags": one.flags, **one.scores(runs)} for one in experiments},
         "recipes": {name: kept(folder / f"{name}.json", measure_recipe, runs, name) for name in RECIPES},
-        "seeds": [compare(runs, *pair) for pair in zip(*seeded, strict=True)],
+        "seeds": compare_seeds(runs, POST_LN, best_variant(runs)),
+        "longer seeds": compare_seeds(runs, *LONGER),
         "news": compare(runs, *NEWS),
         "fusion": kept(folder / "fusion.json", measure_fusion, runs),
         "record": kept(folder / "record.json", measure_record, runs / "record"),
@@ -101,14 +106,15 @@ def print_models(title: str, names: list[str], scores: dict[str, Any]) -> None:
 
 
 def print_seeds(seeds: list[dict[str, Any]]) -> None:
-    systems = list(zip(*(seed["systems"] for seed in seeds), strict=True))
-    scores = [[one["BLEU"] for one in system] for system in systems]
-    rows = [
-        [system[0]["name"], *(f"{score:.2f}" for score in each), f"{mean(each):.2f} ± {stdev(each):.2f}"]
-        for system, each in zip(systems, scores, strict=True)
-    ]
-    over_seeds = ttest_ind(*scores, equal_var=False).pvalue
-    rows.append(["p", *(f"{one['BLEU p']:.3f}" for one in systems[1]), f"{over_seeds:.3f}"])
+    """A row for each system. All but the first are followed by their p against the first."""
+    baseline = [seed["systems"][0]["BLEU"] for seed in seeds]
+    rows = []
+    for at, system in enumerate(zip(*(seed["systems"] for seed in seeds), strict=True)):
+        each = [one["BLEU"] for one in system]
+        rows.append([system[0]["name"], *(f"{score:.2f}" for score in each), f"{mean(each):.2f} ± {stdev(each):.2f}"])
+        if at:
+            over_seeds = ttest_ind(baseline, each, equal_var=False).pvalue
+            rows.append(["p", *(f"{one['BLEU p']:.3f}" for one in system), f"{over_seeds:.3f}"])
     print_table(["BLEU", *(f"Seed {seed}" for seed in range(1, len(seeds) + 1)), "Mean"], rows)
 
 
@@ -128,6 +134,7 @@ def print_tables(results: dict[str, Any]) -> None:
         print_models(title, [one.name for one in experiments], first_seed)
     print_models("Recipe", list(RECIPES), results["recipes"])
     print_seeds(results["seeds"])
+    print_seeds(results["longer seeds"])
     print_lengths(results["news"])
     course = results["record"]["course"]
     firsts = {next((at for at, point in enumerate(course) if point["BLEU"] >= goal), -1) for goal in MILESTONES}

@@ -18,7 +18,7 @@ def test_the_page_shows_the_committed_scores(benchmark_module, capsys):
     benchmark_module("results").print_tables(json.loads((ROOT / "benchmarks/results.json").read_text()))
     tables = capsys.readouterr().out.strip().split("\n\n")
     page = (ROOT / "docs/results.md").read_text()
-    assert len(tables) == 7 and [table for table in tables if table not in page] == []
+    assert len(tables) == 8 and [table for table in tables if table not in page] == []
 
 
 def test_an_interrupted_list_resumes_and_chooses_by_validation(benchmark_module, monkeypatch, tmp_path):
@@ -41,4 +41,5 @@ def test_an_interrupted_list_resumes_and_chooses_by_validation(benchmark_module,
         experiments.run_all(tmp_path)
     experiments.run_all(tmp_path)
     assert trained[2] == trained[3] and len(trained) == len(set(trained)) + 1
-    assert [name for name in trained if name.endswith(".3")] == ["post-ln.3", "sparse-decoder.3"]
+    reseeded = [name for name in trained if name.endswith(".3") and not name.startswith("longer-")]
+    assert reseeded == ["post-ln.3", "sparse-decoder.3"]
