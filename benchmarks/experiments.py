@@ -40,6 +40,10 @@ class Experiment:
     updates: int = 500
     seed: int = 1
 
+    def longer(self) -> "Experiment":
+        flags = f"{self.flags} --warmup-updates 300"
+        return replace(self, name=f"longer-{self.name}", flags=flags, updates=2 * self.updates)
+
     def folder(self, runs: Path) -> Path:
         return runs / "results" / f"{self.name}.{self.seed}"
 
@@ -68,15 +72,13 @@ VARIANTS = [
     Experiment("sparse-decoder", f"{GTRANS.flags} --decoder-group-type sparse"),
     Experiment("mixture-loss", f"{GTRANS.flags} --group-loss mixture"),
 ]
-LONGER = [
-    Experiment(f"longer-{one.name}", f"{one.flags} --warmup-updates 300", updates=1000)
-    for one in (POST_LN, ENCODER_ONLY, GTRANS)
-]
+LONGER = [one.longer() for one in (POST_LN, ENCODER_ONLY, GTRANS)]
 DEEP = "--encoder-layers 12 --decoder-layers 12 --encoder-embed-dim 64 --encoder-ffn-embed-dim 128"
 DEEPER = [
-    Experiment("deep-post-ln", f"{POST_LN.flags} {DEEP}"),
+    *(Experiment(f"deep-{one.name}", f"{one.flags} {DEEP}") for one in BASELINES),
     Experiment("deep-gtrans", f"{GTRANS.flags} {DEEP} --encoder-group-layers 6 --decoder-group-layers 6"),
 ]
+DEEPER += [one.longer() for one in DEEPER]
 NEWS_SCHEDULE = "--lr 3e-3 --warmup-updates 400 --dropout 0.05"
 NEWS = [
     Experiment(f"news-{one.name}", f"{one.flags} {NEWS_SCHEDULE}", "globalvoices", updates=5300)
