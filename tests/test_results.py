@@ -41,5 +41,5 @@ def test_an_interrupted_list_resumes_and_chooses_by_validation(benchmark_module,
         experiments.run_all(tmp_path)
     experiments.run_all(tmp_path)
     assert trained[2] == trained[3] and len(trained) == len(set(trained)) + 1
-    reseeded = [name for name in trained if name.endswith(".3") and not name.startswith("longer-")]
-    assert reseeded == ["post-ln.3", "sparse-decoder.3"]
+    longer = ["longer-post-ln.3", "longer-no-decoder-fusion.3", "longer-gtrans.3"]
+    assert [name for name in trained if name.endswith(".3")] == ["post-ln.3", "sparse-decoder.3", *longer]
