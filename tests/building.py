@@ -10,7 +10,7 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 from gtrans_plugin.criterions import FusedProbabilityCriterion
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+needs_gpu = pytest.mark.cuda  # conftest.py skips these without a GPU
 
 SIZE = """--encoder-embed-dim 16 --encoder-ffn-embed-dim 24 --encoder-attention-heads 2
     --decoder-attention-heads 2 --encoder-layers 5 --decoder-layers 5 --dropout 0"""

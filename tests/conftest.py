@@ -11,6 +11,13 @@ from gtrans_plugin.text.demo import write_demo_corpus
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+torch.backends.cudnn.allow_tf32 = False  # on by default, and too coarse for the tests' 1e-4
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA GPU"))
 
 
 @pytest.fixture(autouse=True)
