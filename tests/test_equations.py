@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from gtrans_plugin.criterions import FusedProbabilityCriterion
+from gtrans_plugin.nn.attention import additive_mask, causal_mask
 from gtrans_plugin.nn.dropout import Dropout
 from gtrans_plugin.nn.loss import fused_loss
 from gtrans_plugin.nn.objectives import Objective
@@ -89,8 +90,12 @@ def test_fusion_losses_and_gradients_equal_the_naive_form(flags, group_loss):
     with torch.no_grad():
         validation_log = criterion(ours, batch)[2]
     loss, _, training_log = criterion(ours, batch)
-    for log in (training_log, validation_log):
-        assert_close((log["loss"], log["nll_loss"]), (expected, nll))
+    training_nll = nll
+    if group_loss == "weighted":  # training logs the probability mix's, which costs nothing
+        mixed = sum(weight * z.softmax(-1) for weight, z in zip(psi, logits, strict=True))
+        training_nll = naive.cross_entropy(mixed.log(), target, 0)[1]
+    for log, logged_nll in ((training_log, training_nll), (validation_log, nll)):
+        assert_close((log["loss"], log["nll_loss"]), (expected, logged_nll))
         for k in range(len(psi) if len(psi) > 1 else 0):
             assert_close(log[f"group{k + 1}_weight"] / log["ntokens"], psi[k])
             assert_close(log[f"group{k + 1}_loss"], naive.cross_entropy(logits[k].log_softmax(-1), target, 0)[1])
@@ -124,6 +129,32 @@ def test_chunks_change_nothing(groups, tokens, chunk, kind, smoothing, scale):
     loss = fused_loss(scale * features, projection, u.log_softmax(0), target, objective, chunk).loss
     assert_close(loss, expected)
     assert_close(torch.autograd.grad(loss, inputs), torch.autograd.grad(expected, inputs))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_is_as_exact_as_the_naive_form(dtype):
+    exact = [torch.randn(3, 64, 32), torch.randn(500, 32) / 2 + 0.2, torch.randn(3)]
+    target = (exact[0][0] @ exact[1].T)[:, 2:].argmax(dim=1) + 2  # the first group is sure, where rounding hurts most
+
+    def results(ours, dtype):
+        features, projection, u = inputs = [x.clone().requires_grad_() for x in exact]
+        features, projection = features.to(dtype), projection.to(dtype)
+        if ours:
+            loss = fused_loss(features, projection, u.log_softmax(0), target, Objective(smoothing=0.1), 20).loss
+        else:
+            loss = naive.weighted_loss(list((features @ projection.T).float()), u.softmax(0), target, 0.1)[0]
+        return [loss, *torch.autograd.grad(loss, inputs)]
+
+    for ours, plain, right in zip(
+        results(True, dtype), results(False, dtype), results(False, torch.float32), strict=True
+    ):
+        assert (ours - right).norm() <= 1.5 * (plain - right).norm() + 1e-4 * right.norm()
+
+
+def test_a_gpus_masks_are_aligned_once():
+    real = torch.ones(3, 21, dtype=torch.bool, device="meta")
+    for mask in (causal_mask(real, torch.bfloat16), additive_mask(real[:, None], torch.bfloat16)):
+        assert mask.size(3) == 21 and [stride % 16 for stride in mask.stride()] == [0, 0, 0, 1]
 
 
 def test_a_stock_criterion_on_gtrans_is_the_mixture_loss():

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..nn.attention import aligned
 from ..nn.candidates import WordScores
 from ..nn.layers import Context
 from ..nn.search import pick_beams
@@ -28,7 +29,7 @@ class TransformerBeams:
     def step(self, tokens: Tensor) -> WordScores:
         sentences, beams = tokens.shape
         itself = self.only_itself[:beams, :beams].expand(sentences, 1, -1, -1)
-        self.context.self_mask = torch.cat([self.context.self_mask, itself], dim=3)
+        self.context.self_mask = aligned(torch.cat([self.context.self_mask, itself], dim=3))
         self.position += 1
         decoder = self.decoder
         features = decoder.run_layers(decoder.embed(tokens, self.position), self.context, self.caches)
@@ -44,3 +45,4 @@ class TransformerBeams:
         context.self_mask, context.memory_mask = (
             mask.index_copy(0, holes, mask[movers])[:size] for mask in (context.self_mask, context.memory_mask)
         )
+        context.memory_mask = aligned(context.memory_mask)

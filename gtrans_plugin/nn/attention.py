@@ -14,7 +14,19 @@ from .linear import JoinedLinear
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
     """Booleans [batch, queries or 1, keys] -> a mask [batch, 1, queries or 1, keys]."""
-    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf).unsqueeze(1)
+    return aligned(torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf).unsqueeze(1))
+
+
+def aligned(mask: Tensor) -> Tensor:
+    """The same mask as a GPU's attention kernel wants it, which would otherwise convert it in every layer.
+
+    It has autocast's type, and each row starts at a multiple of 16 elements.
+    """
+    if mask.is_cpu:
+        return mask
+    if torch.is_autocast_enabled("cuda"):
+        mask = mask.to(torch.get_autocast_dtype("cuda"))
+    return F.pad(mask, (0, -mask.size(3) % 16))[:, :, :, : mask.size(3)]
 
 
 def causal_mask(real: Tensor, dtype: torch.dtype, first: int = 0) -> Tensor:

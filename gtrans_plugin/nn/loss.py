@@ -41,7 +41,7 @@ def fused_loss(
 
 def _chunk_tokens(groups: int, vocabulary: int, on_cpu: bool) -> int:
     """A CPU wants few enough rows to stay in its cache; a GPU wants as many as memory allows."""
-    rows = min(512, 2**25 // vocabulary) if on_cpu else 2**26 // vocabulary
+    rows = min(512, 2**25 // vocabulary) if on_cpu else 2**27 // vocabulary
     return max(1, rows // groups)
 
 
@@ -60,27 +60,10 @@ class _ChunkedLoss(torch.autograd.Function):
         objective: Objective | RDrop,
         chunk_tokens: int,
     ) -> tuple[Tensor, ...]:
-        features_grad = torch.empty_like(features)
-        projection_grad = torch.zeros_like(projection, dtype=log_weights.dtype)
-        log_weights_grad = torch.zeros_like(log_weights)
-
-        chunks = []
-        for start in range(0, len(target), chunk_tokens):
-            tokens = slice(start, start + chunk_tokens)
-            rows = features[:, tokens].flatten(0, 1)
-            logits = (rows @ projection.T).unflatten(0, (len(features), -1))
-            losses, logits_grad, weights_grad = objective.value_and_gradients(logits, log_weights, target[tokens])
-            chunks.append(losses)
-
-            log_weights_grad += weights_grad
-            features_grad[:, tokens] = logits_grad @ projection
-            if projection_grad.dtype == rows.dtype:
-                projection_grad.addmm_(logits_grad.flatten(0, 1).T, rows)
-            else:  # half precision: the sum over the chunks stays in fp32
-                projection_grad += logits_grad.flatten(0, 1).T @ rows
-
-        ctx.save_for_backward(features_grad, projection_grad, log_weights_grad)
-        total = _total(chunks)
+        is_default = isinstance(objective, Objective) and objective.kind == "weighted"
+        compute: Any = _weighted if is_default else _any_objective
+        total, *gradients = compute(features, projection, log_weights, target, objective, chunk_tokens)
+        ctx.save_for_backward(*gradients)
         ctx.mark_non_differentiable(total.nll, total.group_nll)
         return tuple(total)
 
@@ -88,3 +71,65 @@ class _ChunkedLoss(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, loss_grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         return *(grad * loss_grad for grad in ctx.saved_tensors), None, None, None
+
+
+def _any_objective(
+    features: Tensor,
+    projection: Tensor,
+    log_weights: Tensor,
+    target: Tensor,
+    objective: Objective | RDrop,
+    chunk_tokens: int,
+) -> tuple[Losses, Tensor, Tensor, Tensor]:
+    """The losses, and the gradients of the first three arguments."""
+    features_grad = torch.empty_like(features)
+    projection_grad = torch.zeros_like(projection, dtype=log_weights.dtype)
+    log_weights_grad = torch.zeros_like(log_weights)
+    chunks = []
+    for tokens in _slices(len(target), chunk_tokens):
+        rows = features[:, tokens].contiguous()
+        losses, logits_grad, weights_grad = objective.value_and_gradients(
+            rows @ projection.T, log_weights, target[tokens]
+        )
+        chunks.append(losses)
+        log_weights_grad += weights_grad
+        features_grad[:, tokens] = logits_grad @ projection
+        _add_product(projection_grad, logits_grad, rows)
+    return _total(chunks), features_grad, projection_grad, log_weights_grad
+
+
+def _weighted(
+    features: Tensor, projection: Tensor, log_weights: Tensor, target: Tensor, objective: Objective, chunk_tokens: int
+) -> tuple[Losses, Tensor, Tensor, Tensor]:
+    """The same for the default loss, in fewer passes over the logits.
+
+    Whatever is linear in them (their sums, psi, the smoothing) is done on the features, which are far narrower.
+    """
+    dtype, on_each = log_weights.dtype, objective.on_each(len(projection))
+    weights, all_words = log_weights.exp().view(-1, 1, 1), projection.sum(dim=0, dtype=dtype)
+    features_grad = torch.empty_like(features)
+    on_every_word = -on_each * (weights.view(-1, 1) * features.sum(dim=1, dtype=dtype)).sum(dim=0)
+    projection_grad = on_every_word.expand_as(projection).clone()
+    log_weights_grad = torch.zeros_like(log_weights)
+    chunks = []
+    for tokens in _slices(len(target), chunk_tokens):
+        rows = features[:, tokens].contiguous()
+        errors, sums = rows @ projection.T, (rows * all_words).sum(dim=2, keepdim=True)
+        losses, weights_grad = objective.weighted(errors, sums, log_weights, target[tokens])
+        chunks.append(losses)
+        log_weights_grad += weights_grad
+        features_grad[:, tokens] = torch.addcmul(-on_each * weights * all_words, errors @ projection, weights)
+        _add_product(projection_grad, errors, (rows * weights).to(rows.dtype))
+    return _total(chunks), features_grad, projection_grad, log_weights_grad
+
+
+def _slices(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, length, size)]
+
+
+def _add_product(total: Tensor, by_word: Tensor, rows: Tensor) -> None:
+    """Adds to [vocabulary, width] the product of [groups, tokens, vocabulary] and [groups, tokens, width]."""
+    if total.dtype == rows.dtype:
+        total.addmm_(by_word.flatten(0, 1).T, rows.flatten(0, 1))
+    else:  # half precision: the sum over the chunks stays in fp32
+        total += by_word.flatten(0, 1).T @ rows.flatten(0, 1)

@@ -33,12 +33,16 @@ class Objective:
         """The losses alone. May overwrite `logits`."""
         if self.kind == "mixture":
             return self.mixture(logits, log_weights, target)
-        return self._weighted(logits, log_weights, target)[0]
+        mixed = mix_log_probs(logits, log_weights, "logit") if self.mix == "logit" and len(logits) > 1 else None
+        losses = self.weighted(logits, _sums(logits, log_weights.dtype), log_weights, target)[0]
+        return losses if mixed is None else losses._replace(nll=-_at(mixed, target).sum())
 
     def value_and_gradients(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> tuple[Losses, Tensor, Tensor]:
         """The losses, and the gradients of `logits` and `log_weights`. May overwrite `logits`."""
         if self.kind == "weighted":
-            return self._weighted(logits, log_weights, target)
+            losses, shares = self.weighted(logits, _sums(logits, log_weights.dtype), log_weights, target)
+            weights = log_weights.exp().view(-1, 1, 1)
+            return losses, torch.addcmul(-weights * self.on_each(logits.size(2)), logits, weights, out=logits), shares
         inputs = (logits.detach().requires_grad_(), log_weights.detach().requires_grad_())
         with torch.enable_grad():
             losses = self.mixture(*inputs, target)
@@ -47,44 +51,56 @@ class Objective:
 
     def mixture(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> Losses:
         """Differentiable. With one group it is plain label-smoothed cross-entropy."""
-        on_target, on_each = self._label_shares(logits.size(2))
+        on_each = self.on_each(logits.size(2))
         log_probs = logits.log_softmax(-1, log_weights.dtype)
         mixed = mix_log_probs(log_probs, log_weights, self.mix)
         nll = -_at(mixed, target).sum()
-        loss = on_target * nll - on_each * mixed.sum() if on_each else nll
+        loss = (1 - self.smoothing - on_each) * nll - on_each * mixed.sum() if on_each else nll
         return Losses(loss, nll.detach(), -_at(log_probs.detach(), target).sum(dim=(1, 2)))
 
-    def _weighted(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> tuple[Losses, Tensor, Tensor]:
-        """The default loss, with its gradient written over the logits: one `exp` and no other large tensor."""
-        on_target, on_each = self._label_shares(logits.size(2))
-        scores = logits.to(log_weights.dtype)
-        logit_mix = mix_log_probs(scores, log_weights, "logit") if self.mix == "logit" and len(scores) > 1 else None
+    def weighted(self, logits: Tensor, sums: Tensor, log_weights: Tensor, target: Tensor) -> tuple[Losses, Tensor]:
+        """The default loss and the gradient of `log_weights`, given each row's `sums` [groups, tokens, 1].
 
-        scores -= scores.amax(dim=2, keepdim=True)
-        of_target, of_all = _at(scores, target), scores.sum(dim=2, keepdim=True)
-        mass = scores.exp_().sum(dim=2, keepdim=True)
-        log_mass = mass.log()
-        target_log_probs = of_target - log_mass
+        It overwrites `logits` with the errors `E_k`; the gradient of group k's logits is `psi_k (E_k - on_each)`.
+        `nll` is the probability mix's under either mix: the logit mix would take another softmax only to be logged.
+        """
+        vocabulary = logits.size(2)
+        on_each = self.on_each(vocabulary)
+        on_target = 1 - self.smoothing - on_each
+        target_log_probs, log_mass = _softmax_in_place(logits, target, log_weights.dtype)
+        logits.scatter_(2, _places(logits, target), (target_log_probs.exp() - on_target).to(logits.dtype))
 
-        weights = log_weights.exp().view(-1, 1, 1)
-        shares = (weights * (log_mass - on_target * of_target - on_each * of_all)).sum(dim=(1, 2))
-        if logit_mix is None:
-            nll = -mix_log_probs(target_log_probs, log_weights, "probability").sum()
-        else:
-            nll = -_at(logit_mix, target).sum()
+        each = -on_target * target_log_probs - on_each * (sums - vocabulary * log_mass)
+        shares = log_weights.exp() * each.sum(dim=(1, 2))  # psi_k times a loss is its own derivative by log psi_k
+        nll = -mix_log_probs(target_log_probs, log_weights, "probability").sum()
+        return Losses(shares.sum(), nll, -target_log_probs.sum(dim=(1, 2))), shares
 
-        gradient = scores.mul_(weights / mass).sub_(weights * on_each)
-        index = target.expand(len(scores), -1).unsqueeze(2)
-        gradient.scatter_add_(2, index, (-on_target * weights).expand_as(index))
-        # A share is psi_k times a loss, so it is its own derivative by log psi_k.
-        return Losses(shares.sum(), nll, -target_log_probs.sum(dim=(1, 2))), gradient.to(logits.dtype), shares
+    def on_each(self, vocabulary: int) -> float:
+        """The share of a smoothed label that every word gets. The target gets the rest as well."""
+        return self.smoothing / (vocabulary - 1)
 
-    def _label_shares(self, vocabulary: int) -> tuple[float, float]:
-        """A smoothed label gives the second share to every word, and the first to the target as well."""
-        on_each = self.smoothing / (vocabulary - 1)
-        return 1 - self.smoothing - on_each, on_each
+
+def _softmax_in_place(logits: Tensor, target: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Gives the targets' log-probabilities and the log of each row's normaliser, both [groups, tokens, 1]."""
+    of_target = _at(logits, target).to(dtype)
+    if logits.dtype == dtype:  # the best word's probability cannot underflow, so it gives the normaliser
+        best = logits.amax(dim=2, keepdim=True)
+        log_mass = best - torch.softmax(logits, 2, out=logits).amax(dim=2, keepdim=True).log()
+        return of_target - log_mass, log_mass
+    log_probs = logits.to(dtype)
+    target_log_probs = _at(torch.log_softmax(log_probs, 2, out=log_probs), target)
+    torch.exp(log_probs, out=logits)  # the way back to half precision, in the same pass
+    return target_log_probs, of_target - target_log_probs
+
+
+def _sums(logits: Tensor, dtype: torch.dtype) -> Tensor:
+    return logits.sum(dim=2, keepdim=True, dtype=dtype)
+
+
+def _places(values: Tensor, target: Tensor) -> Tensor:
+    return target.expand(values.shape[:-1]).unsqueeze(-1)
 
 
 def _at(values: Tensor, target: Tensor) -> Tensor:
     """[..., tokens, vocabulary] -> the targets' entries [..., tokens, 1]"""
-    return values.gather(-1, target.expand(values.shape[:-1]).unsqueeze(-1))
+    return values.gather(-1, _places(values, target))

@@ -37,18 +37,21 @@ class BatchedMuon(torch.optim.Muon):
                 if matrix.grad is not None:
                     by_shape[matrix.shape].append(matrix)
             for shape, matrices in by_shape.items():
-                directions = torch.stack([self._direction(matrix, group["momentum"]) for matrix in matrices])
+                directions = torch.stack(self._directions(matrices, group["momentum"]))
                 updates = _orthogonalise(directions, group["ns_coefficients"], group["ns_steps"], group["eps"])
                 torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
                 rate = group["lr"] * ADAM_STEP_SIZE * math.sqrt(max(shape))
                 torch._foreach_add_(matrices, updates.unbind(), alpha=-rate)
 
-    def _direction(self, matrix: Any, momentum: float) -> Tensor:
+    def _directions(self, matrices: list[Any], momentum: float) -> tuple[Tensor, ...]:
         """Nesterov's momentum."""
-        state = self.state[matrix]
-        if not state:
-            state["momentum_buffer"] = torch.zeros_like(matrix)
-        return matrix.grad.lerp(state["momentum_buffer"].lerp_(matrix.grad, 1 - momentum), momentum)
+        for matrix in matrices:
+            if not self.state[matrix]:
+                self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)
+        gradients = [matrix.grad for matrix in matrices]
+        buffers = [self.state[matrix]["momentum_buffer"] for matrix in matrices]
+        torch._foreach_lerp_(buffers, gradients, 1 - momentum)
+        return torch._foreach_lerp(gradients, buffers, momentum)
 
 
 def _orthogonalise(matrices: Tensor, coefficients: tuple[float, float, float], steps: int, eps: float) -> Tensor:
