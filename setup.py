@@ -24,7 +24,15 @@ setup(
     packages=find_packages(include=["gtrans_plugin*", "gtrans_startup*"]),
     package_data={"gtrans_plugin": ["py.typed"]},
     cmdclass={"build_py": BuildWithStartupHook},
-    install_requires=["fairseq==0.12.2", "numpy", "sacrebleu>=2.0", "sentencepiece>=0.2", "torch>=2.9,<2.17", "tqdm"],
+    install_requires=[
+        "fairseq==0.12.2",
+        "numpy",
+        "sacrebleu>=2.0",
+        "sentencepiece>=0.2",
+        "torch>=2.9,<2.17",
+        "tqdm",
+        "wrapt>=1.15",
+    ],
     extras_require={
         "ctranslate2": ["ctranslate2>=4.0"],
         "plots": ["matplotlib>=3.6", "scikit-learn>=1.2"],

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from gtrans_plugin import Translator
-from gtrans_plugin.evaluation import evaluate
+from gtrans_plugin.analysis.scores import evaluate
 from gtrans_plugin.files import staging_file
 from gtrans_plugin.text.lines import read_lines
 

@@ -11,7 +11,7 @@ import torch
 from fairseq import options, tasks, utils
 from tables import print_table
 
-from gtrans_plugin.plots import draw_lines, figure
+from gtrans_plugin.analysis.plots import draw_lines, figure
 
 LENGTHS = (200, 500, 1000, 2000)
 MODELS = {"ByteNet": "--arch bytenet_tiny", "Transformer": "--arch admin_tiny --residual post"}

@@ -9,7 +9,8 @@ from sacrebleu.metrics import BLEU
 from tables import print_table
 
 from gtrans_plugin import Translator
-from gtrans_plugin.checkpoints.export import export_ctranslate2, export_fairseq
+from gtrans_plugin.export.ctranslate2 import export_ctranslate2
+from gtrans_plugin.export.stock import export_fairseq
 from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.text.subwords import load_subwords
 

@@ -29,10 +29,11 @@ from scipy.stats import ttest_ind
 from tables import print_table
 
 from gtrans_plugin import Translator
-from gtrans_plugin.evaluation import evaluate
+from gtrans_plugin.analysis.fusion import GROUPS, KINDS, fusion_weights
+from gtrans_plugin.analysis.plots import draw_lines, figure
+from gtrans_plugin.analysis.scores import evaluate
 from gtrans_plugin.files import staging_file
-from gtrans_plugin.inspection import GROUPS, KINDS, fusion_weights, group_scores
-from gtrans_plugin.plots import draw_lines, figure
+from gtrans_plugin.inference.groups import group_scores
 from gtrans_plugin.text.lines import read_lines
 
 ROOT = Path(__file__).parents[1]

@@ -10,7 +10,7 @@ from typing import IO
 
 from gtrans_plugin import InputError
 from gtrans_plugin.files import staging_folder
-from gtrans_plugin.moses import phrase_pairs
+from gtrans_plugin.inference.moses import phrase_pairs
 from gtrans_plugin.text.lines import read_exact_lines, read_lines, tidy
 
 Examples = Iterator[tuple[str, str, str]]  # the split, the source and the target

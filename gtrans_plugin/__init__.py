@@ -1,20 +1,31 @@
-"""Translation models for fairseq. Importing this package, as `--user-dir` does, registers them."""
+"""Translation models for fairseq, which knows them once both packages are imported, in either order.
 
-from . import compat, criterions, models, optim, tasks  # noqa: F401  (`compat` first: it lets fairseq be imported)
-from .compat import decoding, folders, hooks, loading, ngrams, saving, training
+Each public name is loaded on first use, so importing this package imports neither torch nor fairseq.
+"""
+
+import logging
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+import gtrans_startup
+
+from . import aliases
 from .errors import InputError, print_input_errors_plainly
-from .generator import faster_generator, fit_limit_to_characters
-from .models import (
-    AdminModel,
-    BartTranslationModel,
-    ByteNetLanguageModel,
-    ByteNetModel,
-    CSLMModel,
-    GRUModel,
-    GTransModel,
-)
-from .scorer import Scorer
-from .translator import Translator
+
+if TYPE_CHECKING:
+    from .inference.scorer import Scorer
+    from .inference.translator import Translator
+    from .models import (
+        AdminModel,
+        BartTranslationModel,
+        ByteNetLanguageModel,
+        ByteNetModel,
+        CSLMModel,
+        GRUModel,
+        GTransModel,
+    )
 
 __all__ = [
     "AdminModel",
@@ -29,20 +40,26 @@ __all__ = [
     "Translator",
 ]
 
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        return aliases.old_attribute(__name__, name)
+    home = {"Scorer": ".inference.scorer", "Translator": ".inference.translator"}.get(name, ".models")
+    return getattr(import_module(home, __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+def _register(_imported: object) -> None:
+    import_module(".registration", __name__).register()
+
+
+gtrans_startup.install()  # a notebook that has just installed the package has not run its .pth file
 print_input_errors_plainly()
-hooks.show_models_to_optimizers()
-hooks.wrap_generators(fit_limit_to_characters)
-hooks.wrap_generators(faster_generator)
-loading.check_loaded_checkpoints()
-loading.bind_stock_models()
-loading.check_resumed_runs()
-hooks.let_models_choose_what_is_trained()
-folders.accept_colons()
-folders.name_missing_data()
-saving.save_atomically()
-training.skip_long_validation_sentences()
-training.autocast_on_cpus()
-training.keep_bf16_off_tpus()
-training.run_ranks_on_cpus()
-decoding.guard_decoding_commands()
-ngrams.repair_ngram_blocking()
+aliases.install()
+# Importing fairseq otherwise asks for tensorboardX, which only its speech tasks use.
+logging.getLogger("fairseq.tasks.text_to_speech").setLevel(logging.WARNING)
+for _module in ("fairseq", "fairseq_cli.generate", "fairseq_cli.interactive"):
+    wrapt.register_post_import_hook(_register, _module)

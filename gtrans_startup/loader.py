@@ -1,4 +1,4 @@
-"""Imports hydra and fairseq with the loans in place, then applies the lasting repairs."""
+"""Imports hydra and fairseq with stand-ins for what Python and torch have dropped, then repairs fairseq."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,29 +7,38 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from . import loans
+from . import standard_library
 
 
 @contextmanager
-def _hydra_loans() -> Iterator[None]:
-    with loans.hashable_configs(), loans.find_module(), loans.typing_io():
+def _python_for_hydra() -> Iterator[None]:
+    with standard_library.hashable_configs(), standard_library.find_module(), standard_library.typing_io():
         yield
         if getattr(import_module("hydra"), "__version__", "").startswith("1.0."):
-            # hydra loads its parser and scans its plugins on first use: make that now, while the loans hold.
+            # hydra loads its parser and scans its plugins on first use: make that now, while the stand-ins are there.
             import_module("hydra.core.override_parser.overrides_parser")
             import_module("hydra.core.plugins").Plugins.instance()
 
 
+@contextmanager
+def _jit_script() -> Iterator[None]:
+    """torch 2.16: `torch.jit` has no `script`, which decorates a few of fairseq's helpers."""
+    import torch
+
+    with standard_library.temporary_attribute(torch.jit, "script", lambda function: function):
+        yield
+
+
 class HydraLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        with _hydra_loans():
+        with _python_for_hydra():
             super().exec_module(module)
 
 
 class FairseqLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        # hydra's loans again: another import hook, such as pytest's, may load it instead of ours.
-        with loans.jit_script(), _hydra_loans():
+        # hydra's stand-ins again: another import hook, such as pytest's, may load it instead of ours.
+        with _jit_script(), _python_for_hydra():
             super().exec_module(module)
 
         from .repairs import REPAIRS

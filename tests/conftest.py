@@ -102,3 +102,8 @@ def real_data():
     if "GTRANS_DATA" not in os.environ:
         pytest.skip("needs real corpora: set GTRANS_DATA")
     return Path(os.environ["GTRANS_DATA"])
+
+
+@pytest.fixture(scope="session")
+def released():
+    return Path(__file__).parent / "released"

@@ -5,7 +5,7 @@ from commands import generate, refused, run
 from sacrebleu import corpus_bleu, corpus_chrf
 
 from gtrans_plugin import InputError
-from gtrans_plugin.evaluation import read_translations
+from gtrans_plugin.analysis.scores import read_translations
 from gtrans_plugin.text.lines import read_lines
 
 

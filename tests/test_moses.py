@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gtrans_plugin import InputError, Scorer
-from gtrans_plugin.moses import score_nbest_list, score_phrase_table
+from gtrans_plugin.inference.moses import score_nbest_list, score_phrase_table
 from gtrans_plugin.text.lines import read_lines
 
 ENTRY = "der Hund ||| the dog ||| 0.5 2.718"

@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 from gtrans_plugin import Translator
 from gtrans_plugin.checkpoints.load import load_models
-from gtrans_plugin.text.codec import load_codec
+from gtrans_plugin.models.vocabulary import load_codec
 from gtrans_plugin.text.lines import read_lines
 
 transformers = pytest.importorskip("transformers", reason="needs the `pretrained` extra")

@@ -12,10 +12,10 @@ from torch.testing import assert_close
 
 from gtrans_plugin import InputError
 from gtrans_plugin.checkpoints.load import load_models
-from gtrans_plugin.compat.ngrams import block_repeated_ngrams
-from gtrans_plugin.generator import FastGenerator
+from gtrans_plugin.models.generator import FastGenerator
 from gtrans_plugin.nn.candidates import WordScores
 from gtrans_plugin.nn.linear import FrozenLinear, Int8Linear
+from gtrans_plugin.search.ngrams import block_repeated_ngrams
 
 
 def load(data, paths, **overrides):

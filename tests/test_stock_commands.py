@@ -10,7 +10,7 @@ from commands import GTRANS, ROOT, SCHEDULE, SMALL, USER_DIR, generate, refused,
 from sacrebleu import corpus_bleu
 
 from gtrans_plugin import Translator
-from gtrans_plugin.checkpoint_file import FORMAT_VERSION, model_flags
+from gtrans_plugin.checkpoints.file import FORMAT_VERSION, model_flags
 
 STOCK = f"--arch transformer {SMALL} --encoder-attention-heads 2 --decoder-attention-heads 2"
 SOURCES = ["Der Hund schläft.", "", "Der Hund " * 600, "Die Katze schläft."]

@@ -1,1 +1,1 @@
-"""Reading checkpoints, and making new ones from them."""
+"""Checkpoint files and model folders: reading them, and making new ones from them."""

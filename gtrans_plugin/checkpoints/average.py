@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from ..checkpoint_file import model_flags, read_checkpoint, require_finite
 from ..errors import InputError
 from ..files import staging_file
+from .file import IN_FOLDER, model_flags, read_checkpoint, require_finite
 
 PERIODIC_NAME = re.compile(r"checkpoint(\d+|_\d+_\d+|_last)\.pt")
 BEST_NAME = re.compile(r"checkpoint(_best|\.best_.+)\.pt")
@@ -66,7 +66,8 @@ def average_checkpoints(paths: Sequence[Path], output: Path) -> None:
     for name, value in result["model"].items():
         if value.is_floating_point():
             value.copy_(sums[name] / len(paths))  # in memory only; tied weights stay tied
-    result.pop("last_optimizer_state", None)
+    for name in ("last_optimizer_state", IN_FOLDER):
+        result.pop(name, None)
     for name in ("ema", "ema_fp32_params"):  # they are the last file's alone
         result.get("extra_state", {}).pop(name, None)
     with staging_file(output) as staged:

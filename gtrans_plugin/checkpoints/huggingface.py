@@ -15,11 +15,11 @@ from omegaconf import OmegaConf
 from torch import Tensor
 
 from ..errors import InputError, require
-from ..files import staging_folder
-from ..models.pretrained import MODEL_NAME
 from ..models.vocabulary import bind_vocabulary
 from ..text.subwords import MODEL_FILE, load_subwords, pieces
-from ..text.tokenizers import BYTE_BPE_FILES, TOKENIZER_FILES
+from ..text.tokenizers import BYTE_BPE_FILES, load_tokenizer
+from .file import IN_FOLDER
+from .folder import MODEL_NAME, Description, writing_folder
 
 Weights = dict[str, Tensor]
 
@@ -41,7 +41,7 @@ XLMR_NAMES = {
 
 
 def import_model(name: str, output: Path) -> str:
-    """Writes `model.pt`, `dict.txt` and the tokeniser's files. Gives the model's fairseq `--arch`."""
+    """Writes a model folder. Gives the model's fairseq `--arch`."""
     transformers = require("transformers", "pretrained", "gtrans import")
     transformers.logging.set_verbosity_error()  # it would list the heads that are left out
     if others := [path for path in (output / MODEL_NAME, *output.glob("*.idx")) if path.exists()]:
@@ -63,7 +63,8 @@ def import_model(name: str, output: Path) -> str:
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith(("lm_head", "final_logits"))):
         raise InputError(f"{name} has no weight {missing[0]}")
 
-    with staging_folder(output) as staging:
+    description = Description(architecture="", task="")
+    with writing_folder(output, description) as staging:
         if subwords:
             shutil.copyfile(subwords, staging / MODEL_FILE)
             symbols = pieces(load_subwords(staging))[3:]  # its own special tokens are three, in another order
@@ -77,15 +78,13 @@ def import_model(name: str, output: Path) -> str:
         dictionary.save(str(staging / "dict.txt"))
         flags, weights = convert(name, model.float(), len(dictionary) + 1)
         torch.save(_checkpoint(flags, weights, bpe, dictionary), staging / MODEL_NAME)
-        if strays := {path.name for path in output.iterdir()} & set(TOKENIZER_FILES) - {
-            p.name for p in staging.iterdir()
-        }:
-            raise InputError(f"--output {output} already holds {min(strays)}; choose another folder")
+        description.architecture, description.task = flags["arch"], flags["task"]
+        description.text.normalization = load_tokenizer(staging, None).normalization
     return flags["arch"]
 
 
 def _dictionary(name: str, tokenizer: Any, symbols: list[str]) -> Dictionary:
-    """fairseq's tasks append the mask themselves."""
+    """The tokeniser's symbols without the mask, which fairseq's tasks append themselves."""
     dictionary = Dictionary()
     for symbol in symbols:
         dictionary.add_symbol(symbol)
@@ -171,6 +170,7 @@ def _checkpoint(flags: Mapping[str, Any], weights: Weights, bpe: Mapping[str, An
         "num_updates": 0,
     }
     return {
+        IN_FOLDER: True,
         "args": None,
         "cfg": config,
         "model": weights,

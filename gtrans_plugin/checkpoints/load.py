@@ -9,14 +9,26 @@ from fairseq import checkpoint_utils, tasks
 from fairseq.data.data_utils import infer_language_pair
 from fairseq.models import BaseFairseqModel
 
-from ..checkpoint_file import read_checkpoint, require_finite
 from ..errors import InputError
-from ..text.codec import Codec, load_dictionary
+from ..models.vocabulary import load_dictionary
+from ..text.codec import Codec
 from ..text.tokenizers import load_tokenizer
+from .file import IN_FOLDER, read_checkpoint, require_finite
+from .folder import DESCRIPTION_NAME, Description, PathLike, checkpoint_paths, is_model_folder, open_folder
 
 __all__ = ["load_codecs", "load_models", "read_checkpoint", "require_finite"]
 
 MULTILINGUAL = "translation_multi_simple_epoch"
+
+
+def locate(data: PathLike, path: PathLike | Sequence[PathLike] | None) -> tuple[Path, list[Path], Description | None]:
+    """The folder with the vocabulary, and the checkpoints. A model folder, given alone, has a description too."""
+    folder = Path(data)
+    paths = checkpoint_paths(folder, path)
+    description = open_folder(folder) if is_model_folder(folder) else None
+    if path is None and description is None and read_checkpoint(paths[0]).get(IN_FOLDER):
+        raise InputError(f"the model folder {folder} has lost its {DESCRIPTION_NAME}")
+    return folder, paths, description if path is None else None
 
 
 def load_models(
@@ -38,12 +50,12 @@ def load_models(
         )
         config = state["cfg"]
         if any_direction and config.task._name == MULTILINGUAL:
-            languages = _pairs(config.task)[0]
-        task = task or _setup_task(data, config.task, *languages)
+            languages = language_pairs(config.task)[0]
+        task = task or setup_task(data, config.task, *languages)
         try:
             models += checkpoint_utils.load_model_ensemble([str(path)], task=task, state=state)[0]
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     return models, config, task
 
 
@@ -56,15 +68,16 @@ def load_codecs(data: Path, config: Any, task: tasks.FairseqTask) -> tuple[Codec
     )
 
 
-def _setup_task(data: Path, config: Any, source: str | None, target: str | None) -> tasks.FairseqTask:
+def setup_task(data: Path, config: Any, source: str | None, target: str | None) -> tasks.FairseqTask:
+    """The task of a checkpoint's `config`, whose languages it fills in."""
     if not data.is_dir():
         raise InputError(f"there is no data folder {data}")
-    if config._name == "language_modeling":
+    if config._name in ("language_modeling", "bart_denoising"):
         load_dictionary(data, None)
         return tasks.setup_task(config)
 
     if config._name == MULTILINGUAL:
-        config.source_lang, config.target_lang = _direction(config, source, target)
+        config.source_lang, config.target_lang = choose_direction(config, source, target)
         # It warns that the tags' order may differ from training's, which the vocabulary's digest checks.
         logging.getLogger("fairseq.data.multilingual.multilingual_data_manager").setLevel(logging.ERROR)
     elif config._name != "translation":
@@ -86,14 +99,14 @@ def _setup_task(data: Path, config: Any, source: str | None, target: str | None)
     return tasks.setup_task(config)
 
 
-def _pairs(config: Any) -> list[tuple[str, str]]:
+def language_pairs(config: Any) -> list[tuple[str, str]]:
     pairs = config.lang_pairs.split(",") if isinstance(config.lang_pairs, str) else config.lang_pairs
     return [pair.partition("-")[::2] for pair in pairs]
 
 
-def _direction(config: Any, source: str | None, target: str | None) -> tuple[str, str]:
+def choose_direction(config: Any, source: str | None, target: str | None) -> tuple[str, str]:
     """The languages to give the multilingual task. Unless the model reads a tag for the source, any will do."""
-    sources, targets = (sorted(set(side)) for side in zip(*_pairs(config), strict=True))
+    sources, targets = (sorted(set(side)) for side in zip(*language_pairs(config), strict=True))
     if target is None and len(targets) == 1:
         target = targets[0]
     if source is None and (config.encoder_langtok != "src" or len(sources) == 1):

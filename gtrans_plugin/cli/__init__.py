@@ -1,4 +1,7 @@
-"""The `gtrans` command: what fairseq's own commands lack."""
+"""The `gtrans` command: what fairseq's own commands lack.
+
+A command imports torch or fairseq inside its `run`, so that `--help` and the other commands do not wait for them.
+"""
 
 import argparse
 import logging
@@ -37,7 +40,7 @@ COMMANDS = {
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="gtrans", description=__doc__)
+    parser = argparse.ArgumentParser(prog="gtrans", description=__doc__.splitlines()[0])
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         summary = command.__doc__

@@ -3,13 +3,14 @@
 import argparse
 from pathlib import Path
 
-from ..checkpoints.average import average_checkpoints, best_checkpoints, last_checkpoints
 from ..errors import InputError
 from .options import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", type=Path, metavar="PATH", help="a --save-dir, or checkpoint files")
+    parser.add_argument(
+        "inputs", nargs="+", type=Path, metavar="PATH", help="a --save-dir, or checkpoints or model folders"
+    )
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--last", type=count, metavar="N", help="the N latest checkpoints of the folder")
     choice.add_argument("--best", type=count, metavar="N", help="the N with the best validation score")
@@ -17,7 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    paths = args.inputs
+    from ..checkpoints.average import average_checkpoints, best_checkpoints, last_checkpoints
+    from ..checkpoints.folder import MODEL_NAME, is_model_folder
+
+    paths = [path / MODEL_NAME if is_model_folder(path) else path for path in args.inputs]
     if args.last or args.best:
         if len(paths) > 1:
             raise InputError("--last and --best take one folder, not a list")

@@ -5,15 +5,13 @@ import json
 from pathlib import Path
 
 from ..errors import InputError
-from ..plots import draw_map, figure, two_dimensions
-from ..scorer import Scorer, TooLongError
-from ..text.codec import Codec
 from ..text.lines import read_lines
-from .options import add_model_arguments, count, open_output
+from .options import add_cpu_argument, add_model_arguments, count, open_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
+    add_cpu_argument(parser)
     add = parser.add_argument
     given = parser.add_mutually_exclusive_group().add_argument
     given("--words", type=Path, metavar="F", help="one on each line (default: the vocabulary, commonest first)")
@@ -25,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..analysis.plots import draw_map, figure, two_dimensions
+    from ..inference.scorer import Scorer, TooLongError
+
     if args.phrases and args.side == "target":
         raise InputError("--side target has no use with --phrases: only the encoder gives their vectors")
     if args.plot_points and not args.plot:
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
         if not texts:
             raise InputError(f"{path} is empty")
     else:
-        texts = _vocabulary(getattr(scorer, args.side))
+        texts = getattr(scorer, args.side).whole_words()
     try:
         vectors = scorer.phrase_vectors(texts) if args.phrases else scorer.word_vectors(texts, args.side)
     except TooLongError as error:
@@ -51,11 +52,3 @@ def run(args: argparse.Namespace) -> None:
             for record, point in zip(records, points.tolist(), strict=False):
                 record["map"] = point
         output.writelines(f"{json.dumps(record, ensure_ascii=False)}\n".encode() for record in records)
-
-
-def _vocabulary(codec: Codec) -> list[str]:
-    """The words that are one token each, commonest first."""
-    dictionary = codec.dictionary
-    ids = sorted(range(dictionary.nspecial, len(dictionary)), key=lambda index: -dictionary.count[index])
-    words = [codec.decode([index]) for index in ids]
-    return [word for word, index, again in zip(words, ids, codec.encode(words), strict=True) if again[:-1] == [index]]

@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..evaluation import aligned, evaluate, read_translations, without_blank_end
-from ..plots import draw_lines, figure
 from ..text.lines import read_lines
 from .options import print_table, write_json
 
@@ -23,6 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..analysis.plots import draw_lines, figure
+    from ..analysis.scores import aligned, evaluate, read_translations, without_blank_end
+
     references = without_blank_end(list(read_lines(args.reference)))
     if not references:
         raise InputError(f"{args.reference} is empty")

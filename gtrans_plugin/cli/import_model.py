@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-from ..checkpoints.huggingface import import_model
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="NAME_OR_FOLDER", help="like facebook/bart-base, or a saved model's folder")
@@ -12,5 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..checkpoints.huggingface import import_model
+
     architecture = import_model(args.model, args.output)
     print(f"wrote {args.output}, a fairseq {architecture}")

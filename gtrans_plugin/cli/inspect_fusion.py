@@ -5,32 +5,34 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..inspection import GROUPS, KINDS, fusion_weights, group_scores
-from ..plots import check_format, draw_lines, figure
 from ..text.lines import read_aligned
-from .options import print_table, write_json
+from .options import add_cpu_argument, add_model_arguments, print_table, write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser, nargs="+", help="one or more checkpoints of a run, if MODEL is its data folder")
+    add_cpu_argument(parser)
     add = parser.add_argument
-    add("data", type=Path, metavar="D", help="the folder from `gtrans prepare`")
-    add("--path", required=True, nargs="+", type=Path, metavar="CHECKPOINT", help="one or more of a run's")
     add("--source", type=Path, metavar="FILE", help="text for the latest checkpoint to translate with each group")
     add("--reference", type=Path, metavar="FILE", help="its reference translation")
     add("--target-lang", "-t", metavar="LANG", help="for a multilingual model")
     add("--source-lang", "-s", metavar="LANG", help="for one that reads a source tag")
-    add("--cpu", action="store_true", help="do not use a GPU")
     add("--json", metavar="FILE", help="write the results as JSON too; - puts them in place of the tables")
     add("--plot", type=Path, metavar="IMAGE", help="draw them as .png, .pdf or .svg")
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..analysis.fusion import GROUPS, KINDS, fusion_weights
+    from ..analysis.plots import check_format
+    from ..checkpoints.load import locate
+    from ..inference.groups import group_scores
+
     if bool(args.source) != bool(args.reference):
         raise InputError("--source and --reference go together")
     if args.plot:
         check_format(args.plot)
     text = [list(side) for side in zip(*read_aligned(args.source, args.reference), strict=True)] if args.source else []
-    course = [fusion_weights(args.data, path) for path in args.path]
+    course = [fusion_weights(args.data, path) for path in locate(args.data, args.path)[1]]
     course.sort(key=lambda point: point["updates"])
     latest = course[-1]
     for point in course:
@@ -41,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     if text:
         options = {name: getattr(args, name) for name in ("cpu", "source_lang", "target_lang")}
         results["BLEU"], results["signature"] = group_scores(
-            args.data, Path(latest["checkpoint"]), list(latest[GROUPS]), text[0], text[1], **options
+            args.data, args.path and Path(latest["checkpoint"]), list(latest[GROUPS]), text[0], text[1], **options
         )
     if args.json:
         write_json(args.json, results)
@@ -62,6 +64,8 @@ def _print_tables(results: dict[str, Any], kinds: list[str]) -> None:
 
 
 def _draw(path: Path, results: dict[str, Any], kinds: list[str]) -> None:
+    from ..analysis.plots import draw_lines, figure
+
     course, scores = results["checkpoints"], results.get("BLEU")
     panels = len(kinds) + bool(scores)
     with figure(path, (4 * panels, 3.5)) as drawn:

@@ -35,10 +35,24 @@ def input_file(text: str) -> Path | None:
     return None if text == "-" else Path(text)
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, metavar="D", help="the folder from `gtrans prepare`")
-    parser.add_argument("--path", required=True, type=Path, metavar="CHECKPOINT", help="the model")
+def add_model_arguments(parser: argparse.ArgumentParser, **path_options: Any) -> None:
+    parser.add_argument("data", type=Path, metavar="MODEL", help="a model folder; or, with --path, a data folder")
+    defaults: dict[str, Any] = {"type": Path, "help": "the checkpoint, if MODEL is a data folder"}
+    parser.add_argument("--path", metavar="CHECKPOINT", **defaults | path_options)
+
+
+def add_cpu_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cpu", action="store_true", help="do not use a GPU")
+
+
+def add_search_arguments(parser: argparse.ArgumentParser, title: str) -> None:
+    """The settings of `Decoding`."""
+    add = parser.add_argument_group(title).add_argument
+    add("--beam", type=count, metavar="N", help="beam size (default: 5)")
+    add("--lenpen", type=bounded(float, -10, 10), metavar="X", help="above 1 favours long output (default: 1)")
+    add("--max-len-a", type=bounded(float, 0), metavar="A", help="see --max-len-b (default: 0, or 2 for characters)")
+    add("--max-len-b", type=count, metavar="B", help="at most A * source + B subwords (default: 200)")
+    add("--no-repeat-ngram-size", type=bounded(int, 0), metavar="N", help="forbid repeated n-grams")
 
 
 @contextmanager

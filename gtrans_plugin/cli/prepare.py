@@ -4,10 +4,13 @@ import argparse
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import InputError
-from ..prepare import Languages, SplitReport, prepare_corpora
 from .options import bounded, count
+
+if TYPE_CHECKING:
+    from ..corpus.prepare import SplitReport
 
 
 def language(text: str) -> str:
@@ -17,7 +20,7 @@ def language(text: str) -> str:
     return text
 
 
-def language_pairs(text: str) -> list[Languages]:
+def language_pairs(text: str) -> list[tuple[str, ...]]:
     if not re.fullmatch(r"\w+-\w+(,\w+-\w+)*", text):
         raise argparse.ArgumentTypeError(f"takes pairs like de-en,en-fr, not {text!r}")
     return [tuple(pair.split("-")) for pair in text.split(",")]
@@ -51,6 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..corpus.prepare import prepare_corpora
+
     corpora = args.lang_pairs or [tuple(filter(None, (args.source_lang, args.target_lang)))]
     kept = {language: args.vocab for languages in corpora for language in languages if args.vocab}
     sides = {args.source_lang: args.source_vocab, args.target_lang: args.target_vocab}
@@ -93,7 +98,7 @@ def _refuse_idle_flags(args: argparse.Namespace, learning: bool) -> None:
             raise InputError(f"--{name.replace('_', '-')} has no use {reason}")
 
 
-def describe(split: str, report: SplitReport) -> str:
+def describe(split: str, report: "SplitReport") -> str:
     noun, tokens = "lines", f"{report.source_tokens:,}"
     if report.target_tokens:
         noun, tokens = "pairs", f"{tokens} source and {report.target_tokens:,} target"

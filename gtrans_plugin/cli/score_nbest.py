@@ -5,10 +5,8 @@ import re
 from pathlib import Path
 
 from ..errors import InputError
-from ..moses import score_nbest_list
-from ..scorer import Scorer
 from ..text.lines import read_lines
-from .options import add_model_arguments, input_file, open_output
+from .options import add_cpu_argument, add_model_arguments, input_file, open_output
 
 
 def feature_name(text: str) -> str:
@@ -19,6 +17,7 @@ def feature_name(text: str) -> str:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
+    add_cpu_argument(parser)
     add = parser.add_argument
     add("--input", type=input_file, metavar="LIST", help="plain or .gz (default: standard input)")
     add("--output", default="-", metavar="LIST", help="plain or .gz (default: standard output)")
@@ -28,10 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..inference.moses import score_nbest_list
+    from ..inference.scorer import Scorer
+
     scorer = Scorer(args.data, args.path, cpu=args.cpu)
     if scorer.reads_source != bool(args.source):
         kind = "translation model, which needs" if scorer.reads_source else "language model, which takes no"
-        raise InputError(f"{args.path} is a {kind} --source")
+        raise InputError(f"{args.path or args.data} is a {kind} --source")
     sources = list(read_lines(args.source)) if args.source else None
     name = args.name or ("NeuralTM0" if scorer.reads_source else "NeuralLM0")
     with open_output(args.output) as output:

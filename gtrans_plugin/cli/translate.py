@@ -7,13 +7,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from fairseq import utils
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
-
 from ..text.lines import read_lines
-from ..translator import Translator
-from .options import add_group_arguments, bounded, count, group_overrides, input_file, open_output
+from .options import (
+    add_cpu_argument,
+    add_group_arguments,
+    add_model_arguments,
+    add_search_arguments,
+    count,
+    group_overrides,
+    input_file,
+    open_output,
+)
 
 TRANSLATOR_OPTIONS = (
     *("beam", "lenpen", "max_len_a", "max_len_b", "no_repeat_ngram_size", "batch_size"),
@@ -32,22 +36,17 @@ def overrides(text: str) -> dict[str, Any]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser, type=str, help=f"the checkpoint; join several with {os.pathsep!r} for an ensemble")
+    add_search_arguments(parser, "search (a model folder may have other defaults)")
+    add_cpu_argument(parser)
     add = parser.add_argument
-    add("data", type=Path, metavar="D", help="the folder from `gtrans prepare`")
-    add("--path", required=True, metavar="CHECKPOINT", help=f"join several with {os.pathsep!r} for an ensemble")
     add("--input", type=input_file, metavar="F", help="UTF-8 text, plain or .gz (default: standard input)")
     add("--output", default="-", metavar="F", help="plain or .gz (default: standard output)")
     add("--target-lang", "-t", metavar="LANG", help="the language to write, for a multilingual model")
     add("--source-lang", "-s", metavar="LANG", help="the input's language, for one that reads a source tag")
     add("--ema", action="store_true", help="use the moving average that --store-ema saved")
-    add("--beam", type=count, default=5, metavar="N", help="beam size (default: 5)")
-    add("--lenpen", type=bounded(float, -10, 10), default=1.0, metavar="X", help="above 1 favours long output")
-    add("--max-len-a", type=bounded(float, 0), metavar="A", help="see --max-len-b (default: 0, or 2 for characters)")
-    add("--max-len-b", type=count, metavar="B", help="at most A * source + B subwords (default: 200)")
-    add("--no-repeat-ngram-size", type=bounded(int, 0), default=0, metavar="N", help="forbid repeated n-grams")
     add("--batch-size", type=count, default=64, metavar="N", help="sentences in a batch (default: 64)")
     add("--buffer-size", type=count, metavar="N", help="lines to read ahead (default: 2000, or 1 at a terminal)")
-    add("--cpu", action="store_true", help="do not use a GPU")
     add("--fp16", action="store_true", help="half precision, for a GPU")
     add("--int8", action="store_true", help="8-bit matrix products, on the CPU")
     add("--model-overrides", type=overrides, metavar="DICT", help="for example \"{'group_mix': 'logit'}\"")
@@ -56,13 +55,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fairseq import utils
+    from tqdm import tqdm
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    from ..inference.translator import Translator
+
     source = args.input
     typing = source is None and sys.stdin.isatty()
     # Counting also finds a bad line before any time is spent. A pipe can be read only once.
     total = None if source is None or source.is_fifo() or source.is_char_device() else _count_lines(source)
     options = {name: getattr(args, name) for name in TRANSLATOR_OPTIONS}
     options["model_overrides"] = (args.model_overrides or {}) | group_overrides(args)
-    translator = Translator(args.data, utils.split_paths(args.path), **options)
+    translator = Translator(args.data, args.path and utils.split_paths(args.path), **options)
     buffer_size = args.buffer_size or (1 if typing else 2000)
 
     with (

@@ -1,10 +1,3 @@
-"""The changes to fairseq that come with `--user-dir`. Those that it needs to start are in `gtrans_startup`."""
+"""Repairs of fairseq that come with `--user-dir`, listed in `table.py`. `gtrans_startup` has those before it."""
 
-import logging
-
-import gtrans_startup
-
-# A notebook that has just installed the package has not run its .pth file.
-gtrans_startup.install()
-# Importing fairseq otherwise asks for tensorboardX, which only its speech tasks use.
-logging.getLogger("fairseq.tasks.text_to_speech").setLevel(logging.WARNING)
+import fairseq  # noqa: F401  (first: see registration.py)

@@ -1,50 +1,88 @@
 """`fairseq-generate` and `fairseq-interactive` give one right output for each line, or say why not."""
 
 import logging
+from argparse import Namespace
 from collections import deque
 from collections.abc import Iterator
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from fairseq import scoring, tasks, utils
+from fairseq import utils
 from fairseq.data import AppendTokenDataset, LanguagePairDataset, ListDataset, StripTokenDataset, TruncateDataset
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.sequence_generator import SequenceGenerator
 
-from ..generator import length_limit
+from ..search.limits import length_limit
+from ..search.ngrams import block_repeated_ngrams
 from ..text.lines import read_exact_lines, read_lines, tidy
-from .patching import around, restoring, running_command
+from . import hooks
+from .patching import wrap
 
 logger = logging.getLogger(__name__)
 
-
-def guard_decoding_commands() -> None:
-    """`--user-dir` is imported while a command parses its flags, before it looks these functions up."""
-    if generate := running_command("fairseq_cli.generate"):
-        around(generate, "_main")(_guarded)
-    if interactive := running_command("fairseq_cli.interactive"):
-        around(interactive, "main")(_guarded)
-        interactive.buffered_read = _read_in_batches
+_running: ContextVar["Guard | None"] = ContextVar("the guard of the running command", default=None)
 
 
-def _read_in_batches(name: str, size: int) -> Iterator[list[str]]:
+def block_ngrams(_stock: Any, blocker: Any, tokens: Any, lprobs: Any, bsz: int, beam_size: int, step: int) -> Any:
+    """Without its CUDA extension fairseq blocks nothing: it takes the buffer's padded end for the last tokens."""
+    return block_repeated_ngrams(tokens[:, 1 : step + 1], lprobs, blocker.no_repeat_ngram_size)
+
+
+def accept_prefix_function(
+    stock: Any, task: Any, models: Any, args: Any, *more: Any, prefix_allowed_tokens_fn: Any = None, **options: Any
+) -> Any:
+    """`from_pretrained` always passes this keyword, which the multilingual task takes only among its `args`."""
+    if prefix_allowed_tokens_fn is not None:
+        args = Namespace(**args, prefix_allowed_tokens_fn=prefix_allowed_tokens_fn)
+    return stock(task, models, args, *more, **options)
+
+
+def read_in_batches(_stock: Any, name: str, size: int) -> Iterator[list[str]]:
+    """fairseq ends a line at a stray CR, and takes a byte-order mark for text."""
     exact = read_exact_lines(None if name == "-" else Path(name))
     lines = ("\t".join(map(tidy, line.split("\t"))).strip() for line in exact)  # tabs set off `--constraints`
     while batch := list(islice(lines, size)):
         yield batch
 
 
-def _guarded(main: Any, cfg: Any, *args: Any) -> Any:
+def guard_command(main: Any, cfg: Any, *args: Any) -> Any:
     guard = Guard(cfg)
-    with restoring(tasks, "setup_task"), restoring(scoring, "build_scorer"):
-        around(tasks, "setup_task")(guard.setup_task)
-        around(scoring, "build_scorer")(guard.build_scorer)
+    before = _running.set(guard)
+    try:
         result = main(cfg, *args)
+    finally:
+        _running.reset(before)
     if guard.cut_outputs:
         logger.warning("%d translations reached the length limit; --max-len-b raises it", guard.cut_outputs)
     return result
+
+
+def guard_interactive(main: Any, cfg: Any) -> Any:
+    cfg = convert_namespace_to_omegaconf(cfg) if isinstance(cfg, Namespace) else cfg
+    for hook in hooks.before_interactive:
+        hook(cfg)
+    return guard_command(main, cfg)
+
+
+def watch(task: Any) -> None:
+    """Shows the running command's guard the task that its models were loaded for."""
+    guard = _running.get()
+    if guard and guard.task is None and guard.cfg.task._name.startswith("translation"):
+        guard.task = task
+        wrap(task, "get_batch_iterator", guard.cut_long_lines)
+        wrap(task, "inference_step", guard.translate)
+
+
+def score_raw_references(stock: Any, *args: Any) -> Any:
+    """fairseq's references have lost their unknown words, so those that `gtrans prepare` kept take their place."""
+    scorer, guard = stock(*args), _running.get()
+    if guard and guard.task is not None and hasattr(scorer, "add_string"):
+        guard.replace_references(scorer)
+    return scorer
 
 
 class Guard:
@@ -56,14 +94,6 @@ class Guard:
         self.lines_read = 0
         self.cut_outputs = 0
         self.unscored: deque[int] | None = None  # the sentences' numbers, in the order in which they are scored
-
-    def setup_task(self, setup: Any, *args: Any, **kwargs: Any) -> Any:
-        task = setup(*args, **kwargs)
-        if self.task is None and self.cfg.task._name.startswith("translation"):
-            self.task = task
-            around(task, "get_batch_iterator")(self.cut_long_lines)
-            around(task, "inference_step")(self.translate)
-        return task
 
     def cut_long_lines(self, get_batches: Any, dataset: Any, **options: Any) -> Any:
         """fairseq stops at a line beyond the model's limit or `--max-tokens`."""
@@ -94,15 +124,10 @@ class Guard:
                 self.cut_outputs += len(results[row][0]["tokens"]) > length_limit(generator, source)
         return results
 
-    def build_scorer(self, build: Any, *args: Any) -> Any:
-        """fairseq's references have lost their unknown words, so those that `gtrans prepare` kept take their place."""
-        scorer = build(*args)
-        if self.task is None or not hasattr(scorer, "add_string"):
-            return scorer
+    def replace_references(self, scorer: Any) -> None:
         references, unscored, warned = self._raw_references(), deque[int](), False
         self.unscored = unscored
 
-        @around(scorer, "add_string")
         def add(add_string: Any, reference: str, hypothesis: str) -> None:
             nonlocal warned
             index = unscored.popleft()
@@ -111,7 +136,7 @@ class Guard:
                 logger.warning("the references have unknown words, so this score is wrong; use `gtrans evaluate`")
             add_string(references[index] if references else reference, hypothesis)
 
-        return scorer
+        wrap(scorer, "add_string", add)
 
     def _raw_references(self) -> list[str]:
         cfg, split = self.cfg, self.cfg.dataset.gen_subset

@@ -3,40 +3,33 @@
 from pathlib import Path
 from typing import Any
 
-from fairseq import tasks, utils
-from fairseq.tasks.language_modeling import LanguageModelingTask
-from fairseq.tasks.translation import TranslationTask
+from fairseq import utils
+from fairseq.data import data_utils
 
 from ..errors import InputError
-from .patching import around
 
 
-def accept_colons() -> None:
+class MissingFileError(InputError, FileNotFoundError):
+    """It is printed as one line, and still caught where fairseq's own error was."""
+
+
+def keep_colons(stock: Any, paths: str, *args: Any, **kwargs: Any) -> list[str]:
     """fairseq takes each `:` for the end of a path. One that exists as it is given now stays whole."""
-
-    @around(utils, "split_paths")
-    def split(stock_split: Any, paths: str, *args: Any, **kwargs: Any) -> list[str]:
-        parts = stock_split(paths, *args, **kwargs)
-        return [paths] if len(parts) > 1 and not Path(parts[0]).exists() and Path(paths).exists() else parts
+    parts = stock(paths, *args, **kwargs)
+    return [paths] if len(parts) > 1 and not Path(parts[0]).exists() and Path(paths).exists() else parts
 
 
-def name_missing_data() -> None:
-    @around(tasks, "setup_task")
-    def setup(stock_setup: Any, cfg: Any, **kwargs: Any) -> Any:
-        try:
-            return stock_setup(cfg, **kwargs)
-        except FileNotFoundError as error:
-            raise InputError(f"there is no {error.filename or error}; is this the data folder?") from None
-        except Exception as error:
-            if "Could not infer language pair" not in str(error):
-                raise
-            raise InputError(f"{cfg.data} has no prepared parallel text; is this the data folder?") from None
+def name_missing_file(stock: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return stock(*args, **kwargs)
+    except FileNotFoundError as error:
+        message = f"there is no {error.filename}; is this the data folder?" if error.filename else str(error)
+        raise MissingFileError(message) from None
 
-    for task_class in (TranslationTask, LanguageModelingTask):
 
-        @around(task_class, "load_dataset")
-        def load(stock_load: Any, *args: Any, **kwargs: Any) -> Any:
-            try:
-                return stock_load(*args, **kwargs)
-            except FileNotFoundError as error:
-                raise InputError(str(error)) from None
+def require_language_pair(stock: Any, task_class: type, cfg: Any, **kwargs: Any) -> Any:
+    if cfg.source_lang is None or cfg.target_lang is None:
+        pair = name_missing_file(data_utils.infer_language_pair, utils.split_paths(cfg.data)[0])
+        if not all(pair):
+            raise InputError(f"{cfg.data} has no prepared parallel text; is this the data folder?")
+    return stock(task_class, cfg, **kwargs)

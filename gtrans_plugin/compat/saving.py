@@ -7,29 +7,24 @@ from pathlib import Path
 from typing import IO, Any
 
 import torch
-from fairseq import checkpoint_utils
 from fairseq.file_io import PathManager
 
 from ..errors import InputError
-from .patching import around
 
 
-def save_atomically() -> None:
+def save_whole(stock: Any, state: Any, filename: Any, async_write: bool = False) -> None:
+    if async_write or not _is_local(filename):
+        return stock(state, filename, async_write)
+    _replace(Path(filename), lambda file: torch.save(state, file))
+
+
+def copy_whole(stock: Any, src_path: str, dst_path: str, overwrite: bool = False) -> bool:
     """fairseq renames only a save's first file into place. It copies `checkpoint_last.pt` over the old one."""
-
-    @around(checkpoint_utils, "torch_persistent_save")
-    def save(stock_save: Any, state: Any, filename: Any, async_write: bool = False) -> None:
-        if async_write or not _is_local(filename):
-            return stock_save(state, filename, async_write)
-        _replace(Path(filename), lambda file: torch.save(state, file))
-
-    @around(PathManager, "copy")
-    def copy(stock_copy: Any, src_path: str, dst_path: str, overwrite: bool = False) -> bool:
-        if not (overwrite and _is_local(src_path) and _is_local(dst_path)):
-            return stock_copy(src_path, dst_path, overwrite)
-        with Path(src_path).open("rb") as source:
-            _replace(Path(dst_path), lambda file: shutil.copyfileobj(source, file))
-        return True
+    if not (overwrite and _is_local(src_path) and _is_local(dst_path)):
+        return stock(src_path, dst_path, overwrite)
+    with Path(src_path).open("rb") as source:
+        _replace(Path(dst_path), lambda file: shutil.copyfileobj(source, file))
+    return True
 
 
 def _is_local(path: Any) -> bool:

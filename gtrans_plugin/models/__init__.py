@@ -1,5 +1,7 @@
 """One file for each family of models, over the parts that they share."""
 
+import fairseq  # noqa: F401  (first: see registration.py)
+
 from .admin import AdminModel
 from .bart import BartTranslationModel
 from .bytenet import ByteNetLanguageModel, ByteNetModel

@@ -108,7 +108,7 @@ def _open_bart(location: str) -> Pretrained:
 
 
 class SourceEncoder(nn.Module):
-    """It stands where an embedding table would: [batch, length] -> [batch, length, BART's width].
+    """The new encoder, used in place of BART's embedding table: [batch, length] -> [batch, length, BART's width].
 
     Its output is scaled to the size of BART's own embeddings. At LayerNorm's size it would drown their positions.
     """
@@ -129,7 +129,7 @@ class SourceEncoder(nn.Module):
 
 
 class BartDecoder(Decoder):
-    """BART learned to write after `</s> <s>`. fairseq starts a translation with `</s>`, so `<s>` is put in here."""
+    """A decoder that puts `<s>` after fairseq's starting `</s>`, since BART learned to write after both."""
 
     def extract_features(
         self,

@@ -6,12 +6,12 @@ from torch import Tensor
 from ..nn.attention import aligned
 from ..nn.candidates import WordScores
 from ..nn.layers import Context
-from ..nn.search import pick_beams
+from ..search.beam import pick_beams
 from .stacks import Decoder, EncoderOut, memory_and_mask
 
 
 class TransformerBeams:
-    """A sentence's beams are decoded like the positions of one sequence.
+    """The fast search's state for a Transformer. A sentence's beams are decoded like the positions of one sequence.
 
     So they share its cross-attention keys, and one history of every token that any of them has tried. A mask
     shows each beam its own ancestors only. When beams are reordered the mask changes, and no key moves.

@@ -16,10 +16,16 @@ from ..errors import InputError
 from ..nn.bytenet import BidirectionalLSTMStack, Block, CausalLSTMStack, ConvStack, dilations
 from ..nn.dropout import Dropout
 from ..nn.embedding import embedding_table
-from ..nn.past import Past
+from ..nn.step_cache import StepCache
+from .attention_free import (
+    AttentionFreeDecoder,
+    AttentionFreeEncoder,
+    AttentionFreeLanguageModel,
+    AttentionFreeTranslator,
+    TranslatorConfig,
+)
 from .base import embedding_tables, output_projection
 from .config import COUNT, RATE, SWITCH, Config, at_least, flag, one_of, register_presets
-from .stepwise import StepwiseDecoder, StepwiseEncoder, StepwiseLanguageModel, StepwiseTranslator, TranslatorConfig
 from .vocabulary import language_model_vocabulary, translation_vocabularies
 
 Lengths = TypeVar("Lengths", int, Tensor)
@@ -77,7 +83,7 @@ class ByteNetLMConfig(BlockConfig):
     max_target_positions: int = flag(None, COUNT, None)
 
 
-class ByteNetEncoder(StepwiseEncoder):
+class ByteNetEncoder(AttentionFreeEncoder):
     def __init__(self, config: ByteNetConfig, dictionary: Dictionary, embed_tokens: nn.Embedding) -> None:
         super().__init__(dictionary, config.max_source_positions)
         # Whole numbers: in floating point, 1.1 * 10 would round up to 12.
@@ -106,7 +112,7 @@ class ByteNetEncoder(StepwiseEncoder):
         return self.stack(self.dropout(x), live) * live
 
 
-class ByteNetDecoder(StepwiseDecoder):
+class ByteNetDecoder(AttentionFreeDecoder):
     def __init__(
         self,
         config: ByteNetConfig | ByteNetLMConfig,
@@ -122,7 +128,7 @@ class ByteNetDecoder(StepwiseDecoder):
         width = embed_tokens.embedding_dim
         self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(True), Dropout(config.head_dropout))
 
-    def features(self, tokens: Tensor, source: list[Tensor], past: Past | None) -> Tensor:
+    def features(self, tokens: Tensor, source: list[Tensor], past: StepCache | None) -> Tensor:
         x = self.dropout(_scaled(self.embed_tokens, tokens))
         for columns in source:  # a language model has none
             start, length = (0, tokens.size(1)) if past is None else (past.steps, 1)
@@ -136,7 +142,7 @@ def _scaled(table: nn.Embedding, tokens: Tensor) -> Tensor:
 
 
 @register_model("bytenet")
-class ByteNetModel(StepwiseTranslator):
+class ByteNetModel(AttentionFreeTranslator):
     config_class = ByteNetConfig
 
     @classmethod
@@ -155,7 +161,7 @@ class ByteNetModel(StepwiseTranslator):
 
 
 @register_model("bytenet_lm")
-class ByteNetLanguageModel(StepwiseLanguageModel):
+class ByteNetLanguageModel(AttentionFreeLanguageModel):
     config_class = ByteNetLMConfig
 
     @classmethod

@@ -12,10 +12,10 @@ from ..errors import InputError
 from ..nn.convolution import DilatedConv
 from ..nn.dropout import Dropout
 from ..nn.embedding import embedding_table
-from ..nn.past import Past
+from ..nn.step_cache import StepCache
+from .attention_free import AttentionFreeDecoder, AttentionFreeLanguageModel
 from .base import output_projection
 from .config import COUNT, RATE, Config, flag, register_presets
-from .stepwise import StepwiseDecoder, StepwiseLanguageModel
 from .vocabulary import language_model_vocabulary
 
 
@@ -34,8 +34,8 @@ class CSLMConfig(Config):
             raise InputError(f"--ngram-order must be at least 2, not {self.ngram_order}")
 
 
-class CSLMDecoder(StepwiseDecoder):
-    """A layer over the last embeddings side by side is a causal convolution. Before the start they are zero."""
+class CSLMDecoder(AttentionFreeDecoder):
+    """Two ReLU layers over the last n - 1 embeddings, which are zero before the start. The first is a convolution."""
 
     def __init__(self, config: CSLMConfig, dictionary: Dictionary) -> None:
         table = embedding_table(len(dictionary), config.embed_dim, dictionary.pad())
@@ -46,13 +46,13 @@ class CSLMDecoder(StepwiseDecoder):
         self.second = nn.Linear(config.hidden_dim, config.output_dim)
         self.dropout = Dropout(config.dropout)
 
-    def features(self, tokens: Tensor, source: list[Tensor], past: Past | None) -> Tensor:
+    def features(self, tokens: Tensor, source: list[Tensor], past: StepCache | None) -> Tensor:
         hidden = self.dropout(self.window(self.dropout(self.embed_tokens(tokens)), past).relu())
         return self.dropout(self.second(hidden).relu())
 
 
 @register_model("cslm")
-class CSLMModel(StepwiseLanguageModel):
+class CSLMModel(AttentionFreeLanguageModel):
     config_class = CSLMConfig
 
     @classmethod

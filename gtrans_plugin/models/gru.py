@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from ..nn.dropout import Dropout
 from ..nn.gru import DecoderGRU, EncoderGRU, TorchDecoderGRU, TorchEncoderGRU, maxout
-from ..nn.past import Past
+from ..nn.step_cache import StepCache
+from .attention_free import AttentionFreeDecoder, AttentionFreeEncoder, AttentionFreeTranslator, TranslatorConfig
 from .base import embedding_tables, output_projection
 from .config import COUNT, RATE, flag, one_of, register_presets
-from .stepwise import StepwiseDecoder, StepwiseEncoder, StepwiseTranslator, TranslatorConfig
 from .vocabulary import translation_vocabularies
 
 PAPER_STD = 0.01
@@ -31,7 +31,7 @@ class GRUConfig(TranslatorConfig):
     dropout: float = flag(0.0, RATE, "dropout on embeddings, the summary and the decoder's states")
 
 
-class GRUEncoder(StepwiseEncoder):
+class GRUEncoder(AttentionFreeEncoder):
     def __init__(self, config: GRUConfig, dictionary: Dictionary, embed_tokens: nn.Embedding) -> None:
         super().__init__(dictionary, config.max_source_positions)
         self.embed_tokens = embed_tokens
@@ -47,7 +47,7 @@ class GRUEncoder(StepwiseEncoder):
         return self.dropout(self.summarise(last).tanh())
 
 
-class GRUDecoder(StepwiseDecoder):
+class GRUDecoder(AttentionFreeDecoder):
     def __init__(self, config: GRUConfig, dictionary: Dictionary, embed_tokens: nn.Embedding) -> None:
         super().__init__(dictionary, output_projection(embed_tokens, config.ties_output), config.max_target_positions)
         embed, hidden, pairs = config.embed_dim, config.hidden_dim, 2 * config.maxout_dim
@@ -64,7 +64,7 @@ class GRUDecoder(StepwiseDecoder):
         """The summary's products, taken once: the first state, and its shares of the cell and of the output."""
         return [self.start(encoder_out).tanh(), self.cell.read(encoder_out), self.from_summary(encoder_out)]
 
-    def features(self, tokens: Tensor, source: list[Tensor], past: Past | None) -> Tensor:
+    def features(self, tokens: Tensor, source: list[Tensor], past: StepCache | None) -> Tensor:
         first_state, for_cell, for_output = source
         x = self.dropout(self.embed_tokens(tokens) * self.embed_scale)
         if past is None:  # the first embedding is zero
@@ -80,7 +80,7 @@ def _embed_scale(config: GRUConfig) -> float:
 
 
 @register_model("gru_encdec")
-class GRUModel(StepwiseTranslator):
+class GRUModel(AttentionFreeTranslator):
     config_class = GRUConfig
 
     @classmethod

@@ -8,17 +8,18 @@ import torch
 from fairseq.data import Dictionary
 from torch import Tensor, nn
 
-from ..checkpoint_file import model_flags, read_checkpoint, require_finite
+from ..checkpoints.file import model_flags, read_checkpoint, require_finite
+from ..checkpoints.folder import MODEL_NAME
 from ..errors import InputError
-from ..text.codec import load_dictionary
 from .config import flag_name
-from .vocabulary import vocabulary_digests
-
-MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
+from .vocabulary import load_dictionary, vocabulary_digests
 
 
 class Pretrained:
-    """A checkpoint, or a folder with `model.pt`, that `flag` names and whose `--arch` starts with a `family`."""
+    """A pretrained model's flags and weights, from a checkpoint or a model folder.
+
+    `flag` is the option that named it, for messages. Its `--arch` must start with one of `families`.
+    """
 
     def __init__(self, flag: str, location: str, *families: str) -> None:
         self.path = Path(location, MODEL_NAME) if Path(location).is_dir() else Path(location)
@@ -69,5 +70,5 @@ class Pretrained:
 
 @torch.no_grad()
 def copy_rows(parameter: Tensor, values: Tensor) -> None:
-    """A table may have more rows than the pretrained one, or fewer: language tags, or another length limit."""
+    """Copies the rows that both have. Language tags, or another length limit, make a table longer or shorter."""
     parameter[: len(values)] = values[: len(parameter)]

@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ..nn.admin import analytic_omega
 from ..nn.attention import additive_mask, causal_mask
-from ..nn.cache import History, LayerCache
+from ..nn.cache import KeyValueCache, LayerCache
 from ..nn.dropout import Dropout
 from ..nn.embedding import Sinusoids, embedding_table, token_positions
 from ..nn.fusion import GroupMixer, LayerFusion
@@ -111,7 +111,7 @@ class Encoder(Stack, FairseqEncoder):
     ) -> None:
         FairseqEncoder.__init__(self, dictionary)
         self.build("encoder", config, embed_tokens, fusion, EncoderLayer)
-        normalised = config.residual == "pre" or fusion.gates is not None
+        normalised = config.residual == "pre" or fusion.is_gated
         self.layer_norm = nn.LayerNorm(config.encoder_embed_dim) if normalised else None
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
@@ -195,7 +195,9 @@ class Decoder(Stack, FairseqIncrementalDecoder):
         return self.mixer(features, self.output_projection)
 
     def new_caches(self, memory: Tensor, reserve: int = 0) -> list[LayerCache]:
-        return [LayerCache(layer.encoder_attn.read(memory).contiguous(), History(reserve)) for layer in self.layers]
+        return [
+            LayerCache(layer.encoder_attn.read(memory).contiguous(), KeyValueCache(reserve)) for layer in self.layers
+        ]
 
     def run_layers(
         self, x: Tensor, context: Context, caches: Sequence[LayerCache] | None, alignments: list[Tensor] | None = None

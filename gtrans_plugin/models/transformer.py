@@ -13,6 +13,7 @@ from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
+from ..checkpoints.file import UNUSED_COPY
 from ..nn.admin import profiling
 from ..nn.fusion import GroupMixer, LayerFusion
 from .base import ConfiguredModel, embedding_tables
@@ -20,14 +21,14 @@ from .beams import TransformerBeams
 from .stacks import Decoder, Encoder
 from .transformer_config import TransformerConfig
 from .vocabulary import is_new_model, translation_vocabularies
-from .xlmr_start import start_from_xlmr
+from .xlmr_init import init_from_xlmr
 
 logger = logging.getLogger(__name__)
 
 PROFILED_TOKENS = 8192  # the Admin paper's limit
 
 # What a stock checkpoint holds beside its weights: markers, and each encoder layer's unused copies.
-STOCK_EXTRAS = re.compile(r"\.(version|_float_tensor|(in_proj|out_proj|fc1|fc2)_(weight|bias))$")
+STOCK_EXTRAS = re.compile(rf"\.(version|_float_tensor)$|{UNUSED_COPY.pattern}")
 
 
 class TransformerCore(ConfiguredModel, FairseqEncoderDecoderModel):
@@ -56,7 +57,7 @@ class TransformerCore(ConfiguredModel, FairseqEncoderDecoderModel):
         decoder = Decoder(config, target, target_table, decoder_fusion, mixer)
         if config.pretrained_encoder and is_new:
             stacks = {"source": encoder, "target": decoder} if config.pretrained_decoder else {"source": encoder}
-            start_from_xlmr(config.pretrained_encoder, stacks)
+            init_from_xlmr(config.pretrained_encoder, stacks)
         return cls(config, encoder, decoder)
 
     def forward(

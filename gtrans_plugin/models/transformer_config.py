@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import InputError
 from .config import COUNT, PATH, RATE, SWITCH, Config, flag, one_of
-from .xlmr_start import xlmr_preset
+from .xlmr_init import xlmr_preset
 
 
 @dataclass

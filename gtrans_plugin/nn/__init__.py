@@ -1,1 +1,1 @@
-"""The networks, losses and search, in plain torch. Nothing here imports fairseq."""
+"""The networks and losses, in plain torch. Nothing here imports fairseq."""

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .cache import History
+from .cache import KeyValueCache
 from .dropout import Dropout
 from .linear import JoinedLinear
 
@@ -78,7 +78,7 @@ class SelfAttention(Attention):
         super().__init__(width, heads, dropout, width)
         self.qkv_proj = JoinedLinear(self.q_proj, self.k_proj, self.v_proj)
 
-    def forward(self, x: Tensor, mask: Tensor, history: History | None = None) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor, history: KeyValueCache | None = None) -> Tensor:
         """[batch, length, width] -> the same shape. With a history, the keys are its own and then `x`'s."""
         parts = self.split_heads(self.qkv_proj(x))
         if history is None:

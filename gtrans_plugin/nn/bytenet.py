@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from .convolution import DilatedConv
 from .dropout import Dropout
 from .padding import reverse_within
-from .past import Past
+from .step_cache import StepCache
 
 
 def dilations(layers: int, largest: int) -> list[int]:
@@ -28,7 +28,7 @@ class MultiplicativeUnit(nn.Module):
         super().__init__()
         self.conv = DilatedConv(width, 4 * width, kernel, dilation, causal)
 
-    def forward(self, h: Tensor, past: Past | None = None) -> Tensor:
+    def forward(self, h: Tensor, past: StepCache | None = None) -> Tensor:
         gates, update = self.conv(h, past).split(3 * h.size(2), dim=2)
         first, second, third = gates.sigmoid().chunk(3, dim=2)
         return first * torch.addcmul(second * h, third, update.tanh()).tanh()
@@ -52,7 +52,7 @@ class Block(nn.Module):
             after = [MultiplicativeUnit(inner, 1, 1, causal)]
         self.up = nn.Sequential(*after, nn.Linear(inner, 2 * inner), Dropout(dropout))
 
-    def forward(self, x: Tensor, live: Tensor | None, past: Past | None) -> Tensor:
+    def forward(self, x: Tensor, live: Tensor | None, past: StepCache | None) -> Tensor:
         h = self.down(x)
         return x + self.up(self.dilated(h if live is None else h * live, past))
 
@@ -62,7 +62,7 @@ class ConvStack(nn.Module):
         super().__init__()
         self.blocks = nn.ModuleList(blocks)
 
-    def forward(self, x: Tensor, live: Tensor | None = None, past: Past | None = None) -> Tensor:
+    def forward(self, x: Tensor, live: Tensor | None = None, past: StepCache | None = None) -> Tensor:
         for block in self.blocks:
             x = block(x, live, past)
         return x
@@ -87,13 +87,13 @@ class CausalLSTMStack(nn.Module):
         self.layers = nn.ModuleList(LSTM(2 * inner, 2 * inner) for _ in range(layers))
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Tensor, past: Past | None = None) -> Tensor:
+    def forward(self, x: Tensor, past: StepCache | None = None) -> Tensor:
         for layer in self.layers:
             x = x + self.dropout(layer(x)[0] if past is None else _lstm_step(layer, x, past))
         return x
 
 
-def _lstm_step(layer: nn.Module, x: Tensor, past: Past) -> Tensor:
+def _lstm_step(layer: nn.Module, x: Tensor, past: StepCache) -> Tensor:
     state = past.states.get(layer)  # [rows, 2, width]
     start = None if state is None else state.transpose(0, 1).contiguous().chunk(2)
     output, end = layer(x.reshape(-1, 1, x.size(2)), start)

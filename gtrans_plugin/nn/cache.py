@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-class History:
+class KeyValueCache:
     """The keys and values that one self-attention has seen, in a buffer that doubles when it is full."""
 
     def __init__(self, reserve: int) -> None:
@@ -37,7 +37,7 @@ class LayerCache:
     """One decoder layer's history, and its cross-attention's keys and values."""
 
     memory: Tensor  # [2, batch, heads, source_length, head_width]
-    history: History = field(default_factory=lambda: History(reserve=0))
+    history: KeyValueCache = field(default_factory=lambda: KeyValueCache(reserve=0))
 
     def select(self, rows: Tensor) -> None:
         """Keeps the given rows of the batch, in that order; a row may repeat."""

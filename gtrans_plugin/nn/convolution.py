@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .past import Past
+from .step_cache import StepCache
 
 
 class DilatedConv(nn.Module):
@@ -17,7 +17,7 @@ class DilatedConv(nn.Module):
         self.before = self.reach if causal else self.reach // 2
         self.taps = nn.Linear(kernel * width, out_width)  # its inputs are the taps, the earliest first
 
-    def forward(self, x: Tensor, past: Past | None = None) -> Tensor:
+    def forward(self, x: Tensor, past: StepCache | None = None) -> Tensor:
         """[batch, length, width] -> [batch, length, out_width]. With a past, `x` is one step's beams."""
         if self.reach == 0:
             return self.taps(x)

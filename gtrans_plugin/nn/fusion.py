@@ -32,6 +32,23 @@ class LayerFusion(nn.Module):
         """How many layers must run."""
         return self.groups[-1][-1] + 1
 
+    @property
+    def is_gated(self) -> bool:
+        """Whether the layers' outputs are scaled, so that the result is no longer normalised."""
+        return self.gates is not None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only passes one layer's output on, as a Transformer without fusion does."""
+        return not self.is_gated and len(self.group_of) == 1
+
+    def layer_weights(self) -> dict[int, float]:
+        """The learned weight of each layer that is read, by its number from 1. Empty if there are none."""
+        if self.gates is None:
+            return {}
+        weights = self.gates.sigmoid().tolist()
+        return {layer + 1: weights[self.gate_of[layer]] for layer in self.group_of}
+
     @classmethod
     def for_encoder(cls, layers: int, size: int, kind: str) -> "LayerFusion":
         """One mean: of each group's last layer (`sparse`) or of every layer (`dense`)."""
@@ -70,7 +87,7 @@ class LayerFusion(nn.Module):
         return sums[0].unsqueeze(0) if len(sums) == 1 else torch.stack(list(sums.values()))
 
     def extra_repr(self) -> str:
-        return f"groups={self.groups}, gated={self.gates is not None}"
+        return f"groups={self.groups}, gated={self.is_gated}"
 
 
 class GroupMixer(nn.Module):
@@ -91,6 +108,11 @@ class GroupMixer(nn.Module):
         self.mix = mix
         self.scores = nn.Parameter(torch.zeros(groups)) if groups > 1 else None
 
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the model was trained with several groups, even if only one of them is chosen."""
+        return self.scores is not None
+
     def log_weights(self, features: Tensor) -> Tensor:
         """`log psi` [groups], in fp32 or better, on the device of `features`."""
         dtype = torch.promote_types(features.dtype, torch.float32)
@@ -98,8 +120,17 @@ class GroupMixer(nn.Module):
             return features.new_zeros(1, dtype=dtype)
         return (self.scores[self.chosen].to(dtype) / self.temperature).log_softmax(dim=0)
 
+    def group_weights(self) -> dict[int, float]:
+        """`psi` of each group that predicts, by its number from 1."""
+        if self.scores is None:
+            return {1: 1.0}
+        return dict(zip((self.chosen + 1).tolist(), self.log_weights(self.scores).exp().tolist(), strict=True))
+
     def loss_inputs(self, features: Tensor, projection: Tensor) -> dict[str, Tensor]:
-        """What the loss needs beside the features. `--find-unused-parameters` must find them among the outputs."""
+        """`log psi` and the output matrix, for the loss.
+
+        The model returns them, since `--find-unused-parameters` takes what its outputs do not depend on for unused.
+        """
         return {"log_weights": self.log_weights(features), "projection": projection.view_as(projection)}
 
     def forward(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> Tensor:

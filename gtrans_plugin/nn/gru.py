@@ -6,7 +6,7 @@ Products of the inputs are taken for all positions at once. Gates are in the ord
 import torch
 from torch import Tensor, nn
 
-from .past import Past
+from .step_cache import StepCache
 
 
 class EncoderGRU(nn.Module):
@@ -41,10 +41,10 @@ class DecoderGRU(nn.Module):
         self.summary = nn.Linear(hidden, 3 * hidden, bias=False)
 
     def read(self, summary: Tensor) -> Tensor:
-        """[batch, 1, hidden] -> what every step is given of it"""
+        """The summary's term `C c`, the same at every step: [batch, 1, hidden] -> [batch, 1, 3 * hidden]"""
         return self.summary(summary)
 
-    def forward(self, x: Tensor, h: Tensor, given: Tensor, past: Past | None) -> Tensor:
+    def forward(self, x: Tensor, h: Tensor, given: Tensor, past: StepCache | None) -> Tensor:
         """[batch, length, embed] from `h` [batch, 1, hidden] -> each state. With a past, `x` is one step's beams."""
         inputs = self.input(x)
         if past is not None:
@@ -87,7 +87,7 @@ class TorchDecoderGRU(nn.Module):
     def read(self, summary: Tensor) -> Tensor:
         return summary
 
-    def forward(self, x: Tensor, h: Tensor, given: Tensor, past: Past | None) -> Tensor:
+    def forward(self, x: Tensor, h: Tensor, given: Tensor, past: StepCache | None) -> Tensor:
         x = torch.cat([x, given.expand(-1, x.size(1), -1)], dim=2)
         if past is None:
             return self.gru(x, h.transpose(0, 1).to(x.dtype).contiguous())[0]

@@ -13,7 +13,7 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 class JoinedLinear(nn.Module):
-    """Linear layers with one input, as one product. Their parameters stay with their owner."""
+    """Several linear layers that read one input, run as one product. It adds no name to the state dict."""
 
     def __init__(self, *parts: nn.Linear) -> None:
         super().__init__()

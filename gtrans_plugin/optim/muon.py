@@ -82,7 +82,7 @@ class Combined(torch.optim.Optimizer):
 
 @register_optimizer("muon", dataclass=MuonConfig)
 class MuonOptimizer(AdamFamily):
-    """Muon's updates are scaled to the size of Adam's, so one `--lr` serves both."""
+    """Muon and AdamW together. Muon's updates are scaled to the size of Adam's, so one `--lr` serves both."""
 
     def __init__(self, cfg: MuonConfig, params: Iterable[Tensor]) -> None:
         super().__init__(cfg)

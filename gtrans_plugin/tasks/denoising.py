@@ -14,8 +14,7 @@ from omegaconf import II, MISSING
 from torch import Tensor
 
 from ..errors import InputError
-from ..models.vocabulary import MASK
-from ..text.codec import load_dictionary
+from ..models.vocabulary import MASK, load_dictionary
 from .noise import Noise
 
 BreakMode: Any = ChoiceEnum(["complete_doc", "eos"])

@@ -1,1 +1,1 @@
-"""Raw text: reading it, splitting it into subwords, and generating the demo corpus."""
+"""Raw text: reading it, and splitting it into subwords. Nothing here imports torch."""

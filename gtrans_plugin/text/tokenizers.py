@@ -1,7 +1,8 @@
 """The two kinds of tokeniser that a folder can hold: SentencePiece, and BART's byte-level BPE."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import sentencepiece
 
@@ -11,9 +12,12 @@ from .subwords import MODEL_FILE, load_subwords, pieces
 BYTE_BPE_FILES = ("vocab.json", "merges.txt")  # the names that fairseq's `from_pretrained` looks for
 TOKENIZER_FILES = (MODEL_FILE, *BYTE_BPE_FILES)
 
+Normalization = Literal["nfc", "nfkc"]
+
 
 class Tokenizer(Protocol):
     files: dict[str, bytes]
+    normalization: Normalization
     symbols: list[str]  # by id, as a fairseq dictionary spells them
 
     def encode(self, lines: list[str], threads: int) -> list[list[int]]: ...
@@ -26,6 +30,7 @@ class SentencePiece:
         self.processor = processor
         self.files = {MODEL_FILE: processor.serialized_model_proto()}
         self.symbols = pieces(processor)
+        self.normalization: Normalization = "nfc" if "²" in processor.normalize("²") else "nfkc"
 
     def encode(self, lines: list[str], threads: int) -> list[list[int]]:
         return self.processor.encode(lines, num_threads=threads)
@@ -35,6 +40,8 @@ class SentencePiece:
 
 
 class ByteBPE:
+    normalization: Normalization = "nfc"
+
     def __init__(self, vocabulary: Path, merges: Path) -> None:
         tokenizers = require("tokenizers", "pretrained", f"the tokeniser {vocabulary}")
         try:
@@ -58,3 +65,12 @@ def load_tokenizer(folder: Path, language: str | None) -> Tokenizer:
     prefix = f"{language}." if own else ""
     vocabulary, merges = (folder / f"{prefix}{name}" for name in BYTE_BPE_FILES)
     return ByteBPE(vocabulary, merges) if vocabulary.is_file() else SentencePiece(load_subwords(folder, prefix))
+
+
+def save_tokenizers(tokenizers: Mapping[str | None, Tokenizer], folder: Path) -> None:
+    """Writes each language's files as `load_tokenizer` looks for them."""
+    first, *others = tokenizers.values()
+    joint = all(other.files == first.files for other in others)
+    for language, tokenizer in tokenizers.items():
+        for name, content in tokenizer.files.items():
+            (folder / (name if joint else f"{language}.{name}")).write_bytes(content)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from .candidates import WordScores
+from ..nn.candidates import WordScores
 
 
 class Beams(Protocol):

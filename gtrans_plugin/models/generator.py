@@ -12,13 +12,13 @@ from fairseq.models import BaseFairseqModel
 from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
-from .errors import InputError
-from .nn.linear import frozen
-from .nn.search import BeamSearch, Hypothesis
+from ..errors import InputError
+from ..nn.linear import frozen
+from ..search.beam import BeamSearch, Hypothesis
+from ..search.limits import DEFAULT_LIMIT, length_limit
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_LIMIT = (0, 200)  # fairseq's --max-len-a and --max-len-b
 CHARACTER_MAX_LEN_A = 2.0
 ADDED_SYMBOL = re.compile(r"madeupword\d+|__\w+__")  # fairseq's filler words and language tags
 
@@ -93,11 +93,6 @@ class FastGenerator(SequenceGenerator):
         if not all(results):
             raise InputError("the model's scores are not finite: its weights are broken, or overflow in --fp16")
         return [[_as_fairseq(found) for found in hypotheses] for hypotheses in results]
-
-
-def length_limit(generator: SequenceGenerator, source: Tensor) -> int:
-    """The most tokens, before the end of sentence, that fairseq allows for `source` [batch, length]."""
-    return min(int(generator.max_len_a * source.size(1) + generator.max_len_b), generator.max_len - 1)
 
 
 def _as_fairseq(found: Hypothesis) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..nn.candidates import WordScores
 from ..nn.fusion import GroupMixer
 from ..nn.padding import leading_padding, roll_left
-from ..nn.past import Past
+from ..nn.step_cache import StepCache
 from .base import ConfiguredModel
 from .config import COUNT, SWITCH, Config, flag
 
@@ -31,8 +31,8 @@ class TranslatorConfig(Config):
         return self.share_all_embeddings or self.share_decoder_input_output_embed
 
 
-class StepwiseEncoder(FairseqEncoder):
-    """Its output is one tensor, [batch, columns, width]."""
+class AttentionFreeEncoder(FairseqEncoder):
+    """An encoder whose output is one tensor, [batch, columns, width], with no mask."""
 
     def __init__(self, dictionary: Dictionary, max_length: int) -> None:
         super().__init__(dictionary)
@@ -54,7 +54,7 @@ class StepwiseEncoder(FairseqEncoder):
         return self.max_length
 
 
-class StepwiseDecoder(FairseqIncrementalDecoder):
+class AttentionFreeDecoder(FairseqIncrementalDecoder):
     """A decoder whose step costs the same however long the prefix is."""
 
     def __init__(self, dictionary: Dictionary, output_projection: nn.Linear, max_length: int | None) -> None:
@@ -65,14 +65,14 @@ class StepwiseDecoder(FairseqIncrementalDecoder):
         self.mixer = GroupMixer(groups=1)
 
     def read(self, encoder_out: Tensor) -> list[Tensor]:
-        """What the steps need of the source: tensors [batch, ...]."""
+        """Turns the encoder's output into the tensors [batch, ...] that every step reads, once for a sentence."""
         return [encoder_out]
 
-    def features(self, tokens: Tensor, source: list[Tensor], past: Past | None) -> Tensor:
+    def features(self, tokens: Tensor, source: list[Tensor], past: StepCache | None) -> Tensor:
         """[batch, length] -> [batch, length, width]. With a past, `tokens` is one step's, [sentences, beams]."""
         raise NotImplementedError
 
-    def step(self, tokens: Tensor, source: list[Tensor], past: Past) -> Tensor:
+    def step(self, tokens: Tensor, source: list[Tensor], past: StepCache) -> Tensor:
         features = self.features(tokens, source, past)
         past.end_step(tokens)
         return features
@@ -102,7 +102,7 @@ class StepwiseDecoder(FairseqIncrementalDecoder):
             lead = leading_padding(prev_output_tokens, self.pad)
             features = roll_left(self.features(roll_left(prev_output_tokens, lead), source, None), -lead)
         else:
-            past = incremental_state.setdefault(PAST, Past())
+            past = incremental_state.setdefault(PAST, StepCache())
             new = prev_output_tokens[:, past.steps :].split(1, dim=1)
             features = torch.cat([self.step(tokens, source, past) for tokens in new], dim=1)
         return features.unsqueeze(0), {"attn": None, **self.mixer.loss_inputs(features, self.output_projection.weight)}
@@ -118,13 +118,13 @@ class StepwiseDecoder(FairseqIncrementalDecoder):
         return self.max_length
 
 
-class StepwiseBeams:
-    """A sentence's beams share what the decoder has read of its source."""
+class AttentionFreeBeams:
+    """The fast search's state for a decoder without attention. A sentence's beams share its encoded source."""
 
-    def __init__(self, decoder: StepwiseDecoder, encoder_out: Tensor) -> None:
+    def __init__(self, decoder: AttentionFreeDecoder, encoder_out: Tensor) -> None:
         self.decoder = decoder
         self.source = decoder.read(encoder_out)
-        self.past = Past()
+        self.past = StepCache()
         self.rows = encoder_out.new_empty(0, dtype=torch.int64)  # in the past, of each beam [sentences, beams]
 
     def step(self, tokens: Tensor) -> WordScores:
@@ -141,8 +141,8 @@ class StepwiseBeams:
         self.rows, *self.source = (x.index_copy_(0, holes, x[movers])[:size] for x in (self.rows, *self.source))
 
 
-class StepwiseTranslator(ConfiguredModel, FairseqEncoderDecoderModel):
-    def __init__(self, config: Config, encoder: StepwiseEncoder, decoder: StepwiseDecoder) -> None:
+class AttentionFreeTranslator(ConfiguredModel, FairseqEncoderDecoderModel):
+    def __init__(self, config: Config, encoder: AttentionFreeEncoder, decoder: AttentionFreeDecoder) -> None:
         super().__init__(encoder, decoder)
         self.config = config
 
@@ -152,11 +152,11 @@ class StepwiseTranslator(ConfiguredModel, FairseqEncoderDecoderModel):
         """Logits [batch, length, vocabulary], or with `features_only` [1, batch, length, width]."""
         return self.decoder(prev_output_tokens, self.encoder(src_tokens), **options)
 
-    def start_search(self, src_tokens: Tensor, beam: int) -> StepwiseBeams:
-        return StepwiseBeams(self.decoder, self.encoder(src_tokens))
+    def start_search(self, src_tokens: Tensor, beam: int) -> AttentionFreeBeams:
+        return AttentionFreeBeams(self.decoder, self.encoder(src_tokens))
 
 
-class StepwiseLanguageModel(ConfiguredModel, FairseqLanguageModel):
-    def __init__(self, config: Config, decoder: StepwiseDecoder) -> None:
+class AttentionFreeLanguageModel(ConfiguredModel, FairseqLanguageModel):
+    def __init__(self, config: Config, decoder: AttentionFreeDecoder) -> None:
         super().__init__(decoder)
         self.config = config

@@ -32,8 +32,8 @@ def xlmr_preset(args: Any, preset: Mapping[str, Any]) -> dict[str, Any]:
     return {**preset, **depths, **xlmr.impose(args, needed | {"residual": "post"})}
 
 
-def start_from_xlmr(location: str, stacks: Mapping[str, Any]) -> None:
-    """`stacks` are by the side that they read. Cross-attention and fusion keep their random start."""
+def init_from_xlmr(location: str, stacks: Mapping[str, Any]) -> None:
+    """Copies XLM-R's weights into the `source` and `target` stacks. Cross-attention and fusion stay as they are."""
     xlmr = open_xlmr(location)
     for side, stack in stacks.items():
         copy_rows(stack.embed_tokens.weight, xlmr.words(f"{PREFIX}embed_tokens.weight", stack.dictionary, side))

@@ -1,10 +1,6 @@
-"""fairseq 0.12.2 without its CUDA extension: `--no-repeat-ngram-size` blocks nothing.
-
-It compares earlier n-grams with the padded end of the token buffer, not with the last tokens.
-"""
+"""`--no-repeat-ngram-size`."""
 
 import torch
-from fairseq.ngram_repeat_block import NGramRepeatBlock
 from torch import Tensor
 
 
@@ -20,12 +16,3 @@ def block_repeated_ngrams(tokens: Tensor, log_probs: Tensor, size: int) -> Tenso
     repeats = (ngrams[:, :, :-1] == tokens[:, None, length - size + 1 :]).all(dim=2)
     penalties = torch.zeros_like(repeats, dtype=log_probs.dtype).masked_fill_(repeats, -torch.inf)
     return log_probs.scatter_add_(1, ngrams[:, :, -1], penalties)
-
-
-def repair_ngram_blocking() -> None:
-    def forward(
-        blocker: NGramRepeatBlock, tokens: Tensor, lprobs: Tensor, bsz: int, beam_size: int, step: int
-    ) -> Tensor:
-        return block_repeated_ngrams(tokens[:, 1 : step + 1], lprobs, blocker.no_repeat_ngram_size)
-
-    NGramRepeatBlock.forward = forward

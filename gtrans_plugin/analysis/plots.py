@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError, require
-from .files import staging_file
+from ..errors import InputError, require
+from ..files import staging_file
 
 FORMATS = (".png", ".pdf", ".svg")
 

@@ -9,8 +9,8 @@ import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
-from .errors import InputError
-from .text.lines import read_exact_lines, tidy
+from ..errors import InputError
+from ..text.lines import read_exact_lines, tidy
 
 GENERATED = re.compile(r"D-(\d+)\t[^\t]*\t(.*)", re.DOTALL)
 BAND_STARTS = (0, 10, 20, 30, 40, 50)  # in words

@@ -1,6 +1,7 @@
 """A checkpoint as a dictionary, with a plain message for each way in which reading it fails."""
 
 import pickle
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,14 +9,20 @@ from typing import Any
 
 import torch
 
-from .errors import InputError
+from ..errors import InputError
+from .folder import MODEL_NAME, is_model_folder, open_folder
 
 # Stored among the model's flags. A checkpoint without it has the same layout as version 1.
 FORMAT_VERSION = 1
+IN_FOLDER = "in_model_folder"  # a key of the checkpoints that were written with a description beside them
+# Each stock encoder layer holds these copies of its weights for a fast path, and never trains them.
+UNUSED_COPY = re.compile(r"layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)$")
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """The file's contents, loaded safely. Tensors are read from the disk only when they are used."""
+    if path.name == MODEL_NAME and is_model_folder(path.parent):
+        open_folder(path.parent)
     if not path.is_file():
         raise InputError(f"there is no checkpoint file {path}")
     try:
@@ -44,3 +51,9 @@ def require_finite(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
     for name, value in weights.items():
         if not name.endswith("._float_tensor") and not value.isfinite().all():  # that one is never initialised
             raise InputError(f"{path}: the weights are not finite ({name}); the training diverged")
+
+
+def without_training_state(state: Mapping[str, Any], weights: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+    """The checkpoint with these weights, and with nothing that only resuming needs."""
+    kept = {name: value for name, value in state.items() if name not in ("last_optimizer_state", IN_FOLDER)}
+    return kept | {"model": weights, "extra_state": {"train_iterator": state["extra_state"]["train_iterator"]}}

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from .errors import InputError
+from ..errors import InputError
+from ..text.codec import Codec
+from ..text.lines import input_name, read_exact_lines, tidy
 from .scorer import Scorer, TooLongError
-from .text.codec import Codec
-from .text.lines import input_name, read_exact_lines, tidy
 
 SEPARATOR = "|||"
 SCORES = 2  # the field that holds the features, in both formats

@@ -12,13 +12,15 @@ import numpy as np
 import sentencepiece
 from fairseq.data import Dictionary
 
-from .errors import InputError
-from .files import staging_folder
-from .text.binary import BinaryWriter
-from .text.codec import Codec, dictionary_name, load_codec
-from .text.lines import find_corpus_file, read_aligned
-from .text.subwords import SPECIAL_IDS, learn_subwords
-from .text.tokenizers import TOKENIZER_FILES, SentencePiece
+from ..checkpoints.folder import is_model_folder
+from ..errors import InputError
+from ..files import staging_folder
+from ..models.vocabulary import load_codec
+from ..text.codec import Codec, dictionary_name
+from ..text.lines import find_corpus_file, read_aligned
+from ..text.subwords import SPECIAL_IDS, learn_subwords
+from ..text.tokenizers import TOKENIZER_FILES, SentencePiece, save_tokenizers
+from .binary import BinaryWriter
 
 BATCH_LINES = 10_000
 
@@ -77,6 +79,8 @@ def prepare_corpora(
     `unit` is subword, character or word. A language in `kept` takes that folder's vocabulary instead.
     Empty and over-long pairs are dropped, except from the test set, whose lines must keep their numbers.
     """
+    if is_model_folder(destination):
+        raise InputError(f"--destdir {destination} is a model folder; choose another")
     files = _checked_files(corpora, prefixes)
     codecs = {language: load_codec(folder, language) for language, folder in (kept or {}).items()}
     new = [language for languages in files for language in languages if language not in codecs]
@@ -186,12 +190,9 @@ def _write_text(paths: Files, outputs: list[Path]) -> None:
 
 
 def _write_vocabularies(codecs: Mapping[str, Codec], folder: Path) -> None:
-    first, *others = codecs.values()
-    joint = all(other.tokenizer.files == first.tokenizer.files for other in others)
     for language, codec in codecs.items():
-        codec.dictionary.save(str(folder / dictionary_name(language if others else None)))
-        for name, content in codec.tokenizer.files.items():
-            (folder / (name if joint else f"{language}.{name}")).write_bytes(content)
+        codec.dictionary.save(str(folder / dictionary_name(language if len(codecs) > 1 else None)))
+    save_tokenizers({language: codec.tokenizer for language, codec in codecs.items()}, folder)
 
 
 def _stale_tokenizers(staging: Path, destination: Path) -> list[Path]:

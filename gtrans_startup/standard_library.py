@@ -1,4 +1,4 @@
-"""What fairseq and hydra need while they are imported. Each loan is taken back afterwards."""
+"""Older behaviour of Python's standard library, put back only while fairseq and hydra are imported."""
 
 import dataclasses
 import sys
@@ -10,7 +10,7 @@ from typing import Any
 
 
 @contextmanager
-def _lend(owner: object, name: str, stand_in: object) -> Iterator[None]:
+def temporary_attribute(owner: object, name: str, stand_in: object) -> Iterator[None]:
     """Gives `owner` an attribute for a while, if it lacks it."""
     if hasattr(owner, name):
         yield
@@ -46,7 +46,7 @@ def hashable_configs() -> Iterator[None]:
 @contextmanager
 def find_module() -> Iterator[None]:
     """Python 3.12+: `'FileFinder' object has no attribute 'find_module'` in hydra 1.0's plugin scan."""
-    with _lend(FileFinder, "find_module", lambda finder, name: finder.find_spec(name).loader):
+    with temporary_attribute(FileFinder, "find_module", lambda finder, name: finder.find_spec(name).loader):
         yield
 
 
@@ -61,12 +61,3 @@ def typing_io() -> Iterator[None]:
         yield
     finally:
         del sys.modules["typing.io"]
-
-
-@contextmanager
-def jit_script() -> Iterator[None]:
-    """torch 2.16: `torch.jit` has no `script`, which decorates a few of fairseq's helpers."""
-    import torch
-
-    with _lend(torch.jit, "script", lambda function: function):
-        yield

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 
-class Past:
-    """A step has one row for each beam of each sentence.
+class StepCache:
+    """The recurrent states and the convolutions' last inputs, with one row for each beam of each sentence.
 
-    Recurrent states are reordered with the beams. Convolutions' inputs stay where they were written, and
-    `lineage[n]` says which row each beam was n + 1 steps ago.
+    States are reordered with the beams. The inputs stay where they were written, and `lineage[n]` says which row
+    each beam was n + 1 steps ago.
     """
 
     def __init__(self) -> None:
@@ -20,7 +20,7 @@ class Past:
         self.lineage: Tensor | None = None  # [steps remembered, rows]
 
     def look_back(self, owner: nn.Module, x: Tensor, distances: range) -> list[Tensor]:
-        """What `owner` was given so many steps before `x` [rows, width], which is kept. Zero before the start."""
+        """Stores the input `x` [rows, width] of a layer, and gives its inputs `distances` steps ago, or zeros."""
         kept = self.inputs.setdefault(owner, deque(maxlen=max(distances, default=0)))
         earlier = [
             kept[distance - 1].index_select(0, self.lineage[distance - 1])

@@ -1,7 +1,6 @@
 """Raw text in, raw text out."""
 
 import logging
-import os
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -13,35 +12,37 @@ import torch
 from fairseq import utils
 from torch import Tensor
 
-from .checkpoints.load import load_codecs, load_models
-from .errors import InputError
-from .generator import DEFAULT_LIMIT, length_limit
-from .nn.linear import Int8Linear, frozen
-from .text.lines import tidy
+from ..checkpoints.folder import Decoding, PathLike, with_given
+from ..checkpoints.load import load_codecs, load_models, locate
+from ..errors import InputError
+from ..nn.linear import Int8Linear, frozen
+from ..search.limits import DEFAULT_LIMIT, length_limit
+from ..text.lines import tidy
 
 logger = logging.getLogger(__name__)
-
-PathLike = str | os.PathLike[str]
 
 BATCH_TOKENS = 4096  # bounds the memory of a batch of long lines
 
 
 class Translator:
-    """Translates with a checkpoint, or with an ensemble of them, and the folder from `gtrans prepare`.
+    """Translates with a model folder, or with a data folder and a checkpoint or an ensemble of them.
 
-    >>> Translator("data", "checkpoints/checkpoint_best.pt").translate(["Ein Hund läuft."])
+    >>> Translator("model").translate(["Ein Hund läuft."])
+    >>> Translator("data", "checkpoints/checkpoint_best.pt", beam=1).translate("Ein Hund läuft.")
+
+    A search option that is None takes the model folder's default, or else that of `Decoding`.
     """
 
     def __init__(
         self,
         data: PathLike,
-        path: PathLike | Sequence[PathLike],
+        path: PathLike | Sequence[PathLike] | None = None,
         *,
-        beam: int = 5,
-        lenpen: float = 1.0,
+        beam: int | None = None,
+        lenpen: float | None = None,
         max_len_a: float | None = None,
         max_len_b: int | None = None,
-        no_repeat_ngram_size: int = 0,
+        no_repeat_ngram_size: int | None = None,
         batch_size: int = 64,
         cpu: bool = False,
         fp16: bool = False,
@@ -51,7 +52,10 @@ class Translator:
         target_lang: str | None = None,
         ema: bool = False,
     ) -> None:
-        for flag, value in {"--beam": beam, "--batch-size": batch_size, "--max-len-b": max_len_b}.items():
+        data, paths, description = locate(data, path)
+        given = Decoding(beam, lenpen, max_len_a, max_len_b, no_repeat_ngram_size)  # type: ignore[arg-type]
+        search = with_given(description.decoding if description else Decoding(), vars(given))
+        for flag, value in {"--beam": search.beam, "--batch-size": batch_size, "--max-len-b": search.max_len_b}.items():
             if value is not None and value < 1:
                 raise InputError(f"{flag} must be at least 1, not {value}")
         if int8 and fp16:
@@ -59,21 +63,22 @@ class Translator:
         self.batch_size = batch_size
         self.device = torch.device("cuda" if torch.cuda.is_available() and not (cpu or int8) else "cpu")
 
-        paths = [Path(path)] if isinstance(path, str | os.PathLike) else [Path(one) for one in path]
         overrides = {**(model_overrides or {}), **({"use_ema": True} if ema else {})}
-        self.models, config, self.task = load_models(Path(data), paths, overrides, (source_lang, target_lang))
+        self.models, config, self.task = load_models(data, paths, overrides, (source_lang, target_lang))
+        if config.task._name == "bart_denoising":
+            raise InputError(f"{paths[0]} is only pretrained, so it does not translate")
         for model, source in zip(self.models, paths, strict=True):
             _check_model(model, source, model_overrides or {}, int8)
             model.to(self.device, torch.float16 if fp16 else torch.float32).make_generation_fast_()
         if int8:
             self.models = [frozen(model, Int8Linear) for model in self.models]
-        search = Namespace(beam=beam, lenpen=lenpen, no_repeat_ngram_size=no_repeat_ngram_size)
-        self.generator = self.task.build_generator(self.models, search)
-        if (max_len_a, max_len_b) != (None, None):
-            self.generator.max_len_a = max_len_a or DEFAULT_LIMIT[0]
-            self.generator.max_len_b = max_len_b or DEFAULT_LIMIT[1]
+        options = Namespace(beam=search.beam, lenpen=search.lenpen, no_repeat_ngram_size=search.no_repeat_ngram_size)
+        self.generator = self.task.build_generator(self.models, options)
+        if (search.max_len_a, search.max_len_b) != (None, None):
+            self.generator.max_len_a = search.max_len_a or DEFAULT_LIMIT[0]
+            self.generator.max_len_b = search.max_len_b or DEFAULT_LIMIT[1]
 
-        self.source, self.target = load_codecs(Path(data), config, self.task)
+        self.source, self.target = load_codecs(data, config, self.task)
         self.subwords = getattr(self.source.tokenizer, "processor", None)  # SentencePiece's own object
         tag = bool(getattr(config.task, "encoder_langtok", None))
         self.max_source_length = int(min(model.encoder.max_positions() for model in self.models)) - tag

@@ -1,7 +1,6 @@
 """What a model makes of given text: its probability, and its vectors."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,11 +8,12 @@ import torch.nn.functional as F
 from fairseq.data import data_utils
 from torch import Tensor
 
-from .checkpoints.load import load_codecs, load_models
-from .errors import InputError
-from .text.codec import Codec
-from .text.lines import tidy
-from .translator import BATCH_TOKENS, PathLike
+from ..checkpoints.folder import PathLike
+from ..checkpoints.load import load_codecs, load_models, locate
+from ..errors import InputError
+from ..text.codec import Codec
+from ..text.lines import tidy
+from .translator import BATCH_TOKENS
 
 
 class TooLongError(InputError):
@@ -25,18 +25,19 @@ class TooLongError(InputError):
 
 
 class Scorer:
-    """Scores with a translation model or a language model, and the folder from `gtrans prepare`.
+    """Scores with a translation model or a language model: a model folder, or a data folder and a checkpoint.
 
-    >>> Scorer("data", "checkpoints/checkpoint_best.pt").log_probs(["a dog"], sources=["ein Hund"])
+    >>> Scorer("model").log_probs(["a dog"], sources=["ein Hund"])
     """
 
-    def __init__(self, data: PathLike, path: PathLike, *, cpu: bool = False) -> None:
-        (model,), config, task = load_models(Path(data), [Path(path)], any_direction=True)
+    def __init__(self, data: PathLike, path: PathLike | None = None, *, cpu: bool = False) -> None:
+        data, (path,), _ = locate(data, path)
+        (model,), config, task = load_models(data, [path], any_direction=True)
         if config.task._name not in ("translation", "language_modeling"):
             raise InputError(f"{path} is for --task {config.task._name}, which scoring does not support")
         self.device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
         self.model = model.to(self.device, torch.float32).eval()
-        self.source, self.target = load_codecs(Path(data), config, task)
+        self.source, self.target = load_codecs(data, config, task)
         self.reads_source = hasattr(model, "encoder")
         self.adds_bos = bool(getattr(config.task, "add_bos_token", False))
 

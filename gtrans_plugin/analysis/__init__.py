@@ -1,0 +1,1 @@
+"""Looking at results: scores, fusion weights and plots."""

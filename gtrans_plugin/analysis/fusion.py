@@ -1,0 +1,25 @@
+"""What a GTrans model's fusion has learned."""
+
+from pathlib import Path
+from typing import Any
+
+from ..checkpoints.file import read_checkpoint
+from ..checkpoints.load import load_models
+from ..errors import InputError
+from ..models import GTransModel
+
+ENCODER, DECODER, GROUPS = KINDS = ("encoder layer weights", "decoder layer weights", "group weights")
+
+
+def fusion_weights(data: Path, path: Path) -> dict[str, Any]:
+    """Each kind of weight, by the number of its layer or group. A kind that the model lacks is empty."""
+    (model,), _, _ = load_models(data, [path], any_direction=True)
+    if not isinstance(model, GTransModel):
+        raise InputError(f"{path} is not a GTrans model, so it has no fusion")
+    return {
+        "checkpoint": str(path),
+        "updates": read_checkpoint(path)["optimizer_history"][-1]["num_updates"],
+        ENCODER: model.encoder.fusion.layer_weights(),
+        DECODER: model.decoder.fusion.layer_weights(),
+        GROUPS: model.decoder.mixer.group_weights(),
+    }

@@ -1,0 +1,170 @@
+"""A model folder: the weights, the vocabulary, and a JSON file that describes them. It needs no torch."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from ..errors import InputError
+from ..files import staging_folder
+from ..text.tokenizers import TOKENIZER_FILES, Normalization
+
+MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
+DESCRIPTION_NAME = "gtrans.json"
+FOLDER_VERSION = 1
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass
+class Decoding:
+    """The search options of `Translator`, for a caller who gives none."""
+
+    beam: int = 5
+    lenpen: float = 1.0
+    max_len_a: float | None = None
+    max_len_b: int | None = None
+    no_repeat_ngram_size: int = 0
+
+
+@dataclass
+class TextRules:
+    normalization: Normalization = "nfc"  # a record of what the tokeniser's own file does
+
+
+Section = TypeVar("Section", Decoding, TextRules)
+
+
+@dataclass
+class Description:
+    """What `gtrans.json` holds. A language model has no source language, and a pretrained one may name none."""
+
+    architecture: str
+    task: str
+    source_languages: list[str] = field(default_factory=list)
+    target_languages: list[str] = field(default_factory=list)
+    text: TextRules = field(default_factory=TextRules)
+    decoding: Decoding = field(default_factory=Decoding)
+    files: dict[str, str] = field(default_factory=dict)  # each one's sha256
+
+
+def with_given(defaults: Section, options: Mapping[str, Any]) -> Section:
+    """`defaults`, but for those of its settings that `options` has and that are not None there."""
+    return replace(defaults, **{name: options[name] for name in vars(defaults) if options.get(name) is not None})
+
+
+def is_model_folder(folder: Path) -> bool:
+    return (folder / DESCRIPTION_NAME).is_file()
+
+
+def open_folder(folder: Path) -> Description:
+    """The description, once every file is found to be the one that it lists."""
+    description = _read_description(folder / DESCRIPTION_NAME)
+    for name, digest in description.files.items():
+        if not (folder / name).is_file():
+            raise InputError(f"the model folder {folder} has lost its {name}")
+        if _sha256(folder / name) != digest:
+            raise InputError(f"{folder / name} is not this model's own file: it was replaced, changed or cut short")
+    for path in sorted(folder.iterdir()):
+        if path.name not in description.files and _is_tokenizer_file(path.name):
+            raise InputError(f"{path} is not this model's own file, and would be taken for its tokeniser")
+    return description
+
+
+@contextmanager
+def writing_folder(folder: Path, description: Description) -> Iterator[Path]:
+    """An empty folder for the model's files. They are described, and then replace those of an earlier export."""
+    earlier = _read_description(folder / DESCRIPTION_NAME).files if is_model_folder(folder) else {}
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        is_in_the_way = path.name == MODEL_NAME or path.match("dict*.txt") or path.suffix == ".idx"
+        if path.name not in earlier and (is_in_the_way or _is_tokenizer_file(path.name)):
+            raise InputError(f"--output {folder} already holds {path.name}; choose another folder")
+    with staging_folder(folder) as staging:
+        yield staging
+        files = {path.name: _sha256(path) for path in sorted(staging.iterdir())}
+        contents = {"version": FOLDER_VERSION, **asdict(description), "files": files}
+        (staging / DESCRIPTION_NAME).write_text(json.dumps(contents, indent=2) + "\n", "utf-8")
+    for name in earlier.keys() - files.keys():
+        (folder / name).unlink(missing_ok=True)
+
+
+def checkpoint_paths(data: Path, path: PathLike | Sequence[PathLike] | None) -> list[Path]:
+    """The checkpoints that a caller names, where a folder stands for its model. By default it is `data`'s."""
+    if path is None and not is_model_folder(data) and not (data / MODEL_NAME).is_file():
+        problem = f"{data} is not a model folder" if data.exists() else f"there is no folder {data}"
+        raise InputError(f"{problem}; give one from `gtrans export --format folder`, or a data folder with --path")
+    paths = [data] if path is None else [path] if isinstance(path, str | os.PathLike) else path
+    if not paths:
+        raise InputError("the list of checkpoints is empty")
+    return [Path(one, MODEL_NAME) if Path(one).is_dir() else Path(one) for one in paths]
+
+
+def _is_tokenizer_file(name: str) -> bool:
+    """Alone or after a language, as in `de.vocab.json`; but not the `._` twins that macOS leaves."""
+    return name in TOKENIZER_FILES or (not name.startswith(".") and name.partition(".")[2] in TOKENIZER_FILES)
+
+
+def _read_description(path: Path) -> Description:
+    try:
+        contents = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON: {error}") from None
+    version = contents.pop("version", None) if isinstance(contents, dict) else None
+    if type(version) is not int:
+        raise InputError(f"{path} does not describe a model: it has no version")
+    if version > FOLDER_VERSION:
+        raise InputError(f"{path} has version {version}, and this release reads up to {FOLDER_VERSION}: upgrade it")
+    description = _parse(Description, contents, path)
+    if any(Path(name).name != name for name in description.files):
+        raise InputError(f"{path} lists a file outside its folder")
+    return description
+
+
+def _parse(kind: Any, contents: dict[str, Any], path: Path) -> Any:
+    """A dataclass from its JSON. People edit the defaults, so each key and type is checked."""
+    types, values = get_type_hints(kind), {}
+    for name, value in contents.items():
+        if name not in types:
+            raise InputError(f"{path} has a setting {name!r}, which is not one of {', '.join(types)}")
+        is_section = types[name] in (Decoding, TextRules)
+        if not _fits(value, dict if is_section else types[name]):
+            raise InputError(f"{path}: {name} cannot be {json.dumps(value)}")
+        values[name] = _parse(types[name], value, path) if is_section else value
+    try:
+        return kind(**values)
+    except TypeError:
+        raise InputError(f"{path} does not name the model's architecture and task") from None
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    if get_origin(kind) is Literal:
+        return value in get_args(kind)
+    if get_origin(kind) in (list, dict):
+        return type(value) is get_origin(kind) and all(type(item) is str for item in value)
+    allowed = get_args(kind) or (kind,)
+    return type(value) in allowed or (float in allowed and type(value) is int)
+
+
+def _sha256(path: Path) -> str:
+    try:
+        status = path.stat()
+        return _hash(path, status.st_ino, status.st_size, status.st_ctime_ns)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+@lru_cache(maxsize=64)
+def _hash(path: Path, *_state: int) -> str:
+    """Kept while the file is unchanged, since loading a model opens its folder several times."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""From a user's text files to a fairseq data folder."""

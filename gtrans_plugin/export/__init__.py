@@ -1,0 +1,1 @@
+"""Writing a model in another form: one file for each format."""

@@ -1,0 +1,36 @@
+"""What every format does first and last: load the model, and save a checkpoint."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq.tasks import FairseqTask
+
+from ..checkpoints.load import load_models
+from ..errors import InputError
+from ..files import staging_file
+from ..models import GTransModel
+
+
+def load_for_export(
+    data: Path, path: Path, ema: bool, groups: Mapping[str, Any] | None = None
+) -> tuple[Any, Any, FairseqTask]:
+    """The model, its config and its task. `groups` are GTrans's `encoder_groups` and `decoder_groups`."""
+    overrides = {**(groups or {}), **({"use_ema": True} if ema else {})}
+    (model,), config, task = load_models(data, [path], overrides, any_direction=True)
+    if groups:
+        require_gtrans(model, path)
+    return model, config, task
+
+
+def require_gtrans(model: Any, path: Path) -> None:
+    if not isinstance(model, GTransModel):
+        raise InputError(f"{path} is not a GTrans model, so it has no groups")
+
+
+def save_checkpoint(state: dict[str, Any], source: Path, output: Path) -> None:
+    if output.resolve() == source.resolve():
+        raise InputError(f"--output {output} is the checkpoint itself")
+    with staging_file(output) as staged:
+        torch.save(state, staged)

@@ -1,0 +1,38 @@
+"""Joins this package to fairseq: the models, the repairs, and what each hook calls.
+
+It runs inside the first `import fairseq`, which one of our own modules may be in the middle of. So each package
+that is imported here starts by importing fairseq, before any of its modules is half loaded.
+"""
+
+from functools import cache
+from typing import Any
+
+from . import criterions, models, optim, tasks  # noqa: F401  (importing them registers them)
+from .compat import hooks
+from .compat.table import apply_repairs
+from .models import generator
+from .training import ema, optimizers, resuming, stages, vocabulary
+
+
+def register() -> None:
+    """Called again as each of fairseq's decoding commands is imported, for that command's repairs."""
+    _fill_hooks()
+    apply_repairs()
+
+
+@cache
+def _fill_hooks() -> None:
+    hooks.trainer_made += [vocabulary.record_for_stock_model]
+    hooks.around_resuming += [resuming.check_checkpoint, ema.start_if_missing, stages.wrap_again]
+    hooks.before_optimizer += [optimizers.show_model]
+    hooks.before_update += [stages.begin_update]
+    hooks.checkpoint_read += [ema.use_if_asked]
+    hooks.model_loaded += [vocabulary.check_for_stock_model]
+    hooks.generator_built += [generator.fit_limit_to_characters, generator.faster_generator]
+    hooks.before_interactive += [_use_model_folder]
+
+
+def _use_model_folder(cfg: Any) -> None:
+    from .inference.interactive import use_model_folder
+
+    use_model_folder(cfg)

@@ -1,0 +1,1 @@
+"""Beam search, in plain torch. Nothing here imports fairseq."""
