@@ -6,7 +6,9 @@ from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
-from . import decoding, folders, hooks, loading, precision, ranks, saving, trainer
+import torch
+
+from . import amp, decoding, folders, hooks, loading, master_weights, precision, ranks, saving, trainer
 from .patching import wrap
 
 MULTILINGUAL = "fairseq.tasks.translation_multi_simple_epoch"
@@ -33,7 +35,18 @@ REPAIRS: list[tuple[str, str, Callable[..., Any]]] = [
     ("fairseq.trainer", "Trainer._build_optimizer", hooks.build_optimizer),
     ("fairseq.trainer", "Trainer.train_step", trainer.update),
     ("fairseq.trainer", "Trainer.get_valid_iterator", trainer.skip_long_validation_sentences),
-    ("fairseq.tasks", "FairseqTask.train_step", precision.autocast_on_cpus),
+    ("fairseq.trainer", "Trainer._build_ema", precision.keep_ema_in_fp32),
+    ("fairseq.utils", "clip_grad_norm_", precision.clip_on_the_cpu),
+    # --amp
+    ("fairseq.tasks", "FairseqTask.train_step", amp.autocast_on_cpus),
+    ("fairseq.optim", "AMPOptimizer.__init__", amp.make_scaler),
+    ("fairseq.optim", "AMPOptimizer.multiply_grads", amp.multiply_gradients),
+    ("fairseq.optim", "AMPOptimizer.step", amp.step),
+    # --fp16 and --bf16
+    ("fairseq.optim", "FP16Optimizer.build_fp32_params", master_weights.build),
+    ("fairseq.optim", "FP16Optimizer.zero_grad", master_weights.zero_gradients),
+    ("fairseq.optim", "FP16Optimizer._sync_fp16_grads_to_fp32", master_weights.copy_gradients),
+    ("fairseq.optim", "FP16Optimizer._sync_fp32_params_to_fp16", master_weights.copy_weights),
     # Saving
     ("fairseq.checkpoint_utils", "torch_persistent_save", saving.save_whole),
     ("fairseq.file_io", "PathManager.copy", saving.copy_whole),
@@ -52,6 +65,8 @@ _applied: set[tuple[str, str]] = set()
 
 def apply_repairs() -> None:
     """Applies those that are not yet in place. A command's wait until it is imported, which changes the logging."""
+    # On recent GPUs torch prefers cuDNN's attention, which builds a plan for each new shape: so for most batches.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     for module_name, path, repair in REPAIRS:
         is_command = module_name.startswith("fairseq_cli")
         module = _loaded_command(module_name) if is_command else import_module(module_name)

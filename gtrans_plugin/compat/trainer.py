@@ -51,9 +51,18 @@ def resume(
 
 
 def update(stock: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> Any:
+    """After an overflow under `--fp16` the batch is skipped, on a CPU too: there fairseq calls `.cuda()` first."""
     for hook in hooks.before_update:
         hook(trainer)
-    return stock(trainer, *args, **kwargs)
+    try:
+        return stock(trainer, *args, **kwargs)
+    except (AssertionError, RuntimeError) as error:
+        if trainer.cuda or not isinstance(error.__context__, OverflowError):
+            raise
+        trainer.zero_grad()
+        return None
+    finally:
+        trainer._amp_retries = 0  # `--amp-batch-retries` is for each batch, but fairseq counts on across them
 
 
 def skip_long_validation_sentences(stock: Any, trainer: Trainer, subset: str, **options: Any) -> Any:

@@ -12,6 +12,7 @@ from omegaconf import II
 from torch import Tensor
 
 from ..errors import InputError
+from ..nn.clipping import clip_gradients
 
 
 @dataclass
@@ -46,12 +47,7 @@ class AdamFamily(FairseqOptimizer):
             torch._foreach_mul_(gradients, c.to(gradients[0].device) if torch.is_tensor(c) else c)
 
     def clip_grad_norm(self, max_norm: float, aggregate_norm_fn: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        norm = torch.nn.utils.get_total_norm(self._gradients())
-        if aggregate_norm_fn is not None:
-            norm = aggregate_norm_fn(norm)
-        if max_norm > 0:
-            torch.nn.utils.clip_grads_with_norm_(self.params, max_norm, norm)
-        return norm
+        return clip_gradients(self._gradients(), max_norm, aggregate_norm_fn)
 
 
 def _parse_betas(betas: Any) -> tuple[float, float]:
