@@ -26,9 +26,12 @@ setup(
     cmdclass={"build_py": BuildWithStartupHook},
     install_requires=[
         "fairseq==0.12.2",
+        "langcodes>=3.5",
         "numpy",
+        "regex",
         "sacrebleu>=2.0",
         "sentencepiece>=0.2",
+        "sentencex>=1.0",
         "torch>=2.9,<2.17",
         "tqdm",
         "wrapt>=1.15",
@@ -37,6 +40,7 @@ setup(
         "ctranslate2": ["ctranslate2>=4.0"],
         "plots": ["matplotlib>=3.6", "scikit-learn>=1.2"],
         "pretrained": ["tokenizers", "transformers>=5,<6"],
+        "subword-nmt": ["subword-nmt>=0.3.8"],
     },
     entry_points={"console_scripts": ["gtrans = gtrans_plugin.cli:main"]},
 )

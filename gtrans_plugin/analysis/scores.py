@@ -10,7 +10,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
 from ..errors import InputError
-from ..text.lines import read_exact_lines, tidy
+from ..text.lines import read_exact_lines, tidy, without_blank_end
 
 GENERATED = re.compile(r"D-(\d+)\t[^\t]*\t(.*)", re.DOTALL)
 BAND_STARTS = (0, 10, 20, 30, 40, 50)  # in words
@@ -37,10 +37,6 @@ def aligned(lines: Sequence[str], path: Path, references: Sequence[str], referen
         count = len(lines) if len(lines) < len(references) else len(without_blank_end(lines))
         raise InputError(f"{path} has {count:,} lines but {reference_path} has {len(references):,}")
     return list(lines[: len(references)])
-
-
-def without_blank_end(lines: Sequence[str]) -> list[str]:
-    return list(lines[: max((number for number, line in enumerate(lines, start=1) if line), default=0)])
 
 
 def evaluate(

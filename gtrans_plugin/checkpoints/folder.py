@@ -12,7 +12,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from ..errors import InputError
 from ..files import staging_folder
-from ..text.tokenizers import TOKENIZER_FILES, Normalization
+from ..text.subwords import Normalization
+from ..text.tokenizers import TOKENIZER_FILES
 
 MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
 DESCRIPTION_NAME = "gtrans.json"

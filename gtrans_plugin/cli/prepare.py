@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from ..text.languages import split_pair
 from .options import bounded, count
 
 if TYPE_CHECKING:
@@ -21,9 +22,10 @@ def language(text: str) -> str:
 
 
 def language_pairs(text: str) -> list[tuple[str, ...]]:
-    if not re.fullmatch(r"\w+-\w+(,\w+-\w+)*", text):
-        raise argparse.ArgumentTypeError(f"takes pairs like de-en,en-fr, not {text!r}")
-    return [tuple(pair.split("-")) for pair in text.split(",")]
+    try:
+        return [split_pair(pair) for pair in text.split(",")]
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="share of the text whose characters get a subword (default: 1; 0.9995 suits Chinese)",
     )
+    add(
+        "--normalization",
+        choices=["nfc", "nfkc"],
+        help="nfc keeps text as written; nfkc folds 10⁶ to 106 (default: nfc, or what D already has)",
+    )
+    add("--placeholders", action="store_true", help="add pairs that teach where links, tags and glossary terms go")
     add("--vocab", type=Path, metavar="DIR", help="keep the vocabulary of this data or model folder")
     add("--source-vocab", type=Path, metavar="DIR", help="the same, for the source alone")
     add("--target-vocab", type=Path, metavar="DIR", help="the same, for the target alone")
@@ -73,6 +81,8 @@ def run(args: argparse.Namespace) -> None:
         args.workers,
         "character" if args.characters else "word" if args.words else "subword",
         kept,
+        args.normalization,
+        args.placeholders,
     )
     for languages, splits in reports.items():
         for split, report in splits.items():
@@ -88,11 +98,14 @@ def _refuse_idle_flags(args: argparse.Namespace, learning: bool) -> None:
     if args.lang_pairs:
         idle |= dict.fromkeys(["target_lang", "source_vocab", "target_vocab"], "with --lang-pairs")
     elif not args.target_lang:
-        idle["target_vocab"] = "without --target-lang"
+        idle |= dict.fromkeys(["target_vocab", "placeholders"], "without --target-lang")
     if args.characters:
         idle["vocab_size"] = "with --characters"
+    if args.words:
+        idle["placeholders"] = "with --words"
     if not learning:
-        idle |= dict.fromkeys(["vocab_size", "characters", "words", "character_coverage"], "with a kept vocabulary")
+        learned = ["vocab_size", "characters", "words", "character_coverage", "normalization"]
+        idle |= dict.fromkeys(learned, "with a kept vocabulary")
     for name, reason in idle.items():
         if getattr(args, name):
             raise InputError(f"--{name.replace('_', '-')} has no use {reason}")
@@ -106,4 +119,4 @@ def describe(split: str, report: "SplitReport") -> str:
     if report.empty_pairs or report.long_pairs:
         verb = "kept" if split == "test" else "dropped"
         line += f"; {verb} {report.empty_pairs:,} empty and {report.long_pairs:,} over-long {noun}"
-    return line
+    return f"{line}; {report.lessons:,} of the pairs teach placeholders" if report.lessons else line

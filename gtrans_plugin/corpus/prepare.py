@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import sentencepiece
@@ -16,11 +17,13 @@ from ..checkpoints.folder import is_model_folder
 from ..errors import InputError
 from ..files import staging_folder
 from ..models.vocabulary import load_codec
-from ..text.codec import Codec, dictionary_name
+from ..text.codec import Codec
 from ..text.lines import find_corpus_file, read_aligned
-from ..text.subwords import SPECIAL_IDS, learn_subwords
-from ..text.tokenizers import TOKENIZER_FILES, SentencePiece, save_tokenizers
+from ..text.subwords import SPECIAL_IDS, Normalization, learn_subwords
+from ..text.tokenizers import TOKENIZER_FILES, SentencePiece, dictionary_name, load_tokenizer, save_tokenizers
+from ..text.words import without_break_hints
 from .binary import BinaryWriter
+from .lessons import Lessons
 
 BATCH_LINES = 10_000
 
@@ -39,6 +42,7 @@ class SplitReport:
     empty_pairs: int = 0
     long_pairs: int = 0
     lengths: Counter[tuple[int, ...]] = field(default_factory=Counter, repr=False, compare=False)
+    lessons: int = 0  # of the pairs, those that were added to teach placeholders
 
     def unfolding(self, share: float = 0.99) -> tuple[float, int]:
         """ByteNet's a and b: the ratio of the lengths, and the least b for which `share` of the targets fit."""
@@ -73,21 +77,29 @@ def prepare_corpora(
     workers: int = 1,
     unit: str = "subword",
     kept: Mapping[str, Path] | None = None,
+    normalization: Normalization | None = None,
+    placeholders: bool = False,
 ) -> dict[Languages, dict[str, SplitReport]]:
     """Writes the splits that `prefixes` names (train, valid, test), with one vocabulary learned on train.
 
     `unit` is subword, character or word. A language in `kept` takes that folder's vocabulary instead.
     Empty and over-long pairs are dropped, except from the test set, whose lines must keep their numbers.
+    `normalization` is by default that of an earlier run in `destination`, or else nfc. A vocabulary with
+    `placeholders`, new or kept, brings extra training pairs that teach them.
     """
     if is_model_folder(destination):
         raise InputError(f"--destdir {destination} is a model folder; choose another")
     files = _checked_files(corpora, prefixes)
     codecs = {language: load_codec(folder, language) for language, folder in (kept or {}).items()}
+    if placeholders and not all(codec.has_placeholders for codec in codecs.values()):
+        raise InputError("--placeholders needs a new vocabulary, or a kept one that was learned with them")
     new = [language for languages in files for language in languages if language not in codecs]
 
     with staging_folder(destination) as staging:
         if new:
-            model = learn_subwords(_training_text(files, new), vocab_size, character_coverage, workers, unit)
+            rule = normalization or _earlier_normalization(destination, new[0])
+            text = _training_text(files, new)
+            model = learn_subwords(text, vocab_size, character_coverage, workers, unit, rule, placeholders)
             codecs |= dict.fromkeys(new, _new_codec(model))
         reports: dict[Languages, dict[str, SplitReport]] = {languages: {} for languages in files}
         for languages, splits in files.items():
@@ -97,13 +109,15 @@ def prepare_corpora(
                 writers = [
                     BinaryWriter(staging / name, len(side.dictionary)) for name, side in zip(names, sides, strict=True)
                 ]
-                reports[languages][split] = _write(paths, sides, writers, max_length, workers, split == "test")
+                with ExitStack() as stack:
+                    # fairseq's own references have lost their unknown words, so the text is kept to score against.
+                    kept_text = names if split == "test" or (split == "valid" and languages[1:]) else []
+                    copies = [stack.enter_context((staging / f"{name}.txt").open("wb")) for name in kept_text]
+                    reports[languages][split] = _write(paths, sides, writers, copies, max_length, workers, split)
                 for language, writer in zip(languages, writers, strict=True):
                     if split == "train" and language in new:
                         dictionary = codecs[language].dictionary
                         dictionary.count = (dictionary.count + writer.counts).tolist()
-                if split == "test":
-                    _write_text(paths, [staging / f"{name}.txt" for name in names])
         _write_vocabularies(codecs, staging)
         stale = _stale_tokenizers(staging, destination)
     for path in stale:
@@ -151,24 +165,49 @@ def _new_codec(model: bytes) -> Codec:
     return Codec(tokenizer, dictionary)
 
 
+def _earlier_normalization(destination: Path, language: str) -> Normalization:
+    try:
+        return load_tokenizer(destination, language).normalization
+    except InputError:
+        return "nfc"
+
+
 def _write(
-    paths: Files, sides: list[Codec], writers: list[BinaryWriter], max_length: int, workers: int, keep_all: bool
+    paths: Files,
+    sides: list[Codec],
+    writers: list[BinaryWriter],
+    copies: list[IO[bytes]],
+    max_length: int,
+    workers: int,
+    split: str,
 ) -> SplitReport:
-    report, rows = SplitReport(), read_aligned(*paths)
-    while batch := list(islice(rows, BATCH_LINES)):
-        columns = (side.encode(list(text), workers) for side, text in zip(sides, zip(*batch, strict=True), strict=True))
-        good = []
-        for row in zip(*columns, strict=True):
-            lengths = tuple(map(len, row))
-            empty = min(lengths) == 1 and len(row) > 1  # in one language, a blank line ends a document
-            long = max(lengths) > max_length and not empty
-            report.empty_pairs += empty
-            report.long_pairs += long
-            if keep_all or not (empty or long):
-                good.append(row)
-                report.lengths[lengths] += 1
-        for index, writer in enumerate(writers):
-            writer.add([row[index] for row in good])
+    report, keep_all = SplitReport(), split == "test"
+
+    def write(rows: Iterator[Sequence[str]]) -> None:
+        while batch := list(islice(rows, BATCH_LINES)):
+            good = []
+            for text, row in zip(batch, _encode(batch, sides, workers), strict=True):
+                lengths = tuple(map(len, row))
+                empty = min(lengths) == 1 and len(row) > 1  # in one language, a blank line ends a document
+                long = max(lengths) > max_length and not empty
+                report.empty_pairs += empty
+                report.long_pairs += long
+                if keep_all or not (empty or long):
+                    good.append(row)
+                    report.lengths[lengths] += 1
+                    for copy, line in zip(copies, text, strict=False):
+                        copy.write(f"{line}\n".encode())
+            for index, writer in enumerate(writers):
+                writer.add([row[index] for row in good])
+
+    if split == "train" and len(sides) == 2 and all(side.has_placeholders for side in sides):
+        lessons = Lessons()
+        write(lessons.watch(read_aligned(*paths)))
+        own_pairs = report.lengths.total()
+        write(iter(lessons))
+        report.lessons = report.lengths.total() - own_pairs
+    else:
+        write(read_aligned(*paths))
     if not keep_all and all(max(lengths) == 1 for lengths in report.lengths):
         raise InputError(f"every line of {paths[0]} is empty or over --max-length {max_length}")
 
@@ -180,13 +219,15 @@ def _write(
     return report
 
 
-def _write_text(paths: Files, outputs: list[Path]) -> None:
-    """The tidied test set, to score against: fairseq's own references have lost their unknown words."""
-    with ExitStack() as stack:
-        streams = [stack.enter_context(output.open("wb")) for output in outputs]
-        for row in read_aligned(*paths):
-            for stream, line in zip(streams, row, strict=True):
-                stream.write(f"{line}\n".encode())
+def _encode(batch: list[Sequence[str]], sides: list[Codec], workers: int) -> Iterator[tuple[list[int], ...]]:
+    """A source loses its hints for line breaks, as in translation.
+
+    It keeps its marks of direction: fairseq also reads a pair's files the other way round, and output needs them.
+    """
+    columns = [list(column) for column in zip(*batch, strict=True)]
+    if len(sides) == 2 and sides[0].tokenizer.normalization == "nfc":
+        columns[0] = list(map(without_break_hints, columns[0]))
+    return zip(*(side.encode(column, workers) for side, column in zip(sides, columns, strict=True)), strict=True)
 
 
 def _write_vocabularies(codecs: Mapping[str, Codec], folder: Path) -> None:

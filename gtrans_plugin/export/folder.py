@@ -14,9 +14,8 @@ from ..checkpoints.load import MULTILINGUAL, language_pairs
 from ..errors import InputError
 from ..models.vocabulary import load_dictionary
 from ..tasks.raw_text import raw_text_settings
-from ..text.codec import dictionary_name
 from ..text.subwords import MODEL_FILE
-from ..text.tokenizers import load_tokenizer, save_tokenizers
+from ..text.tokenizers import dictionary_name, load_tokenizer, save_tokenizers
 from .source import load_for_export
 
 

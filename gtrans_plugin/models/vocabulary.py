@@ -13,8 +13,8 @@ from fairseq.tasks.translation import TranslationTask
 from ..checkpoints.file import FORMAT_VERSION
 from ..checkpoints.folder import is_model_folder, open_folder
 from ..errors import InputError
-from ..text.codec import Codec, dictionary_name
-from ..text.tokenizers import load_tokenizer
+from ..text.codec import Codec
+from ..text.tokenizers import dictionary_name, load_tokenizer
 from .config import store
 
 MASK = "<mask>"

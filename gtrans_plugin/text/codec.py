@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
+from unicodedata import category
 
 from .lines import tidy
+from .placeholders import PLACEHOLDERS
 from .tokenizers import Tokenizer
 
 if TYPE_CHECKING:
@@ -17,6 +19,15 @@ class Codec:
         self._to_dictionary = [dictionary.index(symbol) for symbol in tokenizer.symbols]
         known = dictionary.indices
         self._to_tokenizer = {known[symbol]: own for own, symbol in enumerate(tokenizer.symbols) if symbol in known}
+
+    @property
+    def has_placeholders(self) -> bool:
+        return PLACEHOLDERS[-1] in self.dictionary.indices
+
+    def can_spell(self, text: str) -> bool:
+        """Whether the ids give the text back. NFKC would turn `10⁶` into another number."""
+        folded = self.tokenizer.normalization == "nfkc" and any(category(one) == "No" for one in text)
+        return not folded and self.dictionary.unk() not in self.encode([text])[0]
 
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
         """The ids of tidy lines, each with the end of sentence."""
@@ -33,7 +44,3 @@ class Codec:
         ids = sorted(range(dictionary.nspecial, len(dictionary)), key=lambda index: -dictionary.count[index])
         words = [self.decode([index]) for index in ids]
         return [word for word, index, own in zip(words, ids, self.encode(words), strict=True) if own[:-1] == [index]]
-
-
-def dictionary_name(language: str | None) -> str:
-    return "dict.txt" if language is None else f"dict.{language}.txt"

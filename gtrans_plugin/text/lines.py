@@ -4,7 +4,7 @@ import gzip
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import repeat, zip_longest
 from pathlib import Path
@@ -47,6 +47,10 @@ def input_name(path: Path | None) -> str:
 def tidy(text: str) -> str:
     """A byte-order mark is dropped, accents are composed, and each run of white space becomes one space."""
     return " ".join(unicodedata.normalize("NFC", text.removeprefix(BYTE_ORDER_MARK)).split())
+
+
+def without_blank_end(lines: Sequence[str]) -> list[str]:
+    return list(lines[: max((number for number, line in enumerate(lines, start=1) if line), default=0)])
 
 
 def _open(path: Path | None) -> AbstractContextManager[IO[bytes]]:

@@ -1,18 +1,20 @@
-"""The two kinds of tokeniser that a folder can hold: SentencePiece, and BART's byte-level BPE."""
+"""The kinds of tokeniser that a folder can hold: SentencePiece, BART's byte-level BPE, and subword-nmt's codes."""
 
+import io
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
 import sentencepiece
 
 from ..errors import InputError, require
-from .subwords import MODEL_FILE, load_subwords, pieces
+from .lines import BYTE_ORDER_MARK, read_exact_lines, without_blank_end
+from .subwords import MODEL_FILE, Normalization, hide_reserved, load_subwords, pieces, show_reserved
 
 BYTE_BPE_FILES = ("vocab.json", "merges.txt")  # the names that fairseq's `from_pretrained` looks for
 TOKENIZER_FILES = (MODEL_FILE, *BYTE_BPE_FILES)
-
-Normalization = Literal["nfc", "nfkc"]
+CODES_FILE = "bpecodes"  # fairseq's name too. It is read only where none of the others is
 
 
 class Tokenizer(Protocol):
@@ -33,10 +35,12 @@ class SentencePiece:
         self.normalization: Normalization = "nfc" if "²" in processor.normalize("²") else "nfkc"
 
     def encode(self, lines: list[str], threads: int) -> list[list[int]]:
+        if self.normalization == "nfc":
+            lines = list(map(hide_reserved, lines))
         return self.processor.encode(lines, num_threads=threads)
 
     def decode(self, ids: list[int]) -> str:
-        return self.processor.decode(ids)
+        return show_reserved(self.processor.decode(ids))
 
 
 class ByteBPE:
@@ -59,12 +63,55 @@ class ByteBPE:
         return self.bpe.decode(ids)
 
 
-def load_tokenizer(folder: Path, language: str | None) -> Tokenizer:
-    """A folder whose languages have different tokenisers starts the names of their files with `LANGUAGE.`."""
+class SubwordNMT:
+    """Its codes list merges and no symbols, so those are the fairseq dictionary's."""
+
+    normalization: Normalization = "nfc"
+
+    def __init__(self, codes: Path, dictionary: Path) -> None:
+        apply_bpe = require("subword_nmt.apply_bpe", "subword-nmt", f"the codes {codes}")
+        merges = [" ".join(line.split()[:2]) for line in read_exact_lines(codes)]  # fastBPE adds a count
+        merges = without_blank_end([merge.removeprefix(BYTE_ORDER_MARK) for merge in merges])
+        for number, merge in enumerate(merges or [""], start=1):
+            if " " not in merge or (number == 1 and merge.startswith("#version:") and merge[-3:] not in ("0.1", "0.2")):
+                raise InputError(f"{codes}, line {number}: not the two symbols of a BPE merge")
+        if not merges[0].startswith("#version:") and any(re.search(r"\S</w>$", merge) for merge in merges):
+            merges.insert(0, "#version: 0.2")  # without it, `</w>` is taken for a symbol of its own
+        text = "\n".join(merges) + "\n"
+        self.files = {CODES_FILE: text.encode()}
+        self.symbols = ["<unk>", *(line.split(" ")[0] for line in read_exact_lines(dictionary))]
+        self.ids = {symbol: index for index, symbol in enumerate(self.symbols)}
+        self.bpe = apply_bpe.BPE(io.StringIO(text), vocab=set(self.symbols))
+
+    def encode(self, lines: list[str], threads: int) -> list[list[int]]:
+        return [[self.ids.get(piece, 0) for piece in self.bpe.segment_tokens(line.split())] for line in lines]
+
+    def decode(self, ids: list[int]) -> str:
+        return "".join(f"{self.symbols[index]} " for index in ids).replace("@@ ", "").rstrip()
+
+
+def load_tokenizer(folder: Path, language: str | None, codes: Path | None = None) -> Tokenizer:
+    """A folder whose languages have different tokenisers starts the names of their files with `LANGUAGE.`.
+
+    `codes` are subword-nmt's, for a folder from `fairseq-preprocess`.
+    """
     own = language is not None and any((folder / f"{language}.{name}").is_file() for name in TOKENIZER_FILES)
     prefix = f"{language}." if own else ""
     vocabulary, merges = (folder / f"{prefix}{name}" for name in BYTE_BPE_FILES)
+    if vocabulary.is_file() or (folder / f"{prefix}{MODEL_FILE}").is_file():
+        if codes:
+            raise InputError(f"--bpe-codes has no use with {folder}, which has a tokeniser of its own")
+    elif codes or (folder / CODES_FILE).is_file():
+        return SubwordNMT(codes or folder / CODES_FILE, folder / dictionary_name(language))
     return ByteBPE(vocabulary, merges) if vocabulary.is_file() else SentencePiece(load_subwords(folder, prefix))
+
+
+def has_tokenizer(folder: Path, language: str | None) -> bool:
+    return any((folder / f"{prefix}{name}").is_file() for prefix in ("", f"{language}.") for name in TOKENIZER_FILES)
+
+
+def dictionary_name(language: str | None) -> str:
+    return "dict.txt" if language is None else f"dict.{language}.txt"
 
 
 def save_tokenizers(tokenizers: Mapping[str | None, Tokenizer], folder: Path) -> None:
