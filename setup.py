@@ -27,6 +27,7 @@ setup(
     install_requires=[
         "fairseq==0.12.2",
         "langcodes>=3.5",
+        "lxml>=5",
         "numpy",
         "regex",
         "sacrebleu>=2.0",
