@@ -8,7 +8,7 @@ from ..text.lines import tidy
 from .languages import closest_tags, is_language
 
 ROLES = (("source", "src", "original"), ("target", "tgt", "trg", "translation"))
-FILLERS = ("text", "string", "sentence", "sentences", "segment", "term", "phrase", "word", "words")
+FILLER = re.compile("(text|string|sentence|segment|term|phrase|word)s?$")
 MAX_NAME_LENGTH = 40
 
 
@@ -38,6 +38,8 @@ def choose_columns(
     if len(sources) == len(targets) == 1 and sources != targets:
         return sources[0], targets[0]
     shown = ", ".join(repr(name[:MAX_NAME_LENGTH]) for name in names[:12]) + ", ..." * (len(names) > 12)
+    if len(names) < 2:
+        raise InputError(f"{where}: holds {shown or 'nothing'}, where a source and a target are needed")
     if columns is not None:
         raise InputError(f"{where}: --columns {columns} does not pick two of {shown}")
     raise InputError(
@@ -67,4 +69,4 @@ def _label(name: str) -> str:
     if len(name) > MAX_NAME_LENGTH:
         return ""
     words = re.split(r"[\s_()/-]+|(?<=[a-z])(?=[A-Z])", tidy(name).strip('"#:'))
-    return "-".join(word for word in map(str.casefold, words) if word and word not in FILLERS)
+    return "-".join(filter(None, (FILLER.sub("", word.casefold()) for word in words)))

@@ -14,6 +14,7 @@ from .columns import choose_columns, find_columns, is_column_name, names_a_langu
 
 HEAD_LINES = 100  # the delimiter and the header are found in these
 DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
+QUOTED_CELL = re.compile(r'"([^"]|"")*"')
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 
@@ -67,8 +68,21 @@ def _read_rows(path: Path, languages: tuple[str, str], columns: str | None) -> t
         rows = _csv_rows(chain(head, lines), delimiter, path)
     else:
         delimiter = "\t"
+        _refuse_quoted_cells(head, path)
         rows = ((number, line.split("\t")) for number, line in enumerate(chain(head, lines), start=1))
     return (row for row in rows if any(map(str.strip, row[1]))), delimiter
+
+
+def _refuse_quoted_cells(head: list[str], path: Path) -> None:
+    """Refuses a TSV file whose quotation marks seem all to be a spreadsheet's, as they would be taken for text."""
+    cells = [cell for line in head for cell in line.split("\t") if cell]
+    quoted = [cell for cell in cells if '"' in cell]
+    has_doubled_marks = any('""' in cell[1:-1] for cell in quoted)
+    if all(map(QUOTED_CELL.fullmatch, quoted)) and (has_doubled_marks or len(quoted) == len(cells) > 4):
+        raise InputError(
+            f"{path}: its cells are quoted as in CSV, but quotation marks in a TSV file are text; "
+            "end its name in .csv to read them as quoting"
+        )
 
 
 def _csv_rows(lines: Iterable[str], delimiter: str, path: Path) -> Iterator[Row]:

@@ -52,7 +52,7 @@ def _units(path: Path) -> Iterator[Any]:
                     while element.getprevious() is not None:
                         del element.getparent()[0]
     except etree.XMLSyntaxError as error:
-        raise InputError(f"{path}: not well-formed XML: {error.msg}") from None
+        raise InputError(f"{path}: not well-formed XML: {tidy(error.msg)}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
