@@ -1,0 +1,127 @@
+"""Cleaning a corpus and splitting it."""
+
+import csv
+import shutil
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gtrans_plugin import InputError
+from gtrans_plugin.corpus.split import SPLITS, write_splits
+from gtrans_plugin.text.lines import read_lines
+
+EN_FR = ("en", "fr")
+
+
+def corpus(path, pairs):
+    path.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), "utf-8")
+    return str(path)
+
+
+def numbered(count, start=0):
+    return [(f"Room {n} is free.", f"La chambre {n} est libre.") for n in range(start, start + count)]
+
+
+def written(folder, split):
+    return list(zip(*(read_lines(folder / f"{split}.{language}") for language in EN_FR), strict=True))
+
+
+def dropped(folder):
+    with (folder / "dropped.tsv").open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file, csv.excel_tab))[1:]
+
+
+def assert_no_leak(folder):
+    train, valid, test = (
+        {"".join(filter(str.isalnum, side.lower())) for pair in written(folder, split) for side in pair}
+        for split in SPLITS
+    )
+    assert valid and test and not (train & valid or train & test or valid & test)
+
+
+def test_each_dropped_pair_is_counted_and_listed_with_its_origin(tmp_path):
+    long = "Cette phrase est bien trop longue pour être la traduction de deux mots."
+    bad = [numbered(1)[0], ("Tom!", "tom !"), ('"Alone', ""), ("=1+1", long)]
+    first, second = corpus(tmp_path / "a.tsv", numbered(100)), corpus(tmp_path / "b.tsv", bad)
+    report = write_splits([first, second], EN_FR, tmp_path / "out")
+    assert dropped(tmp_path / "out") == [
+        ["duplicate", second, "1", *bad[0]],
+        ["untranslated", second, "2", *bad[1]],
+        ["empty", second, "3", *bad[2]],
+        ["length ratio", second, "4", "'=1+1", long],
+    ]
+    assert report.lines() == [
+        "pairs: 92 train, 4 valid, 4 test",
+        "dropped: 1 empty, 1 untranslated, 1 duplicate, 1 length ratio (listed in dropped.tsv)",
+    ]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(20, 50), st.sampled_from(["", ".", " !", "…"])), max_size=80))
+def test_nothing_is_lost_and_nothing_leaks(tmp_path_factory, rows):
+    folder = tmp_path_factory.getbasetemp() / "leaks"
+    pairs = numbered(6) + [(f"Line {source}{end}", f"line {target}") for source, target, end in rows]
+    report = write_splits([corpus(folder.with_suffix(".tsv"), pairs)], EN_FR, folder)
+    kept = {split: written(folder, split) for split in SPLITS}
+    assert Counter(sum(kept.values(), [tuple(row[3:]) for row in dropped(folder)])) == Counter(pairs)
+    assert report.pairs == {split: len(kept[split]) for split in SPLITS}
+    assert +Counter(report.dropped) == Counter(row[0] for row in dropped(folder))
+    assert_no_leak(folder)
+
+
+def test_the_held_out_pairs_depend_on_the_text_alone(tmp_path):
+    write_splits([corpus(tmp_path / "a.tsv", numbered(50))], EN_FR, tmp_path / "a")
+    write_splits([corpus(tmp_path / "b.tsv", numbered(50)[::-1])], EN_FR, tmp_path / "b")
+    assert (
+        written(tmp_path / "a", "test") == written(tmp_path / "b", "test")[::-1] == [numbered(50)[n] for n in (17, 19)]
+    )
+
+
+def test_a_given_set_is_kept_and_its_overlap_reported(tmp_path):
+    own = [("ROOM 1 IS FREE", "Autre."), ("Other.", "La chambre 2 est libre."), ("Tom", "Tom"), ("Tom", "Tom")]
+    train, test = corpus(tmp_path / "a.tsv", numbered(50)), corpus(tmp_path / "b.tsv", [*own, ("Alone.", "")])
+    report = write_splits([train], EN_FR, tmp_path / "out", test=test)
+    assert written(tmp_path / "out", "test") == own
+    assert dropped(tmp_path / "out") == [["empty", test, "5", "Alone.", ""]]
+    assert report.pairs == {"train": 48, "valid": 2, "test": 4} and report.overlap == {"test": 2}
+    assert report.lines()[-1].startswith("test: 2 of 4 pairs share a sentence with training")
+    both = write_splits([train], EN_FR, tmp_path / "out", valid=corpus(tmp_path / "c.tsv", numbered(3, 50)), test=test)
+    assert both.pairs["train"] == 50 and both.overlap == {"valid": 0, "test": 2}
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [
+        (numbered(2), "too few different sentences"),
+        ([("Yes.", f"Oui {n}.") for n in range(50)], "too few different sentences"),
+        ([("Tom", "Tom"), ("a", "")], "no pair is left to train on, as each is empty or untranslated"),
+        ([*numbered(50), ("a\tb", "c")], "a.tsv, line 51"),
+    ],
+)
+def test_a_refused_corpus_leaves_no_folder(tmp_path, pairs, message):
+    with pytest.raises(InputError, match=message):
+        write_splits([corpus(tmp_path / "a.tsv", pairs)], EN_FR, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_input_is_not_overwritten_and_columns_are_not_ignored(tmp_path):
+    write_splits([corpus(tmp_path / "a.tsv", numbered(50))], EN_FR, tmp_path)
+    with pytest.raises(InputError, match=r"train\.en would be overwritten"):
+        write_splits([str(tmp_path / "train")], EN_FR, tmp_path)
+    with pytest.raises(InputError, match="--columns has no use"):
+        write_splits([str(tmp_path / "train")], EN_FR, tmp_path / "out", columns="1,2")
+
+
+def test_tatoeba_is_split_without_a_leak(real_data, tmp_path):
+    report = write_splits([str(real_data / "tatoeba-en-fr/fra.txt.gz")], EN_FR, tmp_path)
+    assert report.pairs == {"train": 139_097, "valid": 1000, "test": 1000}
+    assert_no_leak(tmp_path)
+
+
+@pytest.mark.parametrize("languages", [("en", "zh"), ("zh", "en")])
+def test_chinese_is_not_too_short(real_data, tmp_path, languages):
+    shutil.copy(real_data / "ntrex/newstest2019-src.eng.txt.gz", tmp_path / "news.en.gz")
+    shutil.copy(real_data / "ntrex/newstest2019-ref.zho-CN.txt.gz", tmp_path / "news.zh.gz")
+    assert write_splits([str(tmp_path / "news")], languages, tmp_path).dropped["length ratio"] == 0
