@@ -99,13 +99,18 @@ def test_a_prefix_wins_over_a_file_of_its_name(tmp_path):
         ("target,source\na,b\nc,d\n", "1,2"),
         ("id,one,other\n1,a,b\n2,c,d\n", "2,3"),
         ("b,x,a\nd,y,c\n", "3,1"),
+        ("en,fr,a,b\nen,fr,c,d\n", "3,4"),
+        ("en,fr\nen,fr\na,b\nc,d\n", None),
+        ("Term,Translation\na,b\nc,d\n", None),
     ],
 )
 def test_the_header_and_the_columns_are_found(tmp_path, content, columns):
     assert read(tmp_path, "t.csv", content, columns) == [("a", "b"), ("c", "d")]
 
 
-@pytest.mark.parametrize("first", [("source", "source"), ("English", "anglais"), ("no", "de"), ('"Go"', '"Va"')])
+@pytest.mark.parametrize(
+    "first", [("source", "source"), ("sentence", "phrase"), ("English", "anglais"), ("no", "de"), ('"Go"', '"Va"')]
+)
 def test_a_first_row_that_resembles_a_header_is_a_pair(tmp_path, first):
     assert read(tmp_path, "t.tsv", as_tsv([first, ("a", "b")])) == [first, ("a", "b")]
 
@@ -161,6 +166,7 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         ("t.tsv", '"a"\t"b"\n' * 3, None, "quoted as in CSV"),
         ("t.tsv", "a\tb\tCC-BY\n", None, "line 1: cannot tell which of 'a', 'b', 'CC-BY' are en and fr.*--columns"),
         ("t.csv", "en,fr-FR,fr-CA\na,b,c\n", None, "cannot tell which"),
+        ("t.csv", "source,text,translation\nweb,a,b\n", None, "cannot tell which"),
         ("t.csv", "en,de\na,b\n", None, "cannot tell which of 'en', 'de'"),
         ("t.csv", "en,fr\na,b\n", "en,french", "--columns en,french does not pick two of 'en', 'fr'"),
         ("t.csv", "a,b\n", "1,3", "--columns 1,3 does not pick two"),

@@ -48,14 +48,15 @@ def choose_columns(
     )
 
 
-def is_column_name(cell: str, languages: tuple[str, str]) -> bool:
-    """Whether a cell names one of these languages, or a side of a pair."""
-    label = _label(cell)
-    return any(label in roles for roles in ROLES) or any(closest_tags(language, [label]) for language in languages)
-
-
-def names_a_language(cell: str) -> bool:
-    return is_language(_label(cell))
+def is_header(cells: Sequence[str], languages: tuple[str, str]) -> bool:
+    """Whether a cell names one of these languages or a side, and a different cell names any language or side."""
+    labels = {_label(cell) for cell in cells}
+    ours = {
+        label
+        for label in labels
+        if any(label in roles for roles in ROLES) or any(closest_tags(language, [label]) for language in languages)
+    }
+    return bool(ours) and len(ours | set(filter(is_language, labels))) > 1
 
 
 def _places_of(wanted: str, names: Sequence[str]) -> list[int]:
@@ -69,4 +70,5 @@ def _label(name: str) -> str:
     if len(name) > MAX_NAME_LENGTH:
         return ""
     words = re.split(r"[\s_()/-]+|(?<=[a-z])(?=[A-Z])", tidy(name).strip('"#:'))
-    return "-".join(filter(None, (FILLER.sub("", word.casefold()) for word in words)))
+    label = "-".join(filter(None, (FILLER.sub("", word.casefold()) for word in words)))
+    return "source" if any(words) and not label else label  # as in the header `Term,Translation`

@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from ..errors import InputError
 from ..text.lines import BYTE_ORDER_MARK, read_exact_lines, tidy
-from .columns import choose_columns, find_columns, is_column_name, names_a_language, parse_columns
+from .columns import choose_columns, find_columns, is_header, parse_columns
 
 HEAD_LINES = 100  # the delimiter and the header are found in these
 DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
@@ -126,12 +126,11 @@ def _find_header(head: list[Row], languages: tuple[str, str], columns: str | Non
     is_picked_by_name = columns is not None and not all(map(str.isdigit, parse_columns(columns)))
     if is_picked_by_name:
         return place if all(find_columns(cells, languages, columns)) else None
-    ours = sum(is_column_name(cell, languages) for cell in cells)
-    of_any_language = sum(is_column_name(cell, languages) or names_a_language(cell) for cell in cells)
-    is_repeated = len({cells[one].strip().casefold() for one in _filled(cells)}) == 1  # a term such as source,source
-    if (ours and of_any_language > 1 and not is_repeated) or _heads_numbers(cells, head[place + 1 :]):
-        return place
-    return None
+    below = head[place + 1 :]
+    # Cells that the next row repeats are data, such as a column of language codes.
+    next_row = below[0][1] if below and below[0][1] != cells else []
+    names = [cell for cell, under in zip_longest(cells, next_row, fillvalue="") if cell != under]
+    return place if is_header(names, languages) or _heads_numbers(cells, below) else None
 
 
 def _heads_numbers(cells: list[str], below: list[Row]) -> bool:
