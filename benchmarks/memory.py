@@ -1,4 +1,4 @@
-"""Peak memory: of the loss, of `gtrans translate` and `prepare` as their input grows, and of gtrans_deep."""
+"""Peak memory: of the loss, of translating, splitting and preparing as their input grows, and of gtrans_deep."""
 
 import argparse
 import multiprocessing
@@ -101,6 +101,36 @@ def prepare_table(runs: Path) -> None:
     print_table(["Pairs", "Seconds", "Peak GB"], rows)
 
 
+def write_distinct_pairs(runs: Path, folder: Path, pairs: int) -> None:
+    """Multi30k's pairs over and over, each sentence with the number of its round."""
+    for language in ("de", "en"):
+        lines = (runs / f"multi30k/text/train.{language}").read_bytes().splitlines()
+        with (folder / f"all.{language}").open("wb") as file:
+            file.writelines(b"%s %d\n" % (lines[n % len(lines)], n // len(lines)) for n in range(pairs))
+
+
+SPLIT_AND_PREPARE = """
+import os, pathlib, sys
+from gtrans_plugin.cli import main
+from gtrans_plugin.corpus.split import SPLITS, write_splits
+os.chdir(sys.argv[1])
+write_splits(["all"], ("de", "en"), pathlib.Path("text"))
+main(["prepare", "-s", "de", "-t", "en", "--destdir", "clean", *(f"--{name}pref=text/{name}" for name in SPLITS)])
+"""
+
+
+def split_table(runs: Path, pairs: int) -> None:
+    """The three steps share one process, so what the first two leave in memory counts."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_distinct_pairs(runs, Path(scratch), pairs)
+        flags = ["-s", "de", "-t", "en", "--trainpref", Path(scratch, "all"), "--destdir", Path(scratch, "plain")]
+        rows = [
+            ["`gtrans prepare`", *measure_command("gtrans", "prepare", *flags)],
+            ["clean, split and prepare", *measure_command(sys.executable, "-c", SPLIT_AND_PREPARE, scratch)],
+        ]
+    print_table([f"{pairs:,} pairs", "Seconds", "Peak GB"], rows)
+
+
 def deep_table(runs: Path) -> None:
     flags = """--user-dir gtrans_plugin --arch gtrans_deep --share-all-embeddings --criterion fused_probability
         --optimizer fused_adam --lr 1e-5 --max-tokens 1024 --max-update 2 --disable-validation --no-save --cpu
@@ -119,11 +149,13 @@ def main() -> None:
         "large-loss": lambda _: loss_table(250_000, ["ours"]),  # the naive logits alone would take 25 GB
         "translate": translate_table,
         "prepare": prepare_table,
+        "split": lambda runs: split_table(runs, args.pairs),
         "deep": deep_table,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--pairs", type=int, default=3_000_000, help="the size of the corpus for the part `split`")
     args = parser.parse_args()
     for part in args.parts:
         parts[part](args.runs)
