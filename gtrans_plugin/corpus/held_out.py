@@ -22,7 +22,8 @@ def choose_held_out(sentences: Hashes, pairs: Hashes, count: int, taken: Hashes)
     `sentences` is (pairs, 2). The order of the hashes in `pairs` is a shuffle that the corpus's order does not change.
     """
     relatives = _occurrences(sentences[:, 0]) + _occurrences(sentences[:, 1]) - 2
-    used, chosen = set(taken.ravel().tolist()), []
+    used = set(taken.ravel().tolist())
+    chosen: list[int] = []
     affordable = len(pairs) // 2  # half of the corpus always stays for training
     for place in np.lexsort((pairs, np.maximum(relatives, FEW_RELATIVES))):
         if len(chosen) == count:
