@@ -31,12 +31,19 @@ def language_pairs(text: str) -> list[tuple[str, ...]]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     source = parser.add_mutually_exclusive_group(required=True).add_argument
-    source("--source-lang", "-s", type=language, metavar="LANG", help="suffix of the source files")
+    source("--source-lang", "-s", type=language, metavar="LANG", help="the source's file suffix, column or tag")
     source("--lang-pairs", type=language_pairs, metavar="PAIRS", help="several pairs, like de-en,en-fr")
-    add("--target-lang", "-t", type=language, metavar="LANG", help="suffix of the target files, if there are any")
-    add("--trainpref", required=True, metavar="P", help="training text: P.LANG or P.LANG.gz")
-    add("--validpref", metavar="P", help="validation text")
-    add("--testpref", metavar="P", help="test text")
+    add("--target-lang", "-t", type=language, metavar="LANG", help="the same for the target, if there is one")
+    add(
+        "--trainpref",
+        required=True,
+        action="append",
+        metavar="P",
+        help="training text: P.LANG, or a TSV, CSV, JSON lines or TMX file, plain or .gz; repeat it for several",
+    )
+    add("--validpref", action="append", metavar="P", help="validation text")
+    add("--testpref", action="append", metavar="P", help="test text")
+    add("--columns", metavar="A,B", help="a table's source and target columns, by name or by number from 1")
     add("--destdir", required=True, type=Path, metavar="D", help="the folder to write")
     add("--vocab-size", type=bounded(int, 5, 10**7), metavar="N", help="subwords or words (default: 8000)")
     unit = parser.add_mutually_exclusive_group().add_argument
@@ -83,6 +90,7 @@ def run(args: argparse.Namespace) -> None:
         kept,
         args.normalization,
         args.placeholders,
+        args.columns,
     )
     for languages, splits in reports.items():
         for split, report in splits.items():

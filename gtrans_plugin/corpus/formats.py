@@ -66,7 +66,12 @@ def corpus_files(corpus: str, languages: tuple[str, ...]) -> tuple[Path, ...]:
     return (path,)
 
 
+def has_columns(paths: tuple[Path, ...]) -> bool:
+    """Whether a language pair's `corpus_files` are one table or JSON lines file."""
+    return len(paths) == 1 and format_suffix(paths[0]) != ".tmx"
+
+
 def refuse_idle_columns(columns: str | None, files: Iterable[tuple[Path, ...]]) -> None:
     """`files` are the `corpus_files` of all the corpora that `columns` was given for."""
-    if columns is not None and all(len(paths) > 1 or format_suffix(paths[0]) == ".tmx" for paths in files):
+    if columns is not None and not any(map(has_columns, files)):
         raise InputError("--columns has no use without a TSV, CSV or JSON lines file")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -18,17 +18,14 @@ from ..errors import InputError
 from ..files import staging_folder
 from ..models.vocabulary import load_codec
 from ..text.codec import Codec
-from ..text.lines import find_corpus_file, read_aligned
 from ..text.subwords import SPECIAL_IDS, Normalization, learn_subwords
 from ..text.tokenizers import TOKENIZER_FILES, SentencePiece, dictionary_name, load_tokenizer, save_tokenizers
 from ..text.words import without_break_hints
 from .binary import BinaryWriter
 from .lessons import Lessons
+from .sources import Languages, Prefixes, Source, Splits, find_sources
 
 BATCH_LINES = 10_000
-
-Languages = tuple[str, ...]  # a source and a target, or one language alone
-Files = tuple[Path, ...]
 
 
 @dataclass
@@ -55,7 +52,7 @@ class SplitReport:
 
 def prepare(
     languages: Languages,
-    prefixes: Mapping[str, str],
+    prefixes: Prefixes,
     destination: Path,
     vocab_size: int,
     character_coverage: float = 1.0,
@@ -69,7 +66,7 @@ def prepare(
 
 def prepare_corpora(
     corpora: Sequence[Languages],
-    prefixes: Mapping[str, str],
+    prefixes: Prefixes,
     destination: Path,
     vocab_size: int,
     character_coverage: float = 1.0,
@@ -79,9 +76,11 @@ def prepare_corpora(
     kept: Mapping[str, Path] | None = None,
     normalization: Normalization | None = None,
     placeholders: bool = False,
+    columns: str | None = None,
 ) -> dict[Languages, dict[str, SplitReport]]:
     """Writes the splits that `prefixes` names (train, valid, test), with one vocabulary learned on train.
 
+    A split is one corpus or several, in any format of `read_corpus`, which also takes `columns`.
     `unit` is subword, character or word. A language in `kept` takes that folder's vocabulary instead.
     Empty and over-long pairs are dropped, except from the test set, whose lines must keep their numbers.
     `normalization` is by default that of an earlier run in `destination`, or else nfc. A vocabulary with
@@ -89,22 +88,22 @@ def prepare_corpora(
     """
     if is_model_folder(destination):
         raise InputError(f"--destdir {destination} is a model folder; choose another")
-    files = _checked_files(corpora, prefixes)
+    sources = find_sources(corpora, prefixes, columns)
     codecs = {language: load_codec(folder, language) for language, folder in (kept or {}).items()}
     if placeholders and not all(codec.has_placeholders for codec in codecs.values()):
         raise InputError("--placeholders needs a new vocabulary, or a kept one that was learned with them")
-    new = [language for languages in files for language in languages if language not in codecs]
+    new = [language for languages in sources for language in languages if language not in codecs]
 
     with staging_folder(destination) as staging:
         if new:
             rule = normalization or _earlier_normalization(destination, new[0])
-            text = _training_text(files, new)
+            text = _training_text(sources, new)
             model = learn_subwords(text, vocab_size, character_coverage, workers, unit, rule, placeholders)
             codecs |= dict.fromkeys(new, _new_codec(model))
-        reports: dict[Languages, dict[str, SplitReport]] = {languages: {} for languages in files}
-        for languages, splits in files.items():
+        reports: dict[Languages, dict[str, SplitReport]] = {languages: {} for languages in sources}
+        for languages, splits in sources.items():
             sides = [codecs[language] for language in languages]
-            for split, paths in splits.items():
+            for split, group in splits.items():
                 names = [f"{split}.{'-'.join(languages)}.{one}" for one in languages] if languages[1:] else [split]
                 writers = [
                     BinaryWriter(staging / name, len(side.dictionary)) for name, side in zip(names, sides, strict=True)
@@ -113,7 +112,7 @@ def prepare_corpora(
                     # fairseq's own references have lost their unknown words, so the text is kept to score against.
                     kept_text = names if split == "test" or (split == "valid" and languages[1:]) else []
                     copies = [stack.enter_context((staging / f"{name}.txt").open("wb")) for name in kept_text]
-                    reports[languages][split] = _write(paths, sides, writers, copies, max_length, workers, split)
+                    reports[languages][split] = _write(group, sides, writers, copies, max_length, workers, split)
                 for language, writer in zip(languages, writers, strict=True):
                     if split == "train" and language in new:
                         dictionary = codecs[language].dictionary
@@ -125,36 +124,15 @@ def prepare_corpora(
     return reports
 
 
-def _checked_files(corpora: Sequence[Languages], prefixes: Mapping[str, str]) -> dict[Languages, dict[str, Files]]:
-    """Each corpus's files, read once to find a bad one before the slow part."""
-    files: dict[Languages, dict[str, Files]] = {}
-    for languages in map(tuple, corpora):
-        if len(set(languages)) < len(languages):
-            raise InputError(f"--source-lang and --target-lang are both {languages[0]}")
-        if languages[::-1] not in files:  # fairseq reads a pair's files in both directions
-            files[languages] = {split: _find_files(prefix, languages) for split, prefix in prefixes.items()}
-    for splits in files.values():
-        for paths in splits.values():
-            if sum(map(all, read_aligned(*paths))) == 0:
-                raise InputError(f"{paths[0]} and {paths[-1]} have no line with text on both sides")
-    return files
-
-
-def _find_files(prefix: str, languages: Languages) -> Files:
-    """`PREFIX.LANGUAGE`, where `{pair}` in the prefix stands for `SOURCE-TARGET`, in either order."""
-    try:
-        return tuple(find_corpus_file(prefix.replace("{pair}", "-".join(languages)), one) for one in languages)
-    except InputError:
-        return tuple(find_corpus_file(prefix.replace("{pair}", "-".join(languages[::-1])), one) for one in languages)
-
-
-def _training_text(files: Mapping[Languages, Mapping[str, Files]], wanted: Sequence[str]) -> Iterator[str]:
-    seen: set[Path] = set()  # one file may serve several pairs
-    for languages, splits in files.items():
-        paths = splits["train"]
-        sides = [side for side, path in enumerate(paths) if languages[side] in wanted and path not in seen]
-        seen.update(paths)
-        yield from (row[side] for row in read_aligned(*paths) if all(row) for side in sides)
+def _training_text(sources: Mapping[Languages, Splits], wanted: Sequence[str]) -> Iterator[str]:
+    seen: set[Path] = set()  # one language's file may serve several pairs
+    for languages, splits in sources.items():
+        for source in splits["train"]:
+            sides = [side for side, language in enumerate(languages) if language in wanted]
+            if not source.is_one_file:
+                sides = [side for side in sides if source.paths[side] not in seen]
+                seen.update(source.paths)
+            yield from (row[side] for row in source.rows() if all(row) for side in sides)
 
 
 def _new_codec(model: bytes) -> Codec:
@@ -173,15 +151,16 @@ def _earlier_normalization(destination: Path, language: str) -> Normalization:
 
 
 def _write(
-    paths: Files,
+    sources: Sequence[Source],
     sides: list[Codec],
     writers: list[BinaryWriter],
-    copies: list[IO[bytes]],
+    copies: Sequence[IO[bytes]],
     max_length: int,
     workers: int,
     split: str,
 ) -> SplitReport:
     report, keep_all = SplitReport(), split == "test"
+    own_rows = chain.from_iterable(source.rows() for source in sources)
 
     def write(rows: Iterator[Sequence[str]]) -> None:
         while batch := list(islice(rows, BATCH_LINES)):
@@ -202,14 +181,15 @@ def _write(
 
     if split == "train" and len(sides) == 2 and all(side.has_placeholders for side in sides):
         lessons = Lessons()
-        write(lessons.watch(read_aligned(*paths)))
+        write(lessons.watch(own_rows))
         own_pairs = report.lengths.total()
         write(iter(lessons))
         report.lessons = report.lengths.total() - own_pairs
     else:
-        write(read_aligned(*paths))
+        write(own_rows)
     if not keep_all and all(max(lengths) == 1 for lengths in report.lengths):
-        raise InputError(f"every line of {paths[0]} is empty or over --max-length {max_length}")
+        names = " and ".join(str(source.paths[0]) for source in sources)
+        raise InputError(f"every line of {names} is empty or over --max-length {max_length}")
 
     for writer in writers:
         writer.finish()
