@@ -3,9 +3,12 @@ import json
 import pytest
 from commands import generate, refused, run
 from sacrebleu import corpus_bleu, corpus_chrf
+from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.significance import PairedTest
 
 from gtrans_plugin import InputError
-from gtrans_plugin.analysis.scores import read_translations
+from gtrans_plugin.analysis.scores import evaluate, read_translations
+from gtrans_plugin.cli.evaluate import TOKENIZERS
 from gtrans_plugin.text.lines import read_lines
 
 
@@ -52,3 +55,42 @@ def test_unequal_counts_are_both_named(tmp_path, hypotheses, references):
     files = [write(tmp_path / name, ["a b c d"] * count) for name, count in (("h", hypotheses), ("r", references))]
     message = refused("gtrans evaluate", files[0], "--reference", files[1])
     assert f"h has {hypotheses} lines" in message and f"r has {references}" in message
+
+
+def test_p_values_are_sacrebleus(text, monkeypatch):
+    monkeypatch.setattr("gtrans_plugin.analysis.scores.CHUNK_LINES", 7)
+    references = list(read_lines(text / "test.en"))[:39]
+    systems = {word: [line.replace(word, "x ") for line in references] for word in ("the ", "a ")}
+    theirs = PairedTest(list(systems.items()), {"BLEU": BLEU(), "chrF": CHRF()}, [references], "bs", 1000)()[1]
+    ours = evaluate(systems, references)["systems"][1]
+    expected = [theirs[name][1].p_value for name in ("BLEU", "chrF2")]
+    assert [ours["BLEU p"], ours["chrF p"]] == pytest.approx(expected, abs=1e-4) and max(expected) > 0.05
+
+
+def test_every_reference_counts(tmp_path):
+    texts = {"h": ["a b c d e", "f g h i"], "one": ["a b c d x", "y y"], "two": ["z b c d e", "f g h i"]}
+    files = {name: write(tmp_path / name, lines) for name, lines in texts.items()}
+    results = json.loads(
+        run("gtrans evaluate", files["h"], "--reference", files["one"], "--reference", files["two"], "--json -").out
+    )
+    assert results["systems"][0]["BLEU"] == round(corpus_bleu(texts["h"], [texts["one"], texts["two"]]).score, 2) == 100
+    assert results["signatures"]["BLEU"].startswith("nrefs:2|") and set(TOKENIZERS) == set(BLEU.TOKENIZERS)
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "score", "tokenizer", "warning"),
+    [
+        ("今天天气很好", "--target-lang zh_Hans", 100, "zh", None),
+        ("今天天气很好", "", 100, "zh", "no spaces between their words, so BLEU's tokeniser is zh"),
+        ("今天天气很好", "--tokenize 13a", 0, "13a", "13a gives a BLEU near 0"),
+        ("今天 天气 很 好", "", 100, "13a", None),
+        ("วันนี้อากาศดีมาก", "-t tha_Thai", 100, "char", None),
+        ("O tempo está bom", "-t pt-BR", 100, "13a", None),
+    ],
+)
+def test_the_tokeniser_suits_the_language(tmp_path, line, flags, score, tokenizer, warning):
+    file = write(tmp_path / "text", [line] * 3)
+    result = run("gtrans evaluate", file, "--reference", file, "--json -", flags)
+    results = json.loads(result.out)
+    assert results["systems"][0]["BLEU"] == score and f"tok:{tokenizer}|" in results["signatures"]["BLEU"]
+    assert warning in result.err if warning else not result.err

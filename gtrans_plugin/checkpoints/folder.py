@@ -35,7 +35,11 @@ class Decoding:
 
 @dataclass
 class TextRules:
+    """How `Translator` treats a line, for a caller who does not say."""
+
     normalization: Normalization = "nfc"  # a record of what the tokeniser's own file does
+    split_sentences: bool = True
+    copy_spans: bool = True
 
 
 Section = TypeVar("Section", Decoding, TextRules)

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from fairseq import checkpoint_utils, tasks
-from fairseq.data.data_utils import infer_language_pair
+from fairseq.data import data_utils
 from fairseq.models import BaseFairseqModel
 
 from ..errors import InputError
 from ..models.vocabulary import load_dictionary
 from ..text.codec import Codec
+from ..text.languages import split_pair
 from ..text.tokenizers import load_tokenizer
 from .file import IN_FOLDER, read_checkpoint, require_finite
 from .folder import DESCRIPTION_NAME, Description, PathLike, checkpoint_paths, is_model_folder, open_folder
@@ -59,12 +60,15 @@ def load_models(
     return models, config, task
 
 
-def load_codecs(data: Path, config: Any, task: tasks.FairseqTask) -> tuple[Codec, Codec]:
+def load_codecs(
+    data: Path, config: Any, task: tasks.FairseqTask, bpe_codes: PathLike | None = None
+) -> tuple[Codec, Codec]:
     """The source's and the target's, for what `load_models` gave."""
+    codes = Path(bpe_codes) if bpe_codes else None
     source, target = (getattr(config.task, f"{side}_lang", None) for side in ("source", "target"))
     return (
-        Codec(load_tokenizer(data, source), task.source_dictionary),
-        Codec(load_tokenizer(data, target), task.target_dictionary),
+        Codec(load_tokenizer(data, source, codes), task.source_dictionary),
+        Codec(load_tokenizer(data, target, codes), task.target_dictionary),
     )
 
 
@@ -83,7 +87,7 @@ def setup_task(data: Path, config: Any, source: str | None, target: str | None) 
     elif config._name != "translation":
         raise InputError(f"the checkpoint is for --task {config._name}, which this command does not support")
     elif config.source_lang is None or config.target_lang is None:
-        found = infer_language_pair(data)  # as fairseq-train did, from the names of the binary files
+        found = data_utils.infer_language_pair(data)  # as fairseq-train did, from the names of the binary files
         config.source_lang, config.target_lang = found if all(found) else (source, target)
     for flag, wanted, language in (
         ("--source-lang", source, config.source_lang),
@@ -101,7 +105,7 @@ def setup_task(data: Path, config: Any, source: str | None, target: str | None) 
 
 def language_pairs(config: Any) -> list[tuple[str, str]]:
     pairs = config.lang_pairs.split(",") if isinstance(config.lang_pairs, str) else config.lang_pairs
-    return [pair.partition("-")[::2] for pair in pairs]
+    return [split_pair(pair) for pair in pairs]
 
 
 def choose_direction(config: Any, source: str | None, target: str | None) -> tuple[str, str]:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..text.lines import read_lines
-from .options import add_cpu_argument, add_model_arguments, count, open_output
+from .options import add_model_arguments, add_reading_arguments, count, open_output, reading_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    add_cpu_argument(parser)
+    add_reading_arguments(parser)
     add = parser.add_argument
     given = parser.add_mutually_exclusive_group().add_argument
     given("--words", type=Path, metavar="F", help="one on each line (default: the vocabulary, commonest first)")
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--side target has no use with --phrases: only the encoder gives their vectors")
     if args.plot_points and not args.plot:
         raise InputError("--plot-points has no use without --plot")
-    scorer = Scorer(args.data, args.path, cpu=args.cpu)
+    scorer = Scorer(args.data, args.path, **reading_options(args))
     if path := args.phrases or args.words:
         lines = list(read_lines(path))
         texts = list(filter(None, dict.fromkeys(lines)))

@@ -5,34 +5,37 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..text.lines import read_lines
+from ..text.lines import read_lines, without_blank_end
 from .options import print_table, write_json
+
+TOKENIZERS = ("13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none", "spm", "flores101", "flores200", "spBLEU-1K")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("hypotheses", nargs="+", type=Path, metavar="HYPOTHESES", help="plain text, or fairseq-generate's output")
-    add("--reference", required=True, type=Path, metavar="FILE", help="the raw reference text")
+    add("--reference", required=True, action="append", type=Path, metavar="FILE", help="raw text; repeat it for more")
+    add("--target-lang", "-t", metavar="LANG", help="the references' language, which chooses BLEU's tokeniser")
     add("--source", type=Path, metavar="FILE", help="lengths are counted on this, and not on the reference")
     add("--lowercase", action="store_true", help="ignore case")
-    add("--tokenize", choices=["13a", "intl", "zh", "char", "none"], default="13a", help="BLEU's (default: 13a)")
+    add("--tokenize", choices=TOKENIZERS, help="BLEU's (default: 13a, or what the language or its script needs)")
     add("--json", metavar="FILE", help="write the results as JSON too; - puts them in place of the tables")
     add("--plot", type=Path, metavar="IMAGE", help="draw BLEU by length as .png, .pdf or .svg")
 
 
 def run(args: argparse.Namespace) -> None:
     from ..analysis.plots import draw_lines, figure
-    from ..analysis.scores import aligned, evaluate, read_translations, without_blank_end
+    from ..analysis.scores import aligned, evaluate, read_translations
 
-    references = without_blank_end(list(read_lines(args.reference)))
+    first, *others = args.reference
+    references = without_blank_end(list(read_lines(first)))
     if not references:
-        raise InputError(f"{args.reference} is empty")
-    systems = {
-        str(path): aligned(read_translations(path), path, references, args.reference) for path in args.hypotheses
-    }
-    sources = args.source and aligned(list(read_lines(args.source)), args.source, references, args.reference)
-    options = {"lowercase": args.lowercase, "tokenize": args.tokenize, "force": args.tokenize == "none"}
-    results = evaluate(systems, references, sources, **options)
+        raise InputError(f"{first} is empty")
+    more = [aligned(list(read_lines(path)), path, references, first) for path in others]
+    systems = {str(path): aligned(read_translations(path), path, references, first) for path in args.hypotheses}
+    sources = args.source and aligned(list(read_lines(args.source)), args.source, references, first)
+    options = {"lowercase": args.lowercase, "tokenize": args.tokenize, "language": args.target_lang}
+    results = evaluate(systems, references, sources, more_references=more, progress=True, **options)
 
     if args.plot:
         with figure(args.plot, (7, 4.5)) as drawn:

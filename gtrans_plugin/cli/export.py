@@ -4,7 +4,14 @@ import argparse
 from pathlib import Path
 
 from ..errors import InputError
-from .options import add_group_arguments, add_model_arguments, add_search_arguments, group_overrides
+from .options import (
+    add_codes_argument,
+    add_group_arguments,
+    add_model_arguments,
+    add_search_arguments,
+    add_text_arguments,
+    group_overrides,
+)
 
 FORMATS = ("folder", "fairseq", "ctranslate2", "gtrans")
 
@@ -16,7 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", required=True, type=Path, metavar="PATH", help="a folder for folder and ctranslate2, else a file")
     add("--ema", action="store_true", help="take the moving average that --store-ema saved")
     add_group_arguments(parser)
-    add_search_arguments(parser, "defaults to store in a model folder")
+    add_codes_argument(parser)
+    add_search_arguments(parser, "search defaults to store in a model folder")
+    add_text_arguments(parser, "text rules to store in a model folder")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -31,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     kind = args.format or ("gtrans" if groups else "fairseq")
     if groups and kind in ("fairseq", "ctranslate2"):
         raise InputError(f"--format {kind} has no groups to choose from")
-    for name in vars(Decoding()) | vars(TextRules()):
+    for name in (*vars(Decoding()), *vars(TextRules()), "bpe_codes"):
         if getattr(args, name, None) is not None and kind != "folder":
             raise InputError(f"--{name.replace('_', '-')} has no use without --format folder")
 
@@ -39,7 +48,9 @@ def run(args: argparse.Namespace) -> None:
     if kind == "folder":
         decoding = with_given(description.decoding if description else Decoding(), vars(args))
         text = with_given(description.text if description else TextRules(), vars(args))
-        export_folder(data, path, args.output, ema=args.ema, groups=groups, decoding=decoding, text=text)
+        export_folder(
+            data, path, args.output, ema=args.ema, groups=groups, decoding=decoding, text=text, bpe_codes=args.bpe_codes
+        )
     elif kind == "gtrans":
         export_groups(data, path, args.output, groups, args.ema)
     else:

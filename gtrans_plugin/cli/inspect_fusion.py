@@ -6,17 +6,15 @@ from typing import Any
 
 from ..errors import InputError
 from ..text.lines import read_aligned
-from .options import add_cpu_argument, add_model_arguments, print_table, write_json
+from .options import add_model_arguments, add_reading_arguments, print_table, reading_options, write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, nargs="+", help="one or more checkpoints of a run, if MODEL is its data folder")
-    add_cpu_argument(parser)
+    add_reading_arguments(parser)
     add = parser.add_argument
     add("--source", type=Path, metavar="FILE", help="text for the latest checkpoint to translate with each group")
     add("--reference", type=Path, metavar="FILE", help="its reference translation")
-    add("--target-lang", "-t", metavar="LANG", help="for a multilingual model")
-    add("--source-lang", "-s", metavar="LANG", help="for one that reads a source tag")
     add("--json", metavar="FILE", help="write the results as JSON too; - puts them in place of the tables")
     add("--plot", type=Path, metavar="IMAGE", help="draw them as .png, .pdf or .svg")
 
@@ -41,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
 
     results: dict[str, Any] = {"checkpoints": course}
     if text:
-        options = {name: getattr(args, name) for name in ("cpu", "source_lang", "target_lang")}
+        options = reading_options(args)
         results["BLEU"], results["signature"] = group_scores(
             args.data, args.path and Path(latest["checkpoint"]), list(latest[GROUPS]), text[0], text[1], **options
         )

@@ -41,8 +41,28 @@ def add_model_arguments(parser: argparse.ArgumentParser, **path_options: Any) ->
     parser.add_argument("--path", metavar="CHECKPOINT", **defaults | path_options)
 
 
-def add_cpu_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cpu", action="store_true", help="do not use a GPU")
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    """For a command that runs a model on text: the keywords that `Translator` and `Scorer` share."""
+    add = parser.add_argument
+    add("--target-lang", "-t", metavar="LANG", help="the language to write, for a multilingual model")
+    add("--source-lang", "-s", metavar="LANG", help="the input's language, for a multilingual model")
+    add("--cpu", action="store_true", help="do not use a GPU")
+    add_codes_argument(parser)
+
+
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("target_lang", "source_lang", "cpu", "bpe_codes")}
+
+
+def add_codes_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--bpe-codes", type=Path, metavar="F", help="subword-nmt's, for data from fairseq-preprocess")
+
+
+def add_text_arguments(parser: argparse.ArgumentParser, title: str) -> None:
+    """The settings of `TextRules`."""
+    add, switch = parser.add_argument_group(title).add_argument, argparse.BooleanOptionalAction
+    add("--split-sentences", action=switch, help="translate a line sentence by sentence (default: for a model folder)")
+    add("--copy-spans", action=switch, help="copy links, emoji, tags and words that the model cannot spell (default)")
 
 
 def add_search_arguments(parser: argparse.ArgumentParser, title: str) -> None:

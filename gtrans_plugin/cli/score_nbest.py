@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..text.lines import read_lines
-from .options import add_cpu_argument, add_model_arguments, input_file, open_output
+from .options import add_model_arguments, add_reading_arguments, input_file, open_output, reading_options
 
 
 def feature_name(text: str) -> str:
@@ -17,7 +17,7 @@ def feature_name(text: str) -> str:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    add_cpu_argument(parser)
+    add_reading_arguments(parser)
     add = parser.add_argument
     add("--input", type=input_file, metavar="LIST", help="plain or .gz (default: standard input)")
     add("--output", default="-", metavar="LIST", help="plain or .gz (default: standard output)")
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from ..inference.moses import score_nbest_list
     from ..inference.scorer import Scorer
 
-    scorer = Scorer(args.data, args.path, cpu=args.cpu)
+    scorer = Scorer(args.data, args.path, **reading_options(args))
     if scorer.reads_source != bool(args.source):
         kind = "translation model, which needs" if scorer.reads_source else "language model, which takes no"
         raise InputError(f"{args.path or args.data} is a {kind} --source")

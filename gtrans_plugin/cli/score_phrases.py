@@ -2,12 +2,12 @@
 
 import argparse
 
-from .options import add_cpu_argument, add_model_arguments, input_file, open_output
+from .options import add_model_arguments, add_reading_arguments, input_file, open_output, reading_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    add_cpu_argument(parser)
+    add_reading_arguments(parser)
     add = parser.add_argument
     add("--input", type=input_file, metavar="TABLE", help="plain or .gz (default: standard input)")
     add("--output", default="-", metavar="TABLE", help="plain or .gz (default: standard output)")
@@ -18,6 +18,6 @@ def run(args: argparse.Namespace) -> None:
     from ..inference.moses import score_phrase_table
     from ..inference.scorer import Scorer
 
-    scorer = Scorer(args.data, args.path, cpu=args.cpu)
+    scorer = Scorer(args.data, args.path, **reading_options(args))
     with open_output(args.output) as output:
         output.writelines(line.encode() for line in score_phrase_table(scorer, args.input, args.unknown_penalty))

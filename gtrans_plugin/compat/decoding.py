@@ -18,9 +18,11 @@ from fairseq.sequence_generator import SequenceGenerator
 
 from ..search.limits import length_limit
 from ..search.ngrams import block_repeated_ngrams
-from ..text.lines import read_exact_lines, read_lines, tidy
+from ..text.lines import read_exact_lines
+from ..text.words import as_source
 from . import hooks
 from .patching import wrap
+from .references import raw_references
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +46,7 @@ def accept_prefix_function(
 def read_in_batches(_stock: Any, name: str, size: int) -> Iterator[list[str]]:
     """fairseq ends a line at a stray CR, and takes a byte-order mark for text."""
     exact = read_exact_lines(None if name == "-" else Path(name))
-    lines = ("\t".join(map(tidy, line.split("\t"))).strip() for line in exact)  # tabs set off `--constraints`
+    lines = ("\t".join(map(as_source, line.split("\t"))).strip() for line in exact)  # tabs set off `--constraints`
     while batch := list(islice(lines, size)):
         yield batch
 
@@ -139,16 +141,8 @@ class Guard:
         wrap(scorer, "add_string", add)
 
     def _raw_references(self) -> list[str]:
-        cfg, split = self.cfg, self.cfg.dataset.gen_subset
-        if cfg.common_eval.post_process != "sentencepiece" and cfg.bpe is None:  # the hypotheses are not plain text
-            return []
-        settings = getattr(self.task, "args", self.task.cfg)
-        source, target = settings.source_lang, settings.target_lang
-        for pair in (f"{source}-{target}", f"{target}-{source}"):
-            path = Path(utils.split_paths(settings.data)[0], f"{split}.{pair}.{target}.txt")
-            if path.is_file() and len(lines := list(read_lines(path))) == len(self.task.dataset(split)):
-                return lines
-        return []
+        is_plain_text = self.cfg.common_eval.post_process == "sentencepiece" or self.cfg.bpe is not None
+        return raw_references(self.task, self.cfg.dataset.gen_subset) if is_plain_text else []
 
 
 def _cut(pairs: LanguagePairDataset, side: str, limit: int) -> dict[int, int]:

@@ -43,8 +43,7 @@ def copy_gradients(_stock: Any, optimizer: Any) -> None:
     found = [(gradient, half.grad) for half, gradient in zip(halves, gradients, strict=True) if half.grad is not None]
     if len(found) < len(halves):
         torch._foreach_zero_(gradients)
-    if found:
-        torch._foreach_copy_(*map(list, zip(*found, strict=True)))
+    _copy_all(found)
     optimizer._needs_sync = False
 
 
@@ -52,7 +51,13 @@ def copy_gradients(_stock: Any, optimizer: Any) -> None:
 def copy_weights(_stock: Any, optimizer: Any) -> None:
     halves, values, _ = _copies(optimizer)
     trained = [(half, value) for half, value in zip(halves, values, strict=True) if half.requires_grad]
-    torch._foreach_copy_(*map(list, zip(*trained, strict=True)))
+    _copy_all(trained)
+
+
+def _copy_all(pairs: list[tuple[Tensor, Tensor]]) -> None:
+    """Each second tensor into the first."""
+    if pairs:
+        torch._foreach_copy_([pair[0] for pair in pairs], [pair[1] for pair in pairs])
 
 
 def _copies(optimizer: Any) -> Copies:

@@ -8,7 +8,20 @@ from typing import Any
 
 import torch
 
-from . import amp, decoding, folders, hooks, loading, master_weights, precision, ranks, saving, trainer
+from . import (
+    amp,
+    decoding,
+    folders,
+    hooks,
+    languages,
+    loading,
+    master_weights,
+    precision,
+    ranks,
+    references,
+    saving,
+    trainer,
+)
 from .patching import wrap
 
 MULTILINGUAL = "fairseq.tasks.translation_multi_simple_epoch"
@@ -20,11 +33,12 @@ REPAIRS: list[tuple[str, str, Callable[..., Any]]] = [
     ("fairseq.models.distributed_fairseq_model", "DistributedDataParallel", ranks.wrap_model),
     # Finding the data
     ("fairseq.utils", "split_paths", folders.keep_colons),
+    ("fairseq.data.data_utils", "infer_language_pair", languages.infer_pair),
     ("fairseq.data.dictionary", "Dictionary.load", folders.name_missing_file),
     ("fairseq.tasks.translation", "TranslationTask.setup_task", folders.require_language_pair),
     ("fairseq.tasks.translation", "TranslationTask.load_dataset", folders.name_missing_file),
     ("fairseq.tasks.language_modeling", "LanguageModelingTask.load_dataset", folders.name_missing_file),
-    (MULTILINGUAL, "TranslationMultiSimpleEpochTask.setup_task", folders.name_missing_file),
+    (MULTILINGUAL, "TranslationMultiSimpleEpochTask.setup_task", languages.set_up_multilingual),
     # Loading
     ("fairseq.checkpoint_utils", "load_checkpoint_to_cpu", loading.check_file),
     ("fairseq.checkpoint_utils", "load_model_ensemble_and_task", loading.load_each_model),
@@ -35,6 +49,7 @@ REPAIRS: list[tuple[str, str, Callable[..., Any]]] = [
     ("fairseq.trainer", "Trainer._build_optimizer", hooks.build_optimizer),
     ("fairseq.trainer", "Trainer.train_step", trainer.update),
     ("fairseq.trainer", "Trainer.get_valid_iterator", trainer.skip_long_validation_sentences),
+    ("fairseq.tasks.translation", "TranslationTask._inference_with_bleu", references.validation_bleu),
     ("fairseq.trainer", "Trainer._build_ema", precision.keep_ema_in_fp32),
     ("fairseq.utils", "clip_grad_norm_", precision.clip_on_the_cpu),
     # --amp

@@ -28,6 +28,7 @@ def export_folder(
     groups: Mapping[str, Any] | None = None,
     decoding: Decoding | None = None,
     text: TextRules | None = None,
+    bpe_codes: Path | None = None,
 ) -> None:
     """Writes a model folder, which `Translator(output)` opens. `decoding` and `text` become its defaults."""
     if output.resolve() in (data.resolve(), path.resolve().parent):
@@ -35,7 +36,7 @@ def export_folder(
     model, config, task = load_for_export(data, path, ema, groups)
     sources, targets = _languages(config.task)
     languages: list[str | None] = [*sources, *targets] or [None]
-    tokenizers = {language: load_tokenizer(data, language) for language in languages}
+    tokenizers = {language: load_tokenizer(data, language, bpe_codes) for language in languages}
 
     architecture = getattr(config.model, "arch", None) or config.model._name
     description = Description(architecture, config.task._name, sources, targets, text or TextRules())

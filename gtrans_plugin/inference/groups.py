@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sacrebleu.metrics import BLEU
-
+from ..text.bleu import bleu_for
 from .translator import Translator
 
 
@@ -13,11 +12,11 @@ def group_scores(
     data: Path, path: Path | None, groups: Sequence[int], sources: list[str], references: list[str], **options: Any
 ) -> tuple[dict[str, float], str]:
     """The BLEU of all the groups, and of each alone; and sacreBLEU's signature."""
-    bleu = BLEU(references=[references])
+    bleu = bleu_for(references, options.get("target_lang"))
     choices: dict[str, dict[str, str]] = {"all": {}}
     choices |= {str(group): {"decoder_groups": str(group)} for group in groups if len(groups) > 1}
     scores = {}
     for name, choice in choices.items():
         translations = Translator(data, path, model_overrides=choice, **options).translate(sources)
-        scores[name] = round(bleu.corpus_score(translations, None).score, 2)
+        scores[name] = round(bleu.corpus_score(translations, [references]).score, 2)
     return scores, str(bleu.get_signature())

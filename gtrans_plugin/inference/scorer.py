@@ -1,6 +1,7 @@
 """What a model makes of given text: its probability, and its vectors."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,10 +10,11 @@ from fairseq.data import data_utils
 from torch import Tensor
 
 from ..checkpoints.folder import PathLike
-from ..checkpoints.load import load_codecs, load_models, locate
+from ..checkpoints.load import MULTILINGUAL, load_codecs, load_models, locate
 from ..errors import InputError
 from ..text.codec import Codec
 from ..text.lines import tidy
+from ..text.words import as_source
 from .translator import BATCH_TOKENS
 
 
@@ -30,26 +32,38 @@ class Scorer:
     >>> Scorer("model").log_probs(["a dog"], sources=["ein Hund"])
     """
 
-    def __init__(self, data: PathLike, path: PathLike | None = None, *, cpu: bool = False) -> None:
+    def __init__(
+        self,
+        data: PathLike,
+        path: PathLike | None = None,
+        *,
+        cpu: bool = False,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        bpe_codes: PathLike | None = None,
+    ) -> None:
         data, (path,), _ = locate(data, path)
-        (model,), config, task = load_models(data, [path], any_direction=True)
-        if config.task._name not in ("translation", "language_modeling"):
+        (model,), config, task = load_models(data, [path], languages=(source_lang, target_lang))
+        if config.task._name not in ("translation", MULTILINGUAL, "language_modeling"):
             raise InputError(f"{path} is for --task {config.task._name}, which scoring does not support")
         self.device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
         self.model = model.to(self.device, torch.float32).eval()
-        self.source, self.target = load_codecs(data, config, task)
+        self.source, self.target = load_codecs(data, config, task, bpe_codes)
         self.reads_source = hasattr(model, "encoder")
         self.adds_bos = bool(getattr(config.task, "add_bos_token", False))
+        self._frame = _frame_of(config.task, task)
 
     @torch.inference_mode()
     def log_probs(self, targets: Sequence[str], sources: Sequence[str] | None = None) -> list[float]:
         """The natural log of each target's probability, with its end. A language model takes no sources."""
         if self.reads_source != (sources is not None):
             raise InputError("a translation model needs the sources, and a language model takes none")
-        target_ids = _encode(self.target, targets, self.model.decoder.max_positions() - self.adds_bos)
-        source_ids = _encode(self.source, sources, self.model.encoder.max_positions()) if sources else target_ids
+        if sources is not None and len(sources) != len(targets):
+            raise InputError(f"there are {len(targets)} targets but {len(sources)} sources")
+        start = self._frame.target_start
+        target_ids = self._target_ids(targets)
+        source_ids = self._source_ids(sources) if sources else target_ids
         dictionary, results = self.target.dictionary, torch.zeros(len(targets), device=self.device)
-        start = [dictionary.bos(), dictionary.eos()] if self.adds_bos else [dictionary.eos()]  # as the task gives it
         for rows in _batches(source_ids, target_ids):
             target = self._padded([target_ids[row] for row in rows])
             prefix = self._padded([start + target_ids[row][:-1] for row in rows])
@@ -67,7 +81,7 @@ class Scorer:
         """[phrases, width]: the GRU's summary, or the mean of another encoder's outputs."""
         if not self.reads_source:
             raise InputError("a language model has no encoder, so it gives word vectors only")
-        ids = _encode(self.source, phrases, self.model.encoder.max_positions())
+        ids = self._source_ids(phrases)
         vectors: dict[int, Tensor] = {}
         for rows in _batches(ids, ids):
             source = self._padded([ids[row] for row in rows])
@@ -87,13 +101,53 @@ class Scorer:
         ids = self._padded([ids[:-1] for ids in codec.encode([tidy(word) for word in words])])
         return F.embedding_bag(ids, table.weight, padding_idx=codec.dictionary.pad()).cpu()
 
+    def fits(self, target: str, source: str | None = None) -> bool:
+        """Whether both are within the model's limits."""
+        try:
+            self._target_ids([target])
+            if source is not None:
+                self._source_ids([source])
+        except TooLongError:
+            return False
+        return True
+
+    def _target_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        limit = self.model.decoder.max_positions() - len(self._frame.target_start) + 1
+        return _encode(self.target, list(map(tidy, texts)), limit)
+
+    def _source_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        start, end = self._frame.source_start, self._frame.source_end
+        encoded = _encode(self.source, list(map(as_source, texts)), self.model.encoder.max_positions() - len(start))
+        return [[*start, *ids[:-1], end] for ids in encoded]
+
     def _padded(self, rows: list[list[int]]) -> Tensor:
         tensors = [torch.tensor(row, dtype=torch.int64) for row in rows]
         return data_utils.collate_tokens(tensors, self.target.dictionary.pad()).to(self.device)
 
 
-def _encode(codec: Codec, texts: Sequence[str], limit: int) -> list[list[int]]:
-    encoded = codec.encode([tidy(text) for text in texts])
+class _Frame(NamedTuple):
+    """The tokens that a task puts around the text."""
+
+    source_start: list[int]
+    source_end: int
+    target_start: list[int]
+
+
+def _frame_of(settings: Any, task: Any) -> _Frame:
+    dictionary = task.target_dictionary
+    end = dictionary.eos()
+    if settings._name != MULTILINGUAL:
+        return _Frame([], end, [dictionary.bos(), end] if getattr(settings, "add_bos_token", False) else [end])
+    source_kind, target_kind = settings.langtoks["main"]
+    source_tag = task.data_manager.get_encoder_langtok(settings.source_lang, settings.target_lang, source_kind)
+    target_tag = task.data_manager.get_decoder_langtok(settings.target_lang, target_kind)
+    if settings.lang_tok_replacing_bos_eos:
+        return _Frame([], source_tag or end, [target_tag or end])
+    return _Frame([source_tag] if source_tag else [], end, [end, target_tag] if target_tag else [end])
+
+
+def _encode(codec: Codec, texts: list[str], limit: int) -> list[list[int]]:
+    encoded = codec.encode(texts)
     for index, ids in enumerate(encoded):
         if len(ids) > limit:
             raise TooLongError(index, len(ids), limit)

@@ -1,8 +1,9 @@
 """Raw text in, raw text out."""
 
 import logging
-from argparse import Namespace
+import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any, overload
@@ -12,12 +13,17 @@ import torch
 from fairseq import utils
 from torch import Tensor
 
-from ..checkpoints.folder import Decoding, PathLike, with_given
+from ..checkpoints.folder import Decoding, PathLike, TextRules, with_given
 from ..checkpoints.load import load_codecs, load_models, locate
+from ..corpus.tables import read_table
 from ..errors import InputError
 from ..nn.linear import Int8Linear, frozen
 from ..search.limits import DEFAULT_LIMIT, length_limit
-from ..text.lines import tidy
+from ..text.glossary import Glossary
+from ..text.languages import base_language
+from .lines import Lines, Source
+from .options import Outputs, generator_options, require_counts
+from .sentences import Copier, Translation
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +36,8 @@ class Translator:
     >>> Translator("model").translate(["Ein Hund läuft."])
     >>> Translator("data", "checkpoints/checkpoint_best.pt", beam=1).translate("Ein Hund läuft.")
 
-    A search option that is None takes the model folder's default, or else that of `Decoding`.
+    A search option that is None takes the model folder's default, or else that of `Decoding`. The options are
+    those of `gtrans translate`.
     """
 
     def __init__(
@@ -51,13 +58,25 @@ class Translator:
         source_lang: str | None = None,
         target_lang: str | None = None,
         ema: bool = False,
+        split_sentences: bool | None = None,
+        copy_spans: bool | None = None,
+        glossary: PathLike | None = None,
+        columns: str | None = None,
+        bpe_codes: PathLike | None = None,
+        nbest: int = 1,
+        sampling: bool = False,
+        sampling_topk: int | None = None,
+        sampling_topp: float | None = None,
+        temperature: float = 1.0,
+        seed: int | None = None,
     ) -> None:
         data, paths, description = locate(data, path)
         given = Decoding(beam, lenpen, max_len_a, max_len_b, no_repeat_ngram_size)  # type: ignore[arg-type]
         search = with_given(description.decoding if description else Decoding(), vars(given))
-        for flag, value in {"--beam": search.beam, "--batch-size": batch_size, "--max-len-b": search.max_len_b}.items():
-            if value is not None and value < 1:
-                raise InputError(f"{flag} must be at least 1, not {value}")
+        self.outputs = Outputs(nbest, sampling, sampling_topk, sampling_topp, temperature, seed)
+        require_counts({"--batch-size": batch_size})
+        if columns and not glossary:
+            raise InputError("--columns has no use without --glossary")
         if int8 and fp16:
             raise InputError("--int8 and --fp16 exclude each other")
         self.batch_size = batch_size
@@ -72,23 +91,31 @@ class Translator:
             model.to(self.device, torch.float16 if fp16 else torch.float32).make_generation_fast_()
         if int8:
             self.models = [frozen(model, Int8Linear) for model in self.models]
-        options = Namespace(beam=search.beam, lenpen=search.lenpen, no_repeat_ngram_size=search.no_repeat_ngram_size)
+        options = generator_options(search, self.outputs, beam is not None, len(self.task.target_dictionary) - 2)
         self.generator = self.task.build_generator(self.models, options)
         if (search.max_len_a, search.max_len_b) != (None, None):
             self.generator.max_len_a = search.max_len_a or DEFAULT_LIMIT[0]
             self.generator.max_len_b = search.max_len_b or DEFAULT_LIMIT[1]
 
-        self.source, self.target = load_codecs(data, config, self.task)
+        self.source, self.target = load_codecs(data, config, self.task, bpe_codes)
         self.subwords = getattr(self.source.tokenizer, "processor", None)  # SentencePiece's own object
         tag = bool(getattr(config.task, "encoder_langtok", None))
         self.max_source_length = int(min(model.encoder.max_positions() for model in self.models)) - tag
+
+        languages = (config.task.source_lang, config.task.target_lang)
+        rules = description.text if description else TextRules(split_sentences=None)  # type: ignore[arg-type]
+        rules = with_given(rules, {"split_sentences": split_sentences, "copy_spans": copy_spans})
+        terms = Glossary(read_table(Path(glossary), languages, columns), str(glossary)) if glossary else None
+        copier = Copier(self.source, self.target, rules.copy_spans, terms)
+        self._lines = Lines(self._search, copier, base_language(languages[0]), rules.split_sentences, nbest, sampling)
+        self._seeds = random.Random(1 if seed is None else seed)
 
     @overload
     def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
     @overload
     def translate(self, text: Iterable[str]) -> list[str]: ...
     def translate(self, text: str | Iterable[str]) -> str | list[str]:
-        """The translation of a sentence, or the list of translations of several."""
+        """The translation of a line, or the list of translations of several."""
         return next(self.stream([text])) if isinstance(text, str) else list(self.stream(text))
 
     def stream(
@@ -98,50 +125,57 @@ class Translator:
 
         `progress` is called with the number of lines that each batch finished.
         """
-        numbered = enumerate(lines, start=1)
-        while buffer := [(number, self._encode(line, number)) for number, line in islice(numbered, buffer_size)]:
-            sources = {number: ids for number, ids in buffer if len(ids) > 1}  # an empty line stays empty
-            if progress:
-                progress(len(buffer) - len(sources))
-            translations: dict[int, str] = {}
-            for batch in self._translate_batches(sources):
-                translations |= batch
-                if progress:
-                    progress(len(batch))
-            yield from (translations.get(number, "") for number, _ in buffer)
+        return (found[0].text for found in self.stream_nbest(lines, buffer_size, progress))
 
-    def _encode(self, line: str, number: int) -> Tensor:
-        *ids, eos = self.source.encode([tidy(line)])[0]
+    def stream_nbest(
+        self, lines: Iterable[str], buffer_size: int = 2000, progress: Callable[[int], object] | None = None
+    ) -> Iterator[list[Translation]]:
+        """Like `stream`, with each line's `nbest` translations and their scores, best first."""
+        require_counts({"--buffer-size": buffer_size})
+        return self._lines.translate([lines] if isinstance(lines, str) else lines, buffer_size, progress or int)
+
+    def _encode(self, text: str, number: int) -> Tensor:
+        *ids, eos = self.source.encode([text])[0]
         limit = self.max_source_length - 1
         if len(ids) > limit:
             logger.warning("line %d has %d subwords; only the first %d are translated", number, len(ids), limit)
         return torch.tensor([*ids[:limit], eos])
 
-    def _translate_batches(self, sources: dict[int, Tensor]) -> Iterator[dict[int, str]]:
-        """Each batch's translations, by line number."""
+    def _search(self, sources: Sequence[Source]) -> Iterator[dict[int, list[Translation]]]:
+        """Each batch's translations, by the place of their source."""
         if not sources:
             return
-        numbers, lengths = list(sources), np.array([len(ids) for ids in sources.values()])
-        dataset = self.task.build_dataset_for_inference(list(sources.values()), lengths)
+        ids = [self._encode(text, number) for number, text in sources]
+        lengths = np.array([len(one) for one in ids])
+        dataset = self.task.build_dataset_for_inference(ids, lengths)
         max_tokens = max(BATCH_TOKENS, int(lengths.max()))
         cut = []
         for indices in dataset.batch_by_size(lengths.argsort(kind="stable"), max_tokens, self.batch_size):
             batch = dataset.collater([dataset[index] for index in indices])
             limit = length_limit(self.generator, batch["net_input"]["src_tokens"])
-            on_device = utils.apply_to_sample(lambda tensor: tensor.to(self.device), batch)
-            results = self.task.inference_step(self.generator, self.models, on_device)
-            best = {
-                numbers[index]: hypotheses[0]["tokens"]
-                for index, hypotheses in zip(batch["id"].tolist(), results, strict=True)
+            results = dict(zip(batch["id"].tolist(), self._generate(batch), strict=True))
+            cut += [sources[place][0] for place, found in results.items() if len(found[0][0]) > limit]
+            yield {
+                place: [Translation(self.target.decode(tokens), score) for tokens, score in found]
+                for place, found in results.items()
             }
-            cut += [number for number, tokens in best.items() if len(tokens) > limit]
-            yield {number: self.target.decode(tokens.tolist()) for number, tokens in best.items()}
         if cut:
             logger.warning(
                 "%d translations reached the length limit, the first at line %d; --max-len-b raises it",
                 len(cut),
                 min(cut),
             )
+
+    def _generate(self, batch: dict[str, Any]) -> list[list[tuple[list[int], float]]]:
+        """Each sentence's best tokens and scores, fetched from the device together."""
+        on_device = utils.apply_to_sample(lambda tensor: tensor.to(self.device), batch)
+        # Samples follow from the seed alone, and the caller's own random numbers are left as they were.
+        with utils.set_torch_seed(self._seeds.getrandbits(63)) if self.outputs.sampling else nullcontext():
+            results = self.task.inference_step(self.generator, self.models, on_device)
+        best = [found[: self.outputs.nbest] for found in results]
+        tokens = iter(torch.cat([one["tokens"] for found in best for one in found]).tolist())
+        scores = iter(torch.stack([one["score"] for found in best for one in found]).tolist())
+        return [[(list(islice(tokens, len(one["tokens"]))), next(scores)) for one in found] for found in best]
 
 
 def _check_model(model: Any, path: Path, overrides: Mapping[str, Any], int8: bool) -> None:

@@ -10,7 +10,7 @@ from fairseq.dataclass import FairseqDataclass
 from omegaconf import II
 
 from ..models.vocabulary import load_codec
-from ..text.lines import tidy
+from ..text.words import as_source
 
 NAME = "gtrans"
 
@@ -36,7 +36,7 @@ class RawText:
         self.source, self.target = load_codec(folder, cfg.source_lang), load_codec(folder, cfg.target_lang)
 
     def encode(self, line: str) -> str:
-        return " ".join(self.source.dictionary[index] for index in self.source.encode([tidy(line)])[0][:-1])
+        return " ".join(self.source.dictionary[index] for index in self.source.encode([as_source(line)])[0][:-1])
 
     def decode(self, symbols: str) -> str:
         known = self.target.dictionary.indices

@@ -98,7 +98,7 @@ def _with_every_character(sentences: Iterator[str]) -> Iterator[str]:
     sample.reverse()
     while sample:  # the trainer keeps its own copy
         yield sample.pop()
-    yield from sorted(left_out - {" "})
+    yield from (f"{character} {character}" for character in sorted(left_out - {" "}))
 
 
 def _explain(message: str, size: int) -> str:
