@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
@@ -40,6 +41,28 @@ ROOT = Path(__file__).parents[1]
 RECIPES = ("bytenet-subwords", "gru", "bart-scratch", "bart-fixed", "bart-tuned")  # trained by examples/
 PUBLISHED_RECORD = 41.02
 MILESTONES = (38, 40, PUBLISHED_RECORD)
+TITLES = {
+    "post-ln": "post-LN",
+    "pre-ln": "pre-LN",
+    "admin": "Admin",
+    "gtrans": "GTrans",
+    "gtrans-admin": "GTrans with Admin",
+    "no-encoder-fusion": "decoder fusion alone",
+    "no-decoder-fusion": "encoder fusion alone",
+    "dense-encoder": "dense encoder groups",
+    "sparse-decoder": "sparse decoder groups",
+    "mixture-loss": "the mixture's loss",
+    "bytenet-subwords": "ByteNet, on subwords",
+    "gru": "GRU encoder-decoder",
+    "bart-scratch": "BART's translator, not pretrained",
+    "bart-fixed": "BART's translator, first step",
+    "bart-tuned": "BART's translator, both steps",
+}
+
+
+def title_of(name: str) -> str:
+    """A run's model in words. The table that it is in gives its size and corpus."""
+    return TITLES[re.sub(r"^(longer-)?(deep-|news-)?", "", name)]
 
 
 def compare(runs: Path, *experiments: Experiment) -> dict[str, Any]:
@@ -102,7 +125,10 @@ def print_models(title: str, names: list[str], scores: dict[str, Any]) -> None:
             if test := one.get(f"test{mix}"):
                 valid = f"{one[f'valid{mix}']['BLEU']:.2f}" if "valid" in one else ""
                 costs = [f"{one['parameters'] / 1e6:.2f}M", one["training seconds"], test["seconds"]]
-                rows.append([name + mix, valid, f"{test['BLEU']:.2f}", f"{test['chrF']:.2f}", *costs])
+                budget = {"deep": ", 500 updates", "longer": ", 1,000 updates"}.get(name.partition("-")[0], "")
+                rows.append(
+                    [title_of(name) + budget + mix, valid, f"{test['BLEU']:.2f}", f"{test['chrF']:.2f}", *costs]
+                )
     print_table([title, "Validation BLEU", "BLEU", "chrF", "Parameters", "Training, s", "Decoding, s"], rows)
 
 
@@ -112,7 +138,9 @@ def print_seeds(seeds: list[dict[str, Any]]) -> None:
     rows = []
     for at, system in enumerate(zip(*(seed["systems"] for seed in seeds), strict=True)):
         each = [one["BLEU"] for one in system]
-        rows.append([system[0]["name"], *(f"{score:.2f}" for score in each), f"{mean(each):.2f} ± {stdev(each):.2f}"])
+        rows.append(
+            [title_of(system[0]["name"]), *(f"{score:.2f}" for score in each), f"{mean(each):.2f} ± {stdev(each):.2f}"]
+        )
         if at:
             over_seeds = ttest_ind(baseline, each, equal_var=False).pvalue
             rows.append(["p", *(f"{one['BLEU p']:.3f}" for one in system), f"{over_seeds:.3f}"])
@@ -122,7 +150,7 @@ def print_seeds(seeds: list[dict[str, Any]]) -> None:
 def print_lengths(news: dict[str, Any]) -> None:
     counts = news["sentences by length"]
     rows = [
-        [one["name"], *(f"{score:.2f}" for score in [one["BLEU"], *one["BLEU by length"].values()])]
+        [title_of(one["name"]), *(f"{score:.2f}" for score in [one["BLEU"], *one["BLEU by length"].values()])]
         for one in news["systems"]
     ]
     print_table(["Source words", "All", *counts], [["sentences", sum(counts.values()), *counts.values()], *rows])
@@ -133,7 +161,7 @@ def print_tables(results: dict[str, Any]) -> None:
     tables = {"4L-4L": [*BASELINES, *VARIANTS[:2]], "GTrans with": VARIANTS[2:], "12L-12L": DEEPER}
     for title, experiments in tables.items():
         print_models(title, [one.name for one in experiments], first_seed)
-    print_models("Recipe", list(RECIPES), results["recipes"])
+    print_models("Model", list(RECIPES), results["recipes"])
     print_seeds(results["seeds"])
     print_seeds(results["longer seeds"])
     print_lengths(results["news"])

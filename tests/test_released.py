@@ -43,3 +43,7 @@ def scores_of(name):
 @expecting("scores")
 def test_a_released_model_scores_as_it_did(name):
     assert scores_of(name) == pytest.approx([float(line) for line in lines(f"{name}.scores")], abs=1e-3)
+
+
+def test_a_model_folder_of_version_1_translates_as_it_did():
+    assert Translator(RELEASED / "folder", cpu=True).translate(lines("sources.de")) == lines("gtrans.en")
