@@ -178,6 +178,7 @@ def test_a_bad_glossary_names_its_line(rows, message):
     [
         ("de", ["Dr. Müller liest z. B. am 3. Mai. ", "Ja! ", "Wirklich?"]),
         ("de", ["Siehe https://a.de/x.Y und notes.TXT. ", "<b>Gut.</b> ", "🐕 Nein."]),
+        ("de", ["Sie sieht ca. 5 Hunde in Nr. 3 spielen. ", "2 Katzen schlafen."]),
         ("zh", ["你好。", "世界！", "他说。"]),  # noqa: RUF001
         (None, ["One ends. ", "Another starts."]),
     ],

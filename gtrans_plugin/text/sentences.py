@@ -8,6 +8,8 @@ import sentencex
 from .spans import gaps, literal_spans
 
 _MAY_END_INSIDE = regex.compile(r"[\p{Sentence_Terminal}…].*[\p{L}\p{N}]")
+# The splitter starts no sentence with a digit, for the sake of `No. 5`. After a longer word it is shown a capital.
+_NUMBER_AFTER_STOP = regex.compile(r"(?<=\p{L}{5}\. )\d")
 
 
 def split_sentences(line: str, language: str | None) -> list[str]:
@@ -21,6 +23,7 @@ def split_sentences(line: str, language: str | None) -> list[str]:
     # The splitter sees a link as a word, and a tag or an emoji as white space.
     masks = [("X" + "x" * (len(one.output) - 1)) if one.is_word else " " * len(one.output) for one in spans]
     masked = "".join(line[start:end] + mask for (start, end), mask in zip(gaps(line, spans), [*masks, ""], strict=True))
+    masked = _NUMBER_AFTER_STOP.sub("X", masked)
     inside = {place for span in spans for place in range(span.start + 1, span.end)}
     openings = {span.start for span in spans if not span.is_word and span.depth > 0}
 
