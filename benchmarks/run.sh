@@ -17,7 +17,7 @@ is_prepared "$corpus/data" || prepare_multi30k "$corpus" >&2
 unless_trained() { [[ -f $corpus/$1/checkpoint4.pt ]] || "${@:2}" >&2; }
 
 if [[ $benchmark =~ speed|operators|memory|quality ]]; then
-  unless_trained checkpoints bash "$ROOT/examples/quickstart.sh" multi30k
+  unless_trained checkpoints bash "$ROOT/examples/quickstart.sh" multi30k --fp32  # as the stock model is
 fi
 if [[ $benchmark =~ speed|operators|quality ]]; then
   unless_trained stock fairseq-train "$corpus/data" --save-dir "$corpus/stock" "${MULTI30K_SCHEDULE[@]}" \
@@ -27,7 +27,7 @@ if [[ $benchmark =~ speed|operators|quality ]]; then
     --optimizer adam --adam-betas '(0.9, 0.98)' --lr-scheduler inverse_sqrt --num-workers 0
 fi
 if [[ $benchmark == quality ]]; then
-  unless_trained admin train "$corpus/data" "$corpus/admin" --arch admin_tiny "${MULTI30K_SCHEDULE[@]}"
+  unless_trained admin train "$corpus/data" "$corpus/admin" --arch admin_tiny "${MULTI30K_SCHEDULE[@]}" --fp32
 fi
 if [[ $benchmark == phrases ]]; then
   [[ -n ${GTRANS_DATA:-} ]] || die "set GTRANS_DATA to a folder that holds phrase-table/fr-en.phrase-table.gz"

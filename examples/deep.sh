@@ -4,7 +4,7 @@
 #   bash examples/deep.sh admin|gtrans SOURCE_LANG TARGET_LANG TRAIN VALID TEST OUTPUT_DIR [flags for fairseq-train]
 #
 # admin is 60L-12L under RAdam, and is also exported as a stock Transformer. gtrans is 60L-36L in groups of 6.
-# The other arguments are those of own_data.sh. Add --fp16 on a GPU.
+# The other arguments are those of own_data.sh.
 # shellcheck source=examples/lib.sh
 source "$(dirname "$0")/lib.sh"
 

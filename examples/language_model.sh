@@ -17,6 +17,6 @@ prepare_multi30k "$run" --source-lang en "${unit[@]}"
 fit "$run/data" "$run/checkpoints" --task language_modeling --sample-break-mode eos --arch "$architecture" \
   --criterion fused_probability "${DECAY[@]}" "${@:2}"
 say "Bits per token on test 2016; the end of a line is a token"
-fairseq-eval-lm "$run/data" --user-dir "$ROOT/gtrans_plugin" --path "$run/checkpoints/checkpoint_best.pt" \
+decode fairseq-eval-lm "$run/data" --user-dir "$ROOT/gtrans_plugin" --path "$run/checkpoints/checkpoint_best.pt" \
   --sample-break-mode eos --max-tokens 4096 --num-workers 0 > "$run/test.log" 2>&1 || fail_with_log "$run/test.log"
 grep -o 'Loss (base 2).*' "$run/test.log"

@@ -10,8 +10,20 @@ RUNS=${GTRANS_RUNS:-$ROOT/runs}
 say() { printf '\n== %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 
+# is_users_own ENVIRONMENT: whether the package is there as a wheel. The environments that we make link to the checkout.
+is_users_own() {
+  local copies=("$1"/lib/python*/site-packages/gtrans_plugin)
+  [[ -x $1/bin/gtrans && -d ${copies[0]} ]]
+}
+
 # Activates the virtual environment, after making it if it is missing or was left unfinished.
+# Where there is none, a Python that has the package already is used as it is.
 use_venv() {
+  local current
+  if [[ -z ${GTRANS_VENV:-} && $VENV == "$ROOT/.venv" && ! -x $VENV/bin/gtrans ]]; then
+    current=$("${PYTHON:-python3}" -c 'import sys; print(sys.prefix)')
+    if is_users_own "$current"; then export VENV=$current GTRANS_VENV=$current; fi
+  fi
   if [[ ! -x $VENV/bin/gtrans ]]; then
     say "Installing into $VENV (once; fairseq compiles for about a minute)"
     "${PYTHON:-python3}" -m venv "$VENV"
@@ -21,12 +33,15 @@ use_venv() {
     "$VENV/bin/python" -m pip install --quiet --no-deps --editable "$ROOT"
   fi
   export PATH=$VENV/bin:$PATH
+  # --user-dir names the checkout, so `gtrans` and the tests must run the same code, and not the wheel's copy.
+  if is_users_own "$VENV"; then export PYTHONPATH=$ROOT${PYTHONPATH:+:$PYTHONPATH}; fi
 }
 
 # use_extras NAME: installs requirements/NAME.txt, unless this very list is installed already.
+# It leaves a user's own environment alone, which may have no network.
 use_extras() {
   local wanted=$ROOT/requirements/$1.txt installed=$VENV/installed-$1.txt
-  cmp -s "$wanted" "$installed" && return
+  if is_users_own "$VENV" || cmp -s "$wanted" "$installed"; then return; fi
   python -m pip install --quiet --requirement "$wanted"
   cp "$wanted" "$installed"
 }
@@ -124,6 +139,34 @@ prepare_global_voices() {
 # train DATA SAVE_DIR FLAGS...: `fit` with one embedding table and smoothed labels.
 train() { fit "$1" "$2" --share-all-embeddings --criterion fused_probability --label-smoothing 0.1 "${@:3}"; }
 
+# The last training's --cpu and --fp32, which hold for its decoding too.
+ASKED=()
+
+# choose_by_device train|decode FLAGS...: sets CHOSEN to the flags that device.py adds, and GIVEN to FLAGS without
+# --fp32, which only the recipes know. On a GPU it also switches TF32 on.
+choose_by_device() {
+  local job=$1 answer flag
+  shift
+  if [[ $job == train ]]; then ASKED=(); fi
+  answer=$(python "$ROOT/examples/device.py" "$job" ${ASKED[@]+"${ASKED[@]}"} "$@") || return
+  read -ra CHOSEN <<< "${answer#?pu}"
+  if [[ $answer == gpu* ]]; then
+    export TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=${TORCH_ALLOW_TF32_CUBLAS_OVERRIDE:-1}
+    echo "On the GPU${CHOSEN[*]:+, with ${CHOSEN[*]}}" >&2
+  fi
+  GIVEN=()
+  for flag; do
+    if [[ $job == train && $flag =~ ^--(cpu|fp32)$ ]]; then ASKED+=("$flag"); fi
+    if [[ $flag != --fp32 ]]; then GIVEN+=("$flag"); fi
+  done
+}
+
+# decode COMMAND...: runs a command that takes --fp16 and --cpu, with the one that suits the device.
+decode() {
+  choose_by_device decode "$@" || return
+  "${GIVEN[@]}" ${CHOSEN[@]+"${CHOSEN[@]}"}
+}
+
 # What starts the training. The recipes for several ranks put torchrun here.
 LAUNCH=(fairseq-train)
 
@@ -134,9 +177,10 @@ fit() {
   shift 2
   mkdir -p "$save_dir"
   say "Training (the full log is $save_dir/train.log)"
+  choose_by_device train --save-dir "$save_dir" "$@" || return
   "${LAUNCH[@]}" "$data" --user-dir "$ROOT/gtrans_plugin" --save-dir "$save_dir" \
     --optimizer fused_adam --adam-betas '(0.9, 0.98)' --lr-scheduler inverse_sqrt \
-    --num-workers 0 --log-format simple --log-interval 50 "$@" 2>&1 |
+    "${CHOSEN[@]}" --log-format simple --log-interval 50 "${GIVEN[@]:2}" 2>&1 |
     tee -a "$save_dir/train.log" | progress_lines || fail_with_log "$save_dir/train.log"
 }
 
@@ -165,7 +209,7 @@ generate() {
   local data=$1 checkpoint=$2 output=$3
   shift 3
   say "Translating the test set"
-  fairseq-generate "$data" --user-dir "$ROOT/gtrans_plugin" --path "$checkpoint" --beam 5 --batch-size 64 \
+  decode fairseq-generate "$data" --user-dir "$ROOT/gtrans_plugin" --path "$checkpoint" --beam 5 --batch-size 64 \
     --remove-bpe sentencepiece --num-workers 0 "$@" > "$output.log" 2>&1 || fail_with_log "$output.log"
   # fairseq-generate writes the sentences in order of length.
   grep -a '^D-' "$output.log" | cut -c 3- | LC_ALL=C sort -n | cut -f 3- > "$output"
@@ -174,7 +218,7 @@ generate() {
 # translate DATA CHECKPOINT INPUT OUTPUT FLAGS...: the same for a file of raw text.
 translate() {
   say "Translating $3"
-  gtrans translate "$1" --path "$2" --input "$3" --output "$4" --no-progress-bar "${@:5}"
+  decode gtrans translate "$1" --path "$2" --input "$3" --output "$4" --no-progress-bar "${@:5}"
 }
 
 # score REFERENCE TRANSLATIONS [flags for sacrebleu]: BLEU and chrF, with their signatures.

@@ -19,6 +19,7 @@ train "$run/data" "$run/checkpoints" --arch gru_encdec_tiny --hidden-dim 256 --l
   "${DECAY[@]}" "${@:3}"
 
 model=("$run/data" --path "$run/checkpoints/checkpoint_best.pt")
-gtrans score-phrases "${model[@]}" --input "$table" --output "$run/scored.phrase-table.gz" --unknown-penalty
+decode gtrans score-phrases "${model[@]}" --input "$table" --output "$run/scored.phrase-table.gz" --unknown-penalty \
+  --fp32  # it has no half precision
 say "Wrote $run/scored.phrase-table.gz"
 gzip -dc "$run/scored.phrase-table.gz" | sed -n 1,3p

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Trains on several GPUs of one node, or of several. It has run on CPUs only, not yet on such hardware.
 #
-#   bash examples/ranks.sh DATA SAVE_DIR --arch gtrans_base --lr 7e-4 --max-tokens 4096 --fp16 [more flags]
+#   bash examples/ranks.sh DATA SAVE_DIR --arch gtrans_base --lr 7e-4 --max-tokens 4096 [more flags]
 #
 # RANKS is the number of processes on each node (default: one for each GPU). For several nodes, run it on each with
 # NODES, NODE_RANK (from 0) and MASTER_ADDR set, and DATA and SAVE_DIR on a shared disk; slurm.sh does that.

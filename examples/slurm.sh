@@ -3,7 +3,7 @@
 #
 #   sbatch --nodes 2 --gpus-per-node 8 examples/slurm.sh DATA SAVE_DIR FLAGS...
 #
-# Submit it from the checkout, once .venv is installed. A job that is requeued resumes.
+# Submit it from the checkout, once .venv is there or the package is installed. A job that is requeued resumes.
 #SBATCH --ntasks-per-node 1
 #SBATCH --exclusive
 #SBATCH --requeue

@@ -8,8 +8,12 @@ use_venv
 use_extras test
 cd "$ROOT"
 
-ruff check .
-ruff format --check .
-mypy
-shellcheck --external-sources .ci/run examples/*.sh examples/papers/*.sh tests/*.sh benchmarks/*.sh
-OMP_NUM_THREADS=1 pytest --numprocesses 2 "$@"
+if is_users_own "$VENV"; then
+  say "Only pytest runs in $VENV: the linters are pinned, and nothing is installed into an environment of yours"
+else
+  ruff check .
+  ruff format --check .
+  mypy
+  shellcheck --external-sources .ci/run examples/*.sh examples/papers/*.sh tests/*.sh benchmarks/*.sh
+fi
+OMP_NUM_THREADS=1 python -m pytest --numprocesses 2 "$@"

@@ -19,7 +19,8 @@ def call(*parts, cwd, **options):
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_the_main_job_runs(route, text, tmp_path):
+def test_the_main_job_runs(route, text, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # it may name the checkout
     source = tmp_path / "source"
     source.mkdir()
     for name in [*PACKAGED, "README.md", "LICENSE"]:
@@ -50,3 +51,11 @@ def test_the_main_job_runs(route, text, tmp_path):
     translate = "translate data --path checkpoints/checkpoint_last.pt"
     output = call(gtrans, translate, cwd=tmp_path, input="Der Hund sieht die Katze.\n")
     assert output.split()[0] in ("The", "A") and output.endswith(".\n")
+
+    # A checkout's recipes take this environment as it is. They have no requirements here to make another from.
+    shutil.copytree(ROOT / "examples", tmp_path / "checkout/examples")
+    monkeypatch.delenv("GTRANS_VENV", raising=False)
+    monkeypatch.setenv("PYTHON", str(python))
+    script = 'source checkout/examples/lib.sh; use_venv; use_extras test; command -v gtrans; echo "$PYTHONPATH"'
+    assert call("bash -c", [script], cwd=tmp_path).splitlines() == [str(gtrans), str(tmp_path / "checkout")]
+    assert not (tmp_path / "checkout/.venv").exists()
