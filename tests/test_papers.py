@@ -9,14 +9,19 @@ import sys
 import pytest
 from commands import ROOT, run
 from test_pretrained import make_xlmr
-from test_recipes import bleu, shell
+from test_recipes import assert_scored, shell
 
-from gtrans_plugin.checkpoint_file import read_checkpoint
+from gtrans_plugin.checkpoints.file import read_checkpoint
 from gtrans_plugin.text.lines import read_lines
 
 PAPERS = ROOT / "examples/papers"
 BRIEF = "--max-update 1 --update-freq 1 --no-epoch-checkpoints --no-last-checkpoints"
 NARROW = f"--encoder-embed-dim 16 --encoder-ffn-embed-dim 16 --max-target-positions 32 {BRIEF}"
+WMT14_SEARCH = {
+    "gtrans": {"beam": 8},
+    "admin": {"beam": 4, "lenpen": 0.6},
+    "bytenet": {"beam": 12, "lenpen": 0, "max_len_a": 1.5, "max_len_b": 50},
+}
 
 
 @pytest.fixture
@@ -59,8 +64,10 @@ def settings(folder):
 def test_iwslt14(stand_in, tmp_path):
     sets = ["TED.dev2010", "TEDX.dev2012", "TED.tst2010", "TED.tst2011", "TED.tst2012"]
     stand_in("de-en.tgz", sides("de-en/train.tags.de-en.{}", *(f"de-en/IWSLT14.{one}.de-en.{{}}.xml" for one in sets)))
-    assert bleu(recipe("iwslt14", "pre-ln", NARROW, cwd=tmp_path)) < 5  # one update shows only that the recipe runs
+    result = recipe("iwslt14", "pre-ln", NARROW, cwd=tmp_path)
     folder = tmp_path / "my runs/iwslt14"
+    files = ("data", "pre-ln/checkpoint_best.pt", "text/test.de", "pre-ln/test.en", "text/test.en")
+    assert_scored(result, *(folder / name for name in files), beam=8)
     assert len(list(read_lines(folder / "pre-ln/test.en"))) == 10
     assert (folder / "text/valid.de").read_text().islower()
     assert settings(folder / "pre-ln")["model"].residual == "pre"
@@ -89,8 +96,12 @@ def test_wmt14(stand_in, tmp_path, language, model, flags, expected):
     stand_in(
         "test-full.tgz", [f"test-full/newstest2014-{language}en-{end}.sgm" for end in ("src.en", f"ref.{language}")]
     )
-    assert bleu(recipe("wmt14", language, model, flags, cwd=tmp_path)) < 5
-    stored = vars(settings(tmp_path / f"my runs/wmt14-en-{language}" / model)["model"])
+    result = recipe("wmt14", language, model, flags, cwd=tmp_path)
+    folder = tmp_path / f"my runs/wmt14-en-{language}"
+    data = "characters" if model == "bytenet" else "data"
+    files = (data, f"{model}/checkpoint_best.pt", "text/test.en", f"{model}/test.{language}", f"text/test.{language}")
+    assert_scored(result, *(folder / name for name in files), **WMT14_SEARCH[model])
+    stored = vars(settings(folder / model)["model"])
     assert {name: stored[name] for name in expected} == expected
 
 

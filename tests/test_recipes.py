@@ -7,8 +7,12 @@ import subprocess
 import sys
 
 import pytest
+import sacrebleu
+import torch
 from commands import GRU, GTRANS, ROOT, SMALL, words
 
+from gtrans_plugin import Translator
+from gtrans_plugin.checkpoints.file import model_flags, read_checkpoint
 from gtrans_plugin.text.lines import read_lines
 
 
@@ -20,6 +24,15 @@ def shell(*parts, cwd, **env):
 def bleu(result):
     assert result.returncode == 0, result.stderr[-3000:]
     return float(re.search(r"^BLEU\|nrefs:1\|\S+ = ([\d.]+)", result.stdout, re.MULTILINE)[1])
+
+
+def assert_scored(result, data, checkpoint, sources, translations, references, **search):
+    """A barely trained model's BLEU is near 0 whatever goes wrong, so its translations and its chrF are checked."""
+    assert result.returncode == 0, result.stderr[-3000:]
+    sources, translations, references = (list(read_lines(path)) for path in (sources, translations, references))
+    assert translations == Translator(data, checkpoint, fp16=torch.cuda.is_available(), **search).translate(sources)
+    printed = re.search(r"^chrF2\S+ = ([\d.]+)", result.stdout, re.MULTILINE)[1]
+    assert printed == f"{sacrebleu.corpus_chrf(translations, [references]).score:.2f}"
 
 
 def test_quickstart(tmp_path):
@@ -43,7 +56,10 @@ def test_deep(text, tmp_path, model):
     prefixes = [text / split for split in ("train", "valid", "test")]
     flags = [SMALL, "--decoder-layers 7 --max-update 1 --update-freq 1 --max-target-positions 32"]
     result = shell(ROOT / "examples/deep.sh", model, "de en", prefixes, "out", *flags, cwd=tmp_path, VOCAB_SIZE="450")
-    assert bleu(result) < 5  # one update shows only that the recipe runs
+    out = tmp_path / "out"
+    checkpoint = out / "checkpoints/checkpoint_best.pt"
+    assert_scored(result, out / "data", checkpoint, text / "test.de", out / "test.en", text / "test.en")
+    assert model_flags(read_checkpoint(checkpoint))["arch"] == f"{model}_deep"
     assert (tmp_path / "out/transformer.pt").exists() == (model == "admin")
 
 
@@ -94,6 +110,7 @@ def test_bart_is_pretrained_and_then_classifies_and_summarises(real_data, text, 
     result = shell(ROOT / "examples/bart_classify.sh", "bart/model", *flags, cwd=tmp_path)
     assert re.search(r"^accuracy \d", result.stdout, re.MULTILINE), result.stderr[-3000:]
     short = "--max-tokens-valid 400"
-    assert (
-        bleu(shell(ROOT / "examples/bart_summarise.sh", "bart/model", *flags, short, cwd=tmp_path, SUMMARIES="2")) < 5
-    )
+    result = shell(ROOT / "examples/bart_summarise.sh", "bart/model", *flags, short, cwd=tmp_path, SUMMARIES="2")
+    run = tmp_path / "my runs/scitldr"
+    files = ("data", "checkpoints/checkpoint_best.pt", "valid.source", "summaries", "valid.target")
+    assert_scored(result, *(run / name for name in files), beam=4, max_len_b=60, no_repeat_ngram_size=3)
