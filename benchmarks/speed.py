@@ -4,9 +4,9 @@ import argparse
 import multiprocessing
 import os
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import torch
 import workers
 import workloads
 from tables import print_table
-from workloads import NAIVE, OURS, Workload
+from workloads import FUSION_OFF, NAIVE, OUR_TRAINING, OURS, STOCK_TRAINING, Workload
 
 Peers = dict[str, Callable[[], float]]
 
@@ -25,20 +25,31 @@ TINY = f"""--encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128 --encod
     --encoder-attention-heads 4 --decoder-attention-heads 4 --share-all-embeddings {SCHEDULE}"""
 
 
+@contextmanager
+def own_processes(names: Iterable[str]) -> Iterator[dict[str, ProcessPoolExecutor]]:
+    """One for each peer, so that none has another's imports or memory."""
+    with ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        yield {name: stack.enter_context(ProcessPoolExecutor(1, spawn, workers.set_up)) for name in names}
+
+
+def speed_quartiles(baseline: list[float], seconds: list[float]) -> list[float]:
+    """Of the rounds' ratios, which a slow spell of the machine moves less than it moves the times."""
+    ratios = [first / own for first, own in zip(baseline, seconds, strict=True)]
+    return statistics.quantiles(ratios, method="inclusive")
+
+
 def race(title: str, peers: Peers, rounds: int, warm_up: int) -> None:
     """Prints each peer's median time, and its speed relative to the first: the median of the rounds' ratios."""
     times: dict[str, list[float]] = {name: [] for name in peers}
-    with ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn, workers.quieten)) for name in peers}
+    with own_processes(peers) as pools:
         for _ in range(warm_up + rounds):
             for name, work in peers.items():
                 times[name].append(pools[name].submit(work).result())
 
     rows, baseline = [], next(iter(times.values()))[warm_up:]
     for name, seconds in times.items():
-        ratios = [first / own for first, own in zip(baseline, seconds[warm_up:], strict=True)]
-        low, middle, high = statistics.quantiles(ratios, method="inclusive")
+        low, middle, high = speed_quartiles(baseline, seconds[warm_up:])
         rows.append([name, f"{statistics.median(seconds[warm_up:]):.3g}", f"{middle:.2f}x", f"{low:.2f} to {high:.2f}"])
     print_table([title, "Seconds", "Speed", "Quartiles"], rows)
 
@@ -47,13 +58,12 @@ def training_peers(data: Path, common: list[str]) -> Peers:
     def peer(user_dir: list[str], flags: str) -> Callable[[], float]:
         return partial(workers.update, str(data), *user_dir, *TINY.split(), *flags.split(), *common)
 
-    ours = "--criterion fused_probability --optimizer fused_adam"
     return {
-        "stock Transformer": peer([], "--arch transformer --criterion label_smoothed_cross_entropy --optimizer adam"),
+        "stock Transformer": peer([], f"{STOCK_TRAINING} --arch transformer"),
         "naive GTrans": peer(NAIVE, "--arch naive_gtrans --criterion naive_weighted --optimizer adam"),
-        "GTrans": peer(OURS, f"{ours} --arch gtrans_tiny"),
-        "GTrans, fairseq's Adam": peer(OURS, f"{ours} --arch gtrans_tiny --optimizer adam"),
-        "fusion off": peer(OURS, f"{ours} --arch gtrans_tiny --encoder-group-type none --decoder-group-type none"),
+        "GTrans": peer(OURS, f"{OUR_TRAINING} --arch gtrans_tiny"),
+        "GTrans, fairseq's Adam": peer(OURS, f"{OUR_TRAINING} --arch gtrans_tiny --optimizer adam"),
+        "fusion off": peer(OURS, f"{OUR_TRAINING} --arch gtrans_tiny {FUSION_OFF}"),
     }
 
 

@@ -7,6 +7,8 @@ import functools
 import itertools
 import logging
 import re
+import resource
+import sys
 import time
 import warnings
 from argparse import Namespace
@@ -18,6 +20,7 @@ from typing import Any
 import sentencepiece
 import torch
 from fairseq import options, tasks, utils
+from fairseq.dataclass.configs import GenerationConfig
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 from fairseq_cli import generate
@@ -33,7 +36,9 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def quieten() -> None:
+def set_up() -> None:
+    # The plugin does this for its own models: cuDNN's attention builds a plan for each new shape.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     warnings.simplefilter("ignore")
     logging.basicConfig(handlers=[logging.NullHandler()], level=logging.INFO, force=True)
 
@@ -41,7 +46,9 @@ def quieten() -> None:
 def _parse(make_parser: Callable[[], Any], flags: tuple[str, ...]) -> Any:
     if "--user-dir" in flags:  # the parser's choices come from what is registered
         utils.import_user_module(Namespace(user_dir=flags[flags.index("--user-dir") + 1]))
-    return convert_namespace_to_omegaconf(options.parse_args_and_arch(make_parser(), list(flags)))
+    args = options.parse_args_and_arch(make_parser(), list(flags))
+    args.tpu = False  # --bf16 sets it
+    return convert_namespace_to_omegaconf(args)
 
 
 @functools.cache
@@ -57,6 +64,61 @@ def update(*flags: str) -> float:
     trainer, batches = _trainer(flags)
     batch = next(batches)
     return _seconds(lambda: trainer.train_step([batch]))
+
+
+@functools.cache
+def _first_batches(flags: tuple[str, ...], count: int) -> list[dict[str, Any]]:
+    return list(itertools.islice(_trainer(flags)[1], count))
+
+
+def updates(count: int, *flags: str) -> float:
+    """An update on each of the first `count` batches, so that a warm-up has met every shape."""
+    trainer, batches = _trainer(flags)[0], _first_batches(flags, count)
+    before = trainer.get_num_updates()
+    seconds = _seconds(lambda: [trainer.train_step([batch]) for batch in batches])
+    if skipped := before + count - trainer.get_num_updates():
+        raise RuntimeError(f"fairseq skipped {skipped} of {count} updates, for lack of memory or an overflow")
+    return seconds
+
+
+def training_facts(count: int, *flags: str) -> dict[str, Any]:
+    """What `updates` has trained, and on what. Without a GPU, the peak is the whole process's."""
+    trainer = _trainer(flags)[0]
+    # fairseq's encoder layers also hold copies of their weights, which get no gradient.
+    trained = [parameter for parameter in trainer.get_model().parameters() if parameter.grad is not None]
+    process_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return {
+        "plugin loaded": "gtrans_plugin" in sys.modules,
+        "dtype": str(trained[0].dtype),
+        "parameters": sum(parameter.numel() for parameter in trained),
+        "target tokens": sum(batch["ntokens"] for batch in _first_batches(flags, count)),
+        "peak bytes": torch.cuda.max_memory_allocated() if trainer.cuda else process_peak,
+    }
+
+
+@functools.cache
+def _search(flags: tuple[str, ...], sentences: int) -> Callable[[], Any]:
+    trainer = _trainer(flags)[0]
+    task, model = trainer.task, trainer.get_model()
+    model.prepare_for_inference_(trainer.cfg)
+    task.load_dataset("test")
+    dataset = task.dataset("test")
+    batch = dataset.collater([dataset[index] for index in range(sentences)])
+    batch = utils.move_to_cuda(batch) if trainer.cuda else batch
+    generator = task.build_generator([model], GenerationConfig(beam=5, min_len=FORCED_LENGTH, max_len_b=FORCED_LENGTH))
+    return functools.partial(task.inference_step, generator, [model], batch)
+
+
+def decode_trained(sentences: int, *flags: str) -> float:
+    """One batch of the test set, to the forced length, by the model of `updates`, which then trains no more.
+
+    It keeps its precision, where fairseq-generate would never use bf16.
+    """
+    search, hypotheses = _search(flags, sentences), list[Any]()
+    seconds = _seconds(lambda: hypotheses.extend(search()))
+    if (lengths := [len(best["tokens"]) - 1 for best, *_ in hypotheses]) != [FORCED_LENGTH] * sentences:
+        raise RuntimeError(f"the translations have {sorted(set(lengths))} tokens, not {FORCED_LENGTH}")
+    return seconds
 
 
 def compiled_update(*flags: str) -> float:

@@ -12,8 +12,12 @@ OURS = ["--user-dir", str(ROOT / "gtrans_plugin")]
 NAIVE = ["--user-dir", str(ROOT / "tests/naive_gtrans")]
 BASE_VOCABULARY = 32_000
 
-_OUR_WAY = "--criterion fused_probability --optimizer fused_adam --share-all-embeddings"
-_STOCK_WAY = "--criterion label_smoothed_cross_entropy --optimizer adam --share-decoder-input-output-embed"
+OUR_TRAINING = "--criterion fused_probability --optimizer fused_adam"
+STOCK_TRAINING = "--criterion label_smoothed_cross_entropy --optimizer adam"
+FUSION_OFF = "--encoder-group-type none --decoder-group-type none"
+
+_OUR_WAY = f"{OUR_TRAINING} --share-all-embeddings"
+_STOCK_WAY = f"{STOCK_TRAINING} --share-decoder-input-output-embed"
 # fairseq's models, sized to our tiny presets' parameters.
 WITHOUT_ATTENTION: list[dict[str, tuple[list[str], str]]] = [
     {
@@ -101,11 +105,12 @@ def tiny(runs: Path) -> Workload:
     return work
 
 
-def base(runs: Path, corpora: Path) -> Workload:
-    """Untrained base models on newstest2014's 64 sentences of median length, and 4 of them singly."""
+def base_data(runs: Path, corpora: Path) -> Workload:
+    """newstest2014 to train on, and its 64 sentences of median length to decode, or 4 of them singly. No models yet."""
     folder = runs / "speed/base"
     work = Workload(folder, folder / "stock/checkpoint_last.pt", folder / "gtrans/checkpoint_last.pt", forced=True)
-    if work.engine.exists():
+    finished = folder / "data.done"
+    if finished.exists() or work.engine.exists():
         return work
     news = corpora / "newstest2014/newstest2014"
     lines = sorted(news.with_suffix(".de").read_text("utf-8").splitlines(), key=len)
@@ -114,7 +119,15 @@ def base(runs: Path, corpora: Path) -> Workload:
     for language in ("de", "en"):  # the text is too small for 32,000 subwords, so unused ones fill the table
         with (work.data / f"dict.{language}.txt").open("a") as dictionary:
             dictionary.writelines(f"filler{index} 0\n" for index in range(BASE_VOCABULARY - 8000))
+    finished.touch()
+    return work
 
+
+def base(runs: Path, corpora: Path) -> Workload:
+    """The same with untrained base models."""
+    work = base_data(runs, corpora)
+    if work.engine.exists():
+        return work
     flags = "-s de -t en --share-all-embeddings --optimizer sgd --lr 1e-6 --batch-size 8 --max-update 1"
     flags += " --disable-validation --distributed-world-size 1"
     for path, model in ((work.stock, ["--arch", "transformer"]), (work.gtrans, [*OURS, "--arch", "gtrans_base"])):
