@@ -7,16 +7,18 @@ source "$(dirname "$0")/../examples/lib.sh"
 
 benchmark=${1:-}
 choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained|multilingual|results'
+choices+='|text|traffic'
 [[ $benchmark =~ ^($choices)$ ]] || die "usage: $0 $choices [flags]"
 use_venv
 use_extras test
+if [[ $benchmark == traffic ]]; then exec python "$ROOT/benchmarks/traffic.py" "${@:2}"; fi
 corpus=$RUNS/multi30k
 is_prepared "$corpus/data" || prepare_multi30k "$corpus" >&2
 
 # unless_trained NAME COMMAND...: runs the command unless the fourth epoch of NAME is there.
 unless_trained() { [[ -f $corpus/$1/checkpoint4.pt ]] || "${@:2}" >&2; }
 
-if [[ $benchmark =~ speed|operators|memory|quality ]]; then
+if [[ $benchmark =~ speed|operators|memory|quality|text ]]; then
   unless_trained checkpoints bash "$ROOT/examples/quickstart.sh" multi30k --fp32  # as the stock model is
 fi
 if [[ $benchmark =~ speed|operators|quality ]]; then
@@ -28,6 +30,12 @@ if [[ $benchmark =~ speed|operators|quality ]]; then
 fi
 if [[ $benchmark == quality ]]; then
   unless_trained admin train "$corpus/data" "$corpus/admin" --arch admin_tiny "${MULTI30K_SCHEDULE[@]}" --fp32
+fi
+if [[ $benchmark == text && ! -f $corpus-taught/checkpoints/checkpoint4.pt ]]; then
+  prepare_multi30k "$corpus-taught" --source-lang de --target-lang en --vocab-size 4000 --placeholders >&2
+  # The lessons make an epoch longer, so it is also saved after the other model's number of updates.
+  train "$corpus-taught/data" "$corpus-taught/checkpoints" --arch gtrans_tiny "${MULTI30K_SCHEDULE[@]}" --fp32 \
+    --save-interval-updates 1116 >&2
 fi
 if [[ $benchmark == phrases ]]; then
   [[ -n ${GTRANS_DATA:-} ]] || die "set GTRANS_DATA to a folder that holds phrase-table/fr-en.phrase-table.gz"

@@ -36,16 +36,17 @@ RARE = 30  # a glossary's terms are in at most so many training sentences
 
 
 class Multi30k:
-    """Test 2016, and the quickstart's model with and without lessons, both after as many updates."""
+    """Test 2016, and the quickstart's model with and without lessons."""
 
     def __init__(self, runs: Path) -> None:
-        text = runs / "multi30k/text"
+        text, taught = runs / "multi30k/text", runs / "multi30k-taught"
         self.pairs = list(read_aligned(text / "test_2016_flickr.de", text / "test_2016_flickr.en"))
         self.sources, self.references = map(list, zip(*self.pairs, strict=True))
         self.train = list(read_aligned(text / "train.de", text / "train.en"))
         self.models = {
             "not taught": (runs / "multi30k/data", runs / "multi30k/checkpoints/checkpoint4.pt"),
-            "taught": (runs / "multi30k-taught/data", runs / "multi30k-taught/checkpoints/checkpoint_4_1116.pt"),
+            "taught": (taught / "data", taught / "checkpoints/checkpoint4.pt"),
+            "taught, as many updates": (taught / "data", taught / "checkpoints/checkpoint_4_1116.pt"),
         }
 
     def links(self) -> Iterator[tuple[tuple[str, ...], list[tuple[Range, Range]]]]:
@@ -104,7 +105,7 @@ def span_table(corpus: Multi30k) -> None:
     sources, references, wanted = map(list, zip(*cases, strict=True))
 
     rows = []
-    for name, copies in (("not taught", False), ("not taught", True), ("taught", True)):
+    for name, copies in (("not taught", False), *((name, True) for name in corpus.models)):
         translator = Translator(*corpus.models[name], copy_spans=copies, split_sentences=False)
         outputs = translator.translate(sources)
         once = [output.count(span) == 1 for output, spans in zip(outputs, wanted, strict=True) for span in spans]
@@ -142,7 +143,7 @@ def glossary_table(corpus: Multi30k) -> None:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".tsv") as file:
         file.writelines(f"{term}\t{translation}\n" for term, translation in [("de", "en"), *terms.items()])
         file.flush()
-        for name, model in corpus.models.items():
+        for name, model in list(corpus.models.items())[:2]:
             row = [name]
             for path in (None, file.name):
                 outputs = Translator(*model, glossary=path, split_sentences=False).translate(corpus.sources)

@@ -25,7 +25,6 @@ decaying 2000 2e-3
 fit "$run/data" "$run/checkpoints" --task bart_denoising --arch bart_tiny --criterion cross_entropy --clip-norm 1 \
   --dropout 0 "${DECAY[@]}" "${flags[@]}"
 
-mkdir -p "$run/model"
-cp "$run/data/dict.txt" "$run/data/sentencepiece.bpe.model" "$run/model"
-cp "$run/checkpoints/checkpoint_best.pt" "$run/model/model.pt"
-say "Wrote $run/model"
+# An earlier release left these files there without a description, and an export replaces only its own.
+[[ -f $run/model/gtrans.json ]] || rm -f "$run/model"/{dict.txt,sentencepiece.bpe.model,model.pt}
+gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --format folder --output "$run/model"

@@ -24,6 +24,6 @@ fit "$run/data" "$run/checkpoints" --arch bart_base --finetune-from-model "$1/mo
 # SUMMARIES limits how many of the 619 validation abstracts are summarised.
 for side in source target; do head -n "${SUMMARIES:-619}" "$run/text/valid.$side" > "$run/valid.$side"; done
 translate "$run/data" "$run/checkpoints/checkpoint_best.pt" "$run/valid.source" "$run/summaries" \
-  --beam 4 --max-len-b 60 --no-repeat-ngram-size 3
+  --beam 4 --max-len-b 60 --no-repeat-ngram-size 3 --no-split-sentences --no-copy-spans
 sed -n 1,3p "$run/summaries"
 score "$run/valid.target" "$run/summaries"

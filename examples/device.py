@@ -58,7 +58,6 @@ def starting_point(args: argparse.Namespace) -> tuple[Mapping[str, Any] | None, 
     path = next((path for path in (*resumed, args.finetune_from_model) if path and Path(path).is_file()), None)
     if path is None:
         return None, None
-    importlib.import_module("fairseq")  # the start-up hook then lets torch load flags; a new run is spared its seconds
     try:
         state = read_checkpoint(Path(path))
     except InputError as error:

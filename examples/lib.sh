@@ -29,10 +29,11 @@ use_venv() {
     "${PYTHON:-python3}" -m venv "$VENV"
     # pip 24.1 and later refuse the omegaconf that fairseq requires.
     "$VENV/bin/python" -m pip install --quiet pip==24.0
-    "$VENV/bin/python" -m pip install --quiet --requirement "$ROOT/requirements/run.txt"
+    PATH=$VENV/bin:$PATH use_extras run
     "$VENV/bin/python" -m pip install --quiet --no-deps --editable "$ROOT"
   fi
   export PATH=$VENV/bin:$PATH
+  if [[ $VENV == "$ROOT/.venv" ]]; then use_extras run; fi  # a newer checkout may need more
   # --user-dir names the checkout, so `gtrans` and the tests must run the same code, and not the wheel's copy.
   if is_users_own "$VENV"; then export PYTHONPATH=$ROOT${PYTHONPATH:+:$PYTHONPATH}; fi
 }
@@ -224,6 +225,21 @@ translate() {
 # score REFERENCE TRANSLATIONS [flags for sacrebleu]: BLEU and chrF, with their signatures.
 score() { sacrebleu "$1" --input "$2" --metrics bleu chrf --format text --width 2 "${@:3}" | sed 's/^ *//'; }
 
+# score_in LANGUAGE REFERENCE TRANSLATIONS: the same, with the tokeniser that `gtrans evaluate` has for that language.
+score_in() {
+  local choose='import sys, pathlib; from gtrans_plugin.text import bleu, lines
+print(bleu.choose_tokenizer(list(lines.read_lines(pathlib.Path(sys.argv[2]))), sys.argv[1]))'
+  score "$2" "$3" --tokenize "$(python -c "$choose" "$1" "$2")"
+}
+
+# split_pair PAIR: sets `source` and `target` to the languages of de-en, or of pt-BR-en.
+split_pair() {
+  local code='[[:alnum:]_]+(-[[:upper:][:digit:]][[:alnum:]]*)*'
+  [[ $1 =~ ^($code)-($code)$ ]] || die "'$1' is not a pair like de-en or pt-BR-en"
+  # shellcheck disable=SC2034  # for the recipes
+  source=${BASH_REMATCH[1]} target=${BASH_REMATCH[3]}
+}
+
 # report DATA SOURCE_LANG TARGET_LANG TRANSLATIONS: a few samples, then the scores.
 report() {
   local source=$1/test.$2-$3.$2.txt reference=$1/test.$2-$3.$3.txt line
@@ -232,5 +248,5 @@ report() {
     printf 'source:      %s\ntranslation: %s\nreference:   %s\n\n' \
       "$(sed -n "${line}p" "$source")" "$(sed -n "${line}p" "$4")" "$(sed -n "${line}p" "$reference")"
   done
-  score "$reference" "$4"
+  score_in "$3" "$reference" "$4"
 }

@@ -15,23 +15,7 @@ from fairseq.data import language_pair_dataset, token_block_dataset
 from fairseq.distributed import utils as distributed_utils
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 
-
-def allow_checkpoint_contents() -> None:
-    """torch 2.6+: no checkpoint loads (`Weights only load failed`).
-
-    Safe loading stays on. It is told about the plain data that fairseq stores: the flags, and the numpy
-    counts of `--eval-bleu`, under their names in numpy 1 and 2.
-    """
-    rebuilders: list[Any] = [np.zeros(1).__reduce__()[0], np.float64().__reduce__()[0]]
-    allowed: list[Any] = [
-        argparse.Namespace,
-        np.ndarray,
-        np.dtype,
-        *{type(np.dtype(code)) for code in "?bhilqBHILQefd"},
-    ]
-    for rebuild in rebuilders:
-        allowed += [(rebuild, f"numpy.{core}.multiarray.{rebuild.__name__}") for core in ("core", "_core")]
-    torch.serialization.add_safe_globals(allowed)
+from .safe_loading import allow_checkpoint_contents
 
 
 def disable_encoder_fast_path() -> None:

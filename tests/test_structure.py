@@ -151,3 +151,9 @@ def test_an_old_name_is_the_same_object_and_a_wrong_one_fails():
 def test_the_reference_lists_the_public_names():
     reference = (ROOT / "docs/reference.md").read_text()
     assert [name for name in gtrans_plugin.__all__ if f"`{name}" not in reference] == []
+
+
+def test_checkpoints_open_without_fairseq(released, tmp_path):
+    arguments = ["average", *[str(released / "gru.pt")] * 2, "--output", str(tmp_path / "mean.pt")]
+    code = f"import sys; from gtrans_plugin.cli import main; main({arguments}); print('fairseq' in sys.modules)"
+    assert python(code).endswith("gru.pt, gru.pt\nFalse\n")

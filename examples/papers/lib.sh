@@ -54,7 +54,7 @@ with_english() {
 require_pairs() {
   local pair source target
   for pair in ${2//,/ }; do
-    source=${pair%-*} target=${pair#*-}
+    split_pair "$pair"
     [[ -f $1/train.$pair.$source.idx || -f $1/train.$target-$source.$source.idx ]] ||
       die "$1 was prepared without $pair; for other LANGUAGES, set GTRANS_RUNS to another folder"
   done
@@ -71,14 +71,11 @@ train_multilingual() {
 score_directions() {
   local pair source target text output
   for pair in ${3//,/ }; do
-    source=${pair%-*} target=${pair#*-} text=$1/test.$pair output=$2/test.$pair
+    split_pair "$pair"
+    text=$1/test.$pair output=$2/test.$pair
     [[ -f $text.$source.txt ]] || text=$1/test.$target-$source
     translate "$1" "$2/checkpoint_best.pt" "$text.$source.txt" "$output" --target-lang "$target" --beam 8
     echo "$pair"
-    if [[ $target == zh ]]; then
-      score "$text.$target.txt" "$output" --tokenize zh
-    else
-      score "$text.$target.txt" "$output"
-    fi
+    score_in "$target" "$text.$target.txt" "$output"
   done | awk '{ print } /^BLEU/ { sum += $3; count++ } END { if (count) printf "mean BLEU %.2f\n", sum / count }'
 }

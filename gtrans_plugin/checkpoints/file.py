@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from gtrans_startup.safe_loading import allow_checkpoint_contents
+
 from ..errors import InputError
 from .folder import MODEL_NAME, is_model_folder, open_folder
 
@@ -25,6 +27,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         open_folder(path.parent)
     if not path.is_file():
         raise InputError(f"there is no checkpoint file {path}")
+    allow_checkpoint_contents()  # fairseq may not be imported
     try:
         # fairseq's published models are from before torch saved zip files, which alone can be mapped.
         state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))

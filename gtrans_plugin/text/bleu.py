@@ -25,6 +25,14 @@ SAMPLED_LINES = 1000
 
 
 def bleu_for(references: Sequence[str], language: str | None, tokenize: str | None = None, **options: Any) -> BLEU:
+    chosen = choose_tokenizer(references, language, tokenize)
+    try:
+        return BLEU(tokenize=chosen, **{"force": chosen == "none", **options})
+    except (ImportError, RuntimeError, OSError) as error:  # it lacks a package, or cannot download its model
+        raise InputError(f"--tokenize {chosen}: {' '.join(str(error).split())}") from None
+
+
+def choose_tokenizer(references: Sequence[str], language: str | None, tokenize: str | None = None) -> str:
     """`tokenize` if given, or else the language's; or, for text without spaces, its script's."""
     by_script = _tokenizer_for_script(references)
     chosen = tokenize or BY_LANGUAGE.get(base_language(language) or "") or by_script or "13a"
@@ -36,10 +44,7 @@ def bleu_for(references: Sequence[str], language: str | None, tokenize: str | No
         logger.warning("the references have no spaces between their words, so BLEU's tokeniser is %s", chosen)
     elif by_script and chosen in ("13a", "intl", "none"):
         logger.warning("the references have no spaces between their words, so %s gives a BLEU near 0", chosen)
-    try:
-        return BLEU(tokenize=chosen, **{"force": chosen == "none", **options})
-    except (ImportError, RuntimeError, OSError) as error:  # it lacks a package, or cannot download its model
-        raise InputError(f"--tokenize {chosen}: {' '.join(str(error).split())}") from None
+    return chosen
 
 
 def is_unspaced_text(lines: Sequence[str]) -> bool:
