@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -107,3 +108,10 @@ def real_data():
 @pytest.fixture(scope="session")
 def released():
     return Path(__file__).parent / "released"
+
+
+@pytest.fixture
+def plots():
+    for module in ("matplotlib", "sklearn"):
+        if not find_spec(module):
+            pytest.skip("needs the plots extra")

@@ -17,8 +17,8 @@ def write(path, lines):
     return path
 
 
+@pytest.mark.usefixtures("plots")
 def test_scores_lengths_and_significance(text, tmp_path):
-    pytest.importorskip("matplotlib", reason="needs the plots extra")
     references = list(read_lines(text / "test.en"))
     good = [line.replace("the ", "a ") for line in references]
     bad = [" ".join(line.split()[:5]) for line in good[:-1]] + [""]

@@ -73,6 +73,7 @@ def test_the_exported_model_is_smaller_and_translates_alike(data, text, checkpoi
     assert "does not fit" in refused("gtrans translate", data, "--path", small, "--decoder-groups 2")
 
 
+@pytest.mark.usefixtures("plots")
 def test_inspect(data, text, gtrans_run, checkpoint, admin_checkpoint, tmp_path):
     files = ["--source", text / "test.de", "--reference", text / "test.en", "--json", tmp_path / "out.json"]
     table = run(

@@ -117,6 +117,7 @@ def embed(data, checkpoint, *flags):
     return {record.pop("text"): record for record in records}
 
 
+@pytest.mark.usefixtures("plots")
 def test_word_vectors_are_the_embeddings(scorer, data, gru_checkpoint, tmp_path):
     records = embed(data, gru_checkpoint, "--plot-points 20 --plot", tmp_path / "map.png")
     row = scorer.model.encoder.embed_tokens.weight[scorer.source.dictionary.index("▁Hund")]
@@ -125,6 +126,7 @@ def test_word_vectors_are_the_embeddings(scorer, data, gru_checkpoint, tmp_path)
     assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.usefixtures("plots")
 def test_phrase_vectors_are_the_summaries_and_labels_stay_text(scorer, data, gru_checkpoint, tmp_path):
     phrases = ["der Hund", "die kleine Katze schläft", r"$\broken{$", "<b>ein</b> Vogel"]
     (tmp_path / "phrases").write_text("\n".join(phrases), "utf-8")
