@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from ..checkpoints.file import read_checkpoint
 from ..checkpoints.fold import folded_weights
 from ..errors import InputError
-from ..models.transformer_config import TransformerConfig
+from ..models.transformer_config import NEWER_LAYERS, TransformerConfig
 from .source import load_for_export, save_checkpoint
 
 NOT_IN_FAIRSEQ = {
@@ -22,6 +22,7 @@ NOT_IN_FAIRSEQ = {
     "checkpoint_activations",
     "pretrained_encoder",
     "pretrained_decoder",
+    *NEWER_LAYERS,
 }
 
 
@@ -62,6 +63,8 @@ def stock_checkpoint(data: Path, path: Path, ema: bool) -> dict[str, Any]:
 def _require_plain(model: Any, path: Path) -> None:
     if not isinstance(getattr(model, "config", None), TransformerConfig):
         raise InputError(f"{path} is not a GTrans or an Admin model, so there is nothing to fold")
+    if flags := model.config.newer_layer_flags():
+        raise InputError(f"{path} has {', '.join(flags)}, which a plain Transformer cannot hold; use --format folder")
     if not model.encoder.fusion.is_plain:
         raise InputError(f"{path} fuses encoder layers (--encoder-group-type), which a plain Transformer cannot")
     if not model.decoder.fusion.is_plain or model.decoder.mixer.is_weighted:

@@ -32,6 +32,7 @@ class TransformerBeams:
         self.context.self_mask = aligned(torch.cat([self.context.self_mask, itself], dim=3))
         self.position += 1
         decoder = self.decoder
+        self.context.rotation = decoder.rotation(self.position)
         features = decoder.run_layers(decoder.embed(tokens, self.position), self.context, self.caches)
         return decoder.mixer.word_scores(features, decoder.output_projection)
 

@@ -21,6 +21,7 @@ from ..nn.embedding import Sinusoids, embedding_table, token_positions
 from ..nn.fusion import GroupMixer, LayerFusion
 from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerSpec
 from ..nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual, Residual
+from ..nn.rotary import Rotations
 from .base import output_projection
 from .transformer_config import TransformerConfig
 
@@ -67,7 +68,11 @@ class Stack(nn.Module):
             config.dropout,
             config.attention_dropout,
             config.activation_dropout,
+            config.swiglu,
+            config.qk_norm,
         )
+        head_width = width // spec.heads
+        self.rotations = Rotations(self.pad + 1 + self.max_length, head_width) if config.rotary_positions else None
         rules = _residual_rules(config, width)
         self.layers = nn.ModuleList(make_layer(spec, partial(next, rules)) for _ in range(fusion.depth))
         self.fusion = fusion
@@ -87,6 +92,10 @@ class Stack(nn.Module):
         """[batch, length], and positions that broadcast to it -> [batch, length, width]"""
         x = torch.add(self.embed_positions(positions), self.embed_tokens(tokens), alpha=self.embed_scale)
         return self.dropout(x if self.layernorm_embedding is None else self.layernorm_embedding(x))
+
+    def rotation(self, positions: Tensor) -> Tensor | None:
+        """What self-attention turns its queries and keys by, at positions [batch or 1, length or 1]."""
+        return None if self.rotations is None else self.rotations(positions)
 
     def layer_outputs(self, x: Tensor, arguments: Iterator[tuple[Any, ...]]) -> Iterator[Tensor]:
         recompute = self.recompute and self.training and torch.is_grad_enabled()
@@ -116,10 +125,11 @@ class Encoder(Stack, FairseqEncoder):
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
         """[batch, length], padded on either side."""
-        x = self.embed(src_tokens, token_positions(src_tokens, self.pad))
+        positions = token_positions(src_tokens, self.pad)
+        x = self.embed(src_tokens, positions)
         padding = src_tokens == self.pad
         mask = additive_mask(~padding.unsqueeze(1), x.dtype)
-        memory = self.fusion(self.layer_outputs(x, itertools.repeat((mask,)))).squeeze(0)
+        memory = self.fusion(self.layer_outputs(x, itertools.repeat((mask, self.rotation(positions))))).squeeze(0)
         if self.layer_norm is not None:
             memory = self.layer_norm(memory)
         return {"encoder_out": [memory.transpose(0, 1)], "encoder_padding_mask": [padding]}
@@ -182,8 +192,10 @@ class Decoder(Stack, FairseqIncrementalDecoder):
             incremental_state[CACHES] = caches
             seen = caches[0].history.length
 
-        x = self.embed(prev_output_tokens[:, seen:], token_positions(prev_output_tokens, self.pad)[:, seen:])
-        context = Context(causal_mask(prev_output_tokens != self.pad, x.dtype, seen), memory, memory_mask)
+        positions = token_positions(prev_output_tokens, self.pad)[:, seen:]
+        x = self.embed(prev_output_tokens[:, seen:], positions)
+        self_mask = causal_mask(prev_output_tokens != self.pad, x.dtype, seen)
+        context = Context(self_mask, memory, memory_mask, self.rotation(positions))
         alignments: list[Tensor] | None = None if self.training else []
         features = self.run_layers(x, context, caches, alignments)
         return features, {

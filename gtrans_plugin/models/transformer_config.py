@@ -5,8 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ..errors import InputError
-from .config import COUNT, PATH, RATE, SWITCH, Config, flag, one_of
+from .config import COUNT, PATH, RATE, SWITCH, Config, flag, flag_name, one_of
 from .xlmr_init import xlmr_preset
+
+# Neither fairseq's Transformer nor XLM-R has these.
+NEWER_LAYERS = ("rotary_positions", "swiglu", "qk_norm")
 
 
 @dataclass
@@ -43,6 +46,12 @@ class TransformerConfig(Config):
     _: KW_ONLY
     pretrained_encoder: str = flag(None, PATH, "start the encoder from this XLM-R, a folder from `gtrans import`")
     pretrained_decoder: bool = flag(False, SWITCH, "start the decoder from it too, but for its cross-attention")
+    rotary_positions: bool = flag(False, SWITCH, "turn self-attention's queries and keys by their positions")
+    swiglu: bool = flag(False, SWITCH, "gated feed-forward layers, with about as many weights as the plain ones")
+    qk_norm: bool = flag(False, SWITCH, "normalise each head's queries and keys")
+
+    def newer_layer_flags(self) -> list[str]:
+        return [flag_name(name) for name in NEWER_LAYERS if getattr(self, name)]
 
     @classmethod
     def adapt_preset(cls, args: Any, preset: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -52,19 +61,27 @@ class TransformerConfig(Config):
         super().__post_init__()
         if self.pretrained_decoder and not self.pretrained_encoder:
             raise InputError("--pretrained-decoder needs --pretrained-encoder")
+        if self.pretrained_encoder and (flags := self.newer_layer_flags()):
+            raise InputError(f"--pretrained-encoder excludes {', '.join(flags)}, which XLM-R was trained without")
         self.decoder_embed_dim = self.decoder_embed_dim or self.encoder_embed_dim
         self.decoder_ffn_embed_dim = self.decoder_ffn_embed_dim or self.encoder_ffn_embed_dim
         for side in ("encoder", "decoder"):
             width, heads = getattr(self, f"{side}_embed_dim"), getattr(self, f"{side}_attention_heads")
             if width % heads:
                 raise InputError(f"--{side}-attention-heads {heads} does not divide --{side}-embed-dim {width}")
+            if self.rotary_positions and width // heads % 2:
+                raise InputError(
+                    f"--rotary-positions needs heads of even width, but --{side}-attention-heads {heads} "
+                    f"makes them {width // heads} wide"
+                )
         if self.share_all_embeddings and self.encoder_embed_dim != self.decoder_embed_dim:
             raise InputError("--share-all-embeddings needs --encoder-embed-dim to equal --decoder-embed-dim")
 
     def idle_flags(self) -> dict[str, str]:
-        if self.residual == "admin":
-            return {}
-        return dict.fromkeys(["admin_init", "admin_fixed"], f"--residual {self.residual}")
+        idle = {"activation_fn": "--swiglu"} if self.swiglu else {}
+        if self.residual != "admin":
+            idle |= dict.fromkeys(["admin_init", "admin_fixed"], f"--residual {self.residual}")
+        return idle
 
 
 def size(layers: tuple[int, int], width: int, ffn_width: int, heads: int) -> dict[str, Any]:

@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from .cache import KeyValueCache
 from .dropout import Dropout
 from .linear import JoinedLinear
+from .rotary import rotate
+
+NORM_EPSILON = 1e-6
 
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
@@ -39,8 +42,9 @@ def causal_mask(real: Tensor, dtype: torch.dtype, first: int = 0) -> Tensor:
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int, heads: int, dropout: float, memory_width: int) -> None:
+    def __init__(self, width: int, heads: int, dropout: float, memory_width: int, qk_norm: bool = False) -> None:
         super().__init__()
+        self.qk_norm = qk_norm
         self.heads = heads
         self.head_width = width // heads
         self.k_proj = nn.Linear(memory_width, width)
@@ -58,6 +62,10 @@ class Attention(nn.Module):
         """[batch, length, parts * width] -> [batch, length, parts, heads, head_width]"""
         return x.unflatten(2, (-1, self.heads, self.head_width))
 
+    def normalise(self, x: Tensor) -> Tensor:
+        """Queries or keys [..., head_width] -> the same shape; with `qk_norm`, at a root mean square of 1."""
+        return F.rms_norm(x, (self.head_width,), eps=NORM_EPSILON).to(x.dtype) if self.qk_norm else x
+
     def weights(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
         """The attention itself, [batch, heads, query_length, key_length], in fp32."""
         scores = (queries @ keys.transpose(2, 3)).float()
@@ -74,13 +82,19 @@ class Attention(nn.Module):
 
 
 class SelfAttention(Attention):
-    def __init__(self, width: int, heads: int, dropout: float) -> None:
-        super().__init__(width, heads, dropout, width)
+    def __init__(self, width: int, heads: int, dropout: float, qk_norm: bool = False) -> None:
+        super().__init__(width, heads, dropout, width, qk_norm)
         self.qkv_proj = JoinedLinear(self.q_proj, self.k_proj, self.v_proj)
 
-    def forward(self, x: Tensor, mask: Tensor, history: KeyValueCache | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, mask: Tensor, history: KeyValueCache | None = None, rotation: Tensor | None = None
+    ) -> Tensor:
         """[batch, length, width] -> the same shape. With a history, the keys are its own and then `x`'s."""
         parts = self.split_heads(self.qkv_proj(x))
+        if self.qk_norm or rotation is not None:
+            compared, values = parts.split([2, 1], dim=2)
+            compared = self.normalise(compared)
+            parts = torch.cat([compared if rotation is None else rotate(compared, rotation), values], dim=2)
         if history is None:
             # Unbinding before transposing lets the three gradients be joined in one copy.
             queries, keys, values = (part.transpose(1, 2) for part in parts.unbind(2))
@@ -92,17 +106,21 @@ class SelfAttention(Attention):
 
 
 class CrossAttention(Attention):
-    def __init__(self, width: int, heads: int, dropout: float, memory_width: int) -> None:
-        super().__init__(width, heads, dropout, memory_width)
+    def __init__(self, width: int, heads: int, dropout: float, memory_width: int, qk_norm: bool = False) -> None:
+        super().__init__(width, heads, dropout, memory_width, qk_norm)
         self.kv_proj = JoinedLinear(self.k_proj, self.v_proj)
 
     def read(self, memory: Tensor) -> Tensor:
         """[batch, length, memory_width] -> keys and values [2, batch, heads, length, head_width]"""
-        return self.split_heads(self.kv_proj(memory)).permute(2, 0, 3, 1, 4)
+        parts = self.split_heads(self.kv_proj(memory))
+        if self.qk_norm:
+            keys, values = parts.unbind(2)
+            parts = torch.stack([self.normalise(keys), values], dim=2)
+        return parts.permute(2, 0, 3, 1, 4)
 
     def ask(self, x: Tensor) -> Tensor:
         """[batch, length, width] -> queries [batch, heads, length, head_width]"""
-        return self.q_proj(x).unflatten(2, (self.heads, self.head_width)).transpose(1, 2)
+        return self.normalise(self.q_proj(x).unflatten(2, (self.heads, self.head_width))).transpose(1, 2)
 
     def forward(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """[batch, length, width] and what `read` gave -> [batch, length, width]"""

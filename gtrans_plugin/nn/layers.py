@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .attention import CrossAttention, SelfAttention
@@ -20,6 +21,19 @@ class LayerSpec:
     dropout: float
     attention_dropout: float
     activation_dropout: float
+    swiglu: bool = False  # in place of `activation`
+    qk_norm: bool = False
+
+
+def swiglu(x: Tensor) -> Tensor:
+    """Gates and values side by side [..., 2 * units] -> [..., units] (Shazeer 2020, arXiv 2002.05202)."""
+    gates, values = x.chunk(2, dim=-1)
+    return F.silu(gates) * values
+
+
+def swiglu_units(ffn_width: int) -> int:
+    """Two thirds, so that three matrices hold as much as the usual two; in eights, which a GPU's products want."""
+    return 8 * max(1, round(ffn_width / 12))
 
 
 class Layer(nn.Module):
@@ -29,11 +43,12 @@ class Layer(nn.Module):
 
     def __init__(self, spec: LayerSpec, residual: Callable[[], Residual]) -> None:
         super().__init__()
-        self.self_attn = SelfAttention(spec.width, spec.heads, spec.attention_dropout)
+        self.self_attn = SelfAttention(spec.width, spec.heads, spec.attention_dropout, spec.qk_norm)
         self.self_attn_layer_norm = residual()
-        self.fc1 = nn.Linear(spec.width, spec.ffn_width)
-        self.fc2 = nn.Linear(spec.ffn_width, spec.width)
-        self.activation = spec.activation
+        units = swiglu_units(spec.ffn_width) if spec.swiglu else spec.ffn_width
+        self.fc1 = nn.Linear(spec.width, 2 * units if spec.swiglu else units)
+        self.fc2 = nn.Linear(units, spec.width)
+        self.activation = swiglu if spec.swiglu else spec.activation
         self.activation_dropout = Dropout(spec.activation_dropout)
         self.dropout = Dropout(spec.dropout)
 
@@ -48,10 +63,10 @@ class EncoderLayer(Layer):
         super().__init__(spec, residual)
         self.final_layer_norm = residual()
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor, rotation: Tensor | None = None) -> Tensor:
         """[batch, length, width] -> the same shape"""
         rule = self.self_attn_layer_norm
-        x = rule(x, self.dropout(self.self_attn(rule.enter(x), mask)))
+        x = rule(x, self.dropout(self.self_attn(rule.enter(x), mask, rotation=rotation)))
         return self.feed_forward(x)
 
 
@@ -62,12 +77,13 @@ class Context:
     self_mask: Tensor
     memory: Tensor  # [batch, source_length, memory_width]
     memory_mask: Tensor
+    rotation: Tensor | None = None  # of the tokens that are being decoded
 
 
 class DecoderLayer(Layer):
     def __init__(self, spec: LayerSpec, residual: Callable[[], Residual], memory_width: int) -> None:
         super().__init__(spec, residual)
-        self.encoder_attn = CrossAttention(spec.width, spec.heads, spec.attention_dropout, memory_width)
+        self.encoder_attn = CrossAttention(spec.width, spec.heads, spec.attention_dropout, memory_width, spec.qk_norm)
         self.encoder_attn_layer_norm = residual()
         self.final_layer_norm = residual()
 
@@ -77,7 +93,7 @@ class DecoderLayer(Layer):
         """[batch, length, width] -> the same shape. Appends its attention to `alignments`, if given."""
         rule = self.self_attn_layer_norm
         history = None if cache is None else cache.history
-        x = rule(x, self.dropout(self.self_attn(rule.enter(x), context.self_mask, history)))
+        x = rule(x, self.dropout(self.self_attn(rule.enter(x), context.self_mask, history, context.rotation)))
 
         rule = self.encoder_attn_layer_norm
         keys_values = self.encoder_attn.read(context.memory) if cache is None else cache.memory
