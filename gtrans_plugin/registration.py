@@ -11,7 +11,7 @@ from . import criterions, models, optim, tasks  # noqa: F401  (importing them re
 from .compat import hooks
 from .compat.table import apply_repairs
 from .models import generator
-from .training import ema, optimizers, resuming, stages, vocabulary
+from .training import clock, ema, optimizers, resuming, stages, vocabulary
 
 
 def register() -> None:
@@ -24,8 +24,9 @@ def register() -> None:
 def _fill_hooks() -> None:
     hooks.trainer_made += [vocabulary.record_for_stock_model]
     hooks.around_resuming += [resuming.check_checkpoint, ema.start_if_missing, stages.wrap_again]
+    hooks.around_resuming += [clock.restart_for_new_run]
     hooks.before_optimizer += [optimizers.show_model]
-    hooks.before_update += [stages.begin_update]
+    hooks.before_update += [stages.begin_update, clock.tell_time]
     hooks.checkpoint_read += [ema.use_if_asked]
     hooks.model_loaded += [vocabulary.check_for_stock_model]
     hooks.generator_built += [generator.fit_limit_to_characters, generator.faster_generator]
