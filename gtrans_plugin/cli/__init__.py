@@ -21,11 +21,13 @@ from . import (
     score,
     score_nbest,
     score_phrases,
+    train,
     translate,
     user_dir,
 )
 
 COMMANDS = {
+    "train": train,
     "prepare": prepare,
     "translate": translate,
     "evaluate": evaluate,
@@ -50,8 +52,18 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def parse_arguments(words: list[str]) -> argparse.Namespace:
+    """argparse would take the flags that a command passes on, after `--`, for more of its files."""
+    if not (words and hasattr(COMMANDS.get(words[0]), "PASSES_FLAGS_ON")):
+        return build_parser().parse_args(words)
+    end = words.index("--") if "--" in words else len(words)
+    args = build_parser().parse_args(words[:end])
+    args.flags = words[end + 1 :]
+    return args
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    args = build_parser().parse_args(argv)
+    args = parse_arguments(list(sys.argv[1:] if argv is None else argv))
     logging.basicConfig(level=logging.WARNING, format=f"gtrans {args.command}: %(message)s", force=True)
     try:
         COMMANDS[args.command].run(args)

@@ -1,0 +1,70 @@
+"""The device that a run will use, with the flags that suit it and a rough figure for its speed."""
+
+import importlib.util
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from ..errors import InputError
+from .flags import has_flag, value_of
+
+HALF_PRECISIONS = ("--fp16", "--bf16", "--amp", "--memory-efficient-fp16", "--memory-efficient-bf16")
+MOST_LOADER_WORKERS = 4
+
+# Weights times tokens trained in a second. They only size the plan: the clock ends the run.
+CORE_SPEED = 7.5e9  # from 0.5 s for 2,048 tokens of the tiny model
+THREAD_GAIN = 0.6  # n threads are taken for n ** 0.6 times as fast as one
+GPU_SPEED = 5e12
+GPU_UPDATES_PER_SECOND = 20  # a small model waits for Python, not for the GPU
+
+
+@dataclass(frozen=True)
+class Device:
+    is_gpu: bool
+    ranks: int = 1
+    threads: int = 1
+    full_precision: bool = False
+
+    @classmethod
+    def find(cls, flags: Sequence[str]) -> "Device":
+        """Every GPU, unless the user's flags for fairseq-train say otherwise."""
+        is_gpu = torch.cuda.is_available() and not has_flag(flags, "--cpu")
+        gpus = torch.cuda.device_count() if is_gpu else 0
+        ranks = value_of(flags, "--distributed-world-size") or str(gpus or 1)
+        if not ranks.isdecimal() or int(ranks) < 1 or 0 < gpus < int(ranks):
+            raise InputError(f"--distributed-world-size cannot be {ranks} with {gpus} GPUs")
+        if has_flag(flags, "--fp32") and has_flag(flags, *HALF_PRECISIONS):
+            raise InputError("--fp32 and half precision exclude each other")
+        return cls(is_gpu, int(ranks), torch.get_num_threads(), has_flag(flags, "--fp32"))
+
+    def __str__(self) -> str:
+        if self.is_gpu:
+            return f"{self.ranks} GPU{'s' * (self.ranks > 1)}"
+        return f"the CPU, {self.ranks} processes" if self.ranks > 1 else f"the CPU, threads: {self.threads}"
+
+    def updates_per_second(self, weights: int, batch_tokens: int) -> float:
+        if self.is_gpu:
+            return min(GPU_UPDATES_PER_SECOND, GPU_SPEED / (weights * batch_tokens))
+        return CORE_SPEED * max(1, self.threads // self.ranks) ** THREAD_GAIN / (weights * batch_tokens)
+
+    def precision_flags(self, given: Sequence[str]) -> list[str]:
+        """fairseq's `--bf16` refuses sharded training, and means a TPU wherever torch_xla is installed."""
+        if not self.is_gpu or self.full_precision or has_flag(given, *HALF_PRECISIONS):
+            return []
+        usable = value_of(given, "--ddp-backend") != "fully_sharded" and importlib.util.find_spec("torch_xla") is None
+        return ["--bf16" if usable and torch.cuda.is_bf16_supported(including_emulation=False) else "--fp16"]
+
+    def flags(self) -> list[str]:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        flags = ["--distributed-world-size", str(self.ranks)]
+        flags += ["--num-workers", str(min(MOST_LOADER_WORKERS, cores) if self.is_gpu else 0)]
+        return flags + ["--distributed-backend", "gloo"] * (self.ranks > 1 and not self.is_gpu)
+
+    def environment(self) -> dict[str, str]:
+        name = "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"
+        return {name: os.environ.get(name, "1")} if self.is_gpu else {}
+
+    def translator_options(self) -> dict[str, bool]:
+        return {"cpu": not self.is_gpu, "fp16": self.is_gpu and not self.full_precision}

@@ -1,0 +1,67 @@
+"""`--from`: a model folder as the start of a run, with its own vocabulary and settings."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from fairseq.models import ARCH_MODEL_REGISTRY
+
+from ..checkpoints.file import UNUSED_COPY, model_flags, read_checkpoint
+from ..checkpoints.folder import MODEL_NAME, is_model_folder, open_folder
+from ..errors import InputError
+from ..models.vocabulary import load_codec
+from ..text.languages import base_language
+
+RATE_SHARE = 0.4  # of the rate that the model was trained at
+HIGHEST_RATES = {"muon": 2e-3, "fused_adam": 5e-4}
+LIMITS = ("max_source_positions", "max_target_positions", "left_pad_source", "left_pad_target")
+
+
+class StartingModel:
+    def __init__(self, folder: Path, languages: tuple[str, str]) -> None:
+        if not is_model_folder(folder):
+            raise InputError(f"--from {folder} is not a model folder; `gtrans export --format folder` makes one")
+        self.folder, self.description = folder, open_folder(folder)
+        if self.description.task != "translation":
+            raise InputError(f"--from {folder} is for --task {self.description.task}, and only translation is tuned")
+        own = (self.description.source_languages[0], self.description.target_languages[0])
+        if any((base_language(a) or a) != (base_language(b) or b) for a, b in zip(own, languages, strict=True)):
+            raise InputError(f"--from {folder} translates {' to '.join(own)}, not {' to '.join(languages)}")
+        self.state = read_checkpoint(folder / MODEL_NAME)
+
+    @property
+    def weights(self) -> int:
+        tensors = [value for name, value in self.state["model"].items() if not UNUSED_COPY.search(name)]
+        return sum({value.data_ptr(): value.numel() for value in tensors}.values())  # a tied table counts once
+
+    @property
+    def optimizer(self) -> str:
+        """Muon only for weights that it shaped."""
+        return "muon" if self._section("optimizer").get("_name") == "muon" else "fused_adam"
+
+    @property
+    def rate(self) -> float:
+        return round(min(RATE_SHARE * self._section("optimization")["lr"][0], HIGHEST_RATES[self.optimizer]), 7)
+
+    def settings(self) -> dict[str, Any]:
+        """Every flag that the model's class takes, as it was, but for those that start it from other files."""
+        architecture, stored = self.description.architecture, model_flags(self.state)
+        model_class = ARCH_MODEL_REGISTRY[architecture]
+        parser = argparse.ArgumentParser(add_help=False)
+        model_class.add_args(parser)
+        left_out = {"tune_after", "encoder_embed_path", "decoder_embed_path"}
+        if hasattr(model_class, "config_class"):
+            left_out |= model_class.config_class.from_args(argparse.Namespace(**stored)).idle_flags().keys()
+        names = [action.dest for action in parser._actions if not action.dest.startswith("pretrained")]
+        # The task's switches take their value as a word.
+        limits = {name: str(value) for name, value in self._section("task").items() if name in LIMITS}
+        return {"arch": architecture, **{name: stored.get(name) for name in names if name not in left_out}, **limits}
+
+    def missing_characters(self, language: str, characters: Iterable[str]) -> list[str]:
+        codec, ordered = load_codec(self.folder, language), sorted(characters)
+        return [one for one, ids in zip(ordered, codec.encode(ordered), strict=True) if codec.dictionary.unk() in ids]
+
+    def _section(self, name: str) -> dict[str, Any]:
+        section = self.state["cfg"].get(name) or {}
+        return vars(section) if isinstance(section, argparse.Namespace) else section

@@ -1,0 +1,47 @@
+"""Lists of flags for `fairseq-train`: the user's, and how the plan's give way to them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..errors import InputError
+from ..models.config import flag_name
+
+# The run could not find its languages, its log or its checkpoints with these.
+RESERVED = (
+    *("--source-lang", "-s", "--target-lang", "-t", "--task", "--user-dir", "--log-format", "--valid-subset"),
+    *("--save-dir", "--no-save", "--no-last-checkpoints", "--no-save-optimizer-state", "--checkpoint-suffix"),
+    *("--restore-file", "--finetune-from-model", "--continue-once", "--disable-validation", "--stop-time-hours"),
+    *("--reset-optimizer", "--reset-lr-scheduler", "--reset-meters", "--reset-dataloader"),
+)
+INSTEAD = {"--stop-time-hours": "--minutes", "--finetune-from-model": "--from", "--save-dir": "--output"}
+
+
+def has_flag(flags: Sequence[str], *names: str) -> bool:
+    return any(word.partition("=")[0] in names for word in flags)
+
+
+def value_of(flags: Sequence[str], name: str) -> str | None:
+    """The last that is given, as in argparse."""
+    value = None
+    for word, following in zip(flags, [*flags[1:], ""], strict=False):
+        if has_flag([word], name):
+            value = word.partition("=")[2] or following
+    return value
+
+
+def as_flags(settings: Mapping[str, Any]) -> list[str]:
+    """`{"max_tokens": 8, "swiglu": True, "qk_norm": False, "lr": None}` -> `--max-tokens 8 --swiglu`"""
+    flags = []
+    for name, value in settings.items():
+        if value is not None and value is not False:
+            flags += [flag_name(name)] if value is True else [flag_name(name), str(value)]
+    return flags
+
+
+def refuse_reserved(flags: Sequence[str]) -> None:
+    if flags and not flags[0].startswith("-"):
+        raise InputError(f"what follows -- is for fairseq-train, and {flags[0]!r} is not a flag")
+    for name in RESERVED:
+        if has_flag(flags, name):
+            advice = f"give {INSTEAD[name]} before --" if name in INSTEAD else "run fairseq-train yourself for it"
+            raise InputError(f"{name} is not passed on to fairseq-train; {advice}")

@@ -1,0 +1,130 @@
+"""The model and the schedule that suit a corpus, a device and a length of time. docs/train.md gives the reasons."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from ..text.lines import read_lines
+from ..text.placeholders import PLACEHOLDERS
+from .device import Device
+
+BYTES_PER_TOKEN = 4
+WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
+TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
+TINY_RATE = 5e-3
+OPEN_ENDED_TOKENS = 10**8  # what a run with no time limit is taken to train on
+EMA_EVERY = 4  # updates; averaging at each would cost a CPU a few percent
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A new model's. A fine-tuned one keeps its own."""
+
+    layers: int  # on each side
+    width: int
+    ffn_width: int
+    heads: int
+    vocab_size: int
+
+    @property
+    def weights(self) -> int:
+        """The matrices of three attentions and two feed-forward layers at each depth, and one table."""
+        return self.width * (self.layers * (12 * self.width + 4 * self.ffn_width) + self.vocab_size)
+
+
+TINY, SMALL, BASE = Shape(4, 128, 256, 4, 4000), Shape(6, 256, 1024, 4, 8000), Shape(6, 512, 2048, 8, 16_000)
+LEAST_PAIRS = {BASE: 1_000_000, SMALL: 100_000}
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the plan needs to know of parallel text, before there is a vocabulary."""
+
+    pairs: int
+    tokens: int  # an estimate, for the longer side
+    characters: frozenset[str]
+    words: int  # different ones, counted only up to the largest vocabulary
+
+    @classmethod
+    def of(cls, files: Iterable[Path]) -> "Survey":
+        pairs, size = 0, 0
+        characters: set[str] = set()
+        words: set[str] = set()
+        for path in files:
+            lines, pairs, size = read_lines(path), 0, max(size, path.stat().st_size)
+            while batch := list(islice(lines, 10_000)):
+                text = " ".join(batch)
+                pairs += len(batch)
+                characters.update(text)
+                if len(words) < BASE.vocab_size:
+                    words.update(WORD.findall(text))
+        return cls(pairs, size // BYTES_PER_TOKEN + pairs, frozenset(characters), len(words))
+
+
+@dataclass(frozen=True)
+class Schedule:
+    lr: float
+    warmup_updates: int
+    max_tokens: int
+    dropout: float
+    rdrop_alpha: float
+    ema_decay: float  # of each averaging
+    validate_every: int  # updates
+
+
+def choose_shape(text: Survey, device: Device, seconds: float | None) -> Shape:
+    """The largest that the corpus can fill and the time can train. With no limit, a CPU still gets the smallest."""
+
+    def is_affordable(size: Shape) -> bool:
+        if seconds is None:
+            return device.is_gpu
+        return _tokens_trained(device, size.weights, seconds) >= TOKENS_PER_WEIGHT * size.weights
+
+    size = next((one for one, pairs in LEAST_PAIRS.items() if text.pairs >= pairs and is_affordable(one)), TINY)
+    wanted = max(size.vocab_size // 2 if text.pairs < 10_000 else size.vocab_size, 2 * len(text.characters))
+    available = 4 + len(PLACEHOLDERS) + len(text.characters | {" "}) + text.words
+    return replace(size, vocab_size=min(wanted, available))
+
+
+def rate_for(width: int) -> float:
+    """Muon's steps have one size at any width, but the weights that they move shrink with its root."""
+    return round(TINY_RATE * math.sqrt(TINY.width / width), 5)
+
+
+def choose_schedule(tokens: int, weights: int, rate: float, device: Device, seconds: float | None) -> Schedule:
+    """`tokens` are those of one epoch."""
+    budget = math.inf if seconds is None else _tokens_trained(device, weights, seconds)
+    if device.is_gpu:
+        batch = 8192 if tokens > 10**7 else 4096
+    else:
+        batch = 1024 if budget < 1.2e6 or tokens < 50_000 else 2048 if budget < 8e6 else 4096
+    epochs = (OPEN_ENDED_TOKENS if seconds is None else budget) / tokens
+    dropout = 0.0 if epochs < 1.5 and seconds else 0.1 if epochs < 10 else 0.2 if epochs < 60 else 0.3
+    rdrop_alpha = 3.0 if epochs >= 40 else 0.0
+
+    longest_wait = 1000 if device.is_gpu else 250
+    if seconds is None:
+        validate_every = _within(tokens // (batch * device.ranks), 50, 4 * longest_wait)
+        averaged = 2 * validate_every
+    else:
+        updates = round(seconds * device.updates_per_second(weights, batch * (2 if rdrop_alpha else 1)))
+        validate_every, averaged = _within(updates // 3, 10, longest_wait), max(updates // 12, 2 * EMA_EVERY)
+    warmup = 200 if seconds is not None and not device.is_gpu else 500
+    return Schedule(rate, warmup, batch, dropout, rdrop_alpha, round(1 - EMA_EVERY / averaged, 6), validate_every)
+
+
+def decoding_seconds(tokens: int, weights: int, device: Device) -> float:
+    """Beam search costs about twice as much a token as training does. A GPU decodes far below its speed."""
+    per_second = device.updates_per_second(weights, 2048) * 2048 / (4 if device.is_gpu else 2)
+    return tokens / per_second
+
+
+def _tokens_trained(device: Device, weights: int, seconds: float) -> float:
+    return seconds * device.updates_per_second(weights, 4096) * 4096 * device.ranks
+
+
+def _within(value: int, low: int, high: int) -> int:
+    return max(low, min(value, high))
