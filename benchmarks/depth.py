@@ -7,7 +7,6 @@ import argparse
 import json
 import math
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from tables import print_table
 
 from gtrans_plugin import Translator
 from gtrans_plugin.criterions import FusedProbabilityCriterion
+from gtrans_plugin.training.launch import Training
 
 # Layers and layers in a group, for the encoder and then the decoder. The shallow groups are the paper's.
 DEPTHS = {"6L-6L": (6, 3, 6, 2), "24L-18L": (24, 6, 18, 6), "60L-36L": (60, 6, 36, 6)}
@@ -36,7 +36,7 @@ MODELS = {
     }.items()
     for start in ("profile", "analytic")
 }
-SETTINGS = """--user-dir gtrans_plugin --encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --share-all-embeddings
+SETTINGS = """--encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --share-all-embeddings
     --criterion fused_probability --label-smoothing 0.1 --optimizer fused_adam --adam-betas (0.9,0.98)
     --lr-scheduler inverse_sqrt --warmup-updates 100 --max-tokens 1024 --max-update 400 --num-workers 0
     --distributed-world-size 1 --log-format json --log-interval 10 --no-epoch-checkpoints"""
@@ -51,13 +51,12 @@ def train(data: Path, folder: Path, depth: str, flags: str) -> dict[str, Any]:
     flags += f" --encoder-layers {encoder} --decoder-layers {decoder}"
     if "gtrans_tiny" in flags:
         flags += f" --encoder-group-layers {encoder_group} --decoder-group-layers {decoder_group}"
-    (folder / "checkpoint_last.pt").unlink(missing_ok=True)  # the curves need the whole log
-    command = ["fairseq-train", str(data), "--save-dir", str(folder), *SETTINGS.split(), *flags.split()]
-    with (folder / "train.log").open("w") as log:
-        subprocess.run(command, stdout=log, stderr=log, check=True)
-    lines = (folder / "train.log").read_text().splitlines()
-    steps = [json.loads(line.split(" | ", 3)[3]) for line in lines if "| train_inner |" in line]
-    return {key: [float(step[key]) for step in steps] for key in ("num_updates", "nll_loss", "gnorm")}
+    training = Training(data, folder, [*SETTINGS.split(), *flags.split()])
+    for stale in (*folder.glob("checkpoint*.pt"), training.log):  # an interrupted run starts again
+        stale.unlink(missing_ok=True)
+    training.run()
+    steps = training.records("train_inner")
+    return {key: [step[key] for step in steps] for key in ("num_updates", "nll_loss", "gnorm")}
 
 
 @torch.no_grad()

@@ -6,7 +6,7 @@ A finished one is skipped, an interrupted one starts again, and several processe
 import fcntl
 import json
 import resource
-import subprocess
+import shlex
 import sys
 import time
 from collections.abc import Iterator
@@ -19,12 +19,12 @@ from gtrans_plugin import Translator
 from gtrans_plugin.analysis.scores import evaluate
 from gtrans_plugin.files import staging_file
 from gtrans_plugin.text.lines import read_lines
+from gtrans_plugin.training.launch import Training
 
-LIBRARY = Path(__file__).parents[1] / "examples/lib.sh"
-TRAIN = (
-    'source "$0"; decaying "$1" 5e-3; '
-    'train "$2" "$3" "${DECAY[@]}" --optimizer muon --weight-decay 0.1 --warmup-updates 100 "${@:4}"'
-)
+SETTINGS = """--share-all-embeddings --criterion fused_probability --label-smoothing 0.1
+    --optimizer muon --adam-betas '(0.9, 0.98)' --weight-decay 0.1 --max-tokens 2048
+    --lr-scheduler polynomial_decay --lr 5e-3 --warmup-updates 100 --total-num-update {updates} --max-update {updates}
+    --num-workers 0 --distributed-world-size 1 --log-format simple --log-interval 50 --no-epoch-checkpoints"""
 TEXT = {
     "multi30k": {"valid": ("val.de", "val.en"), "test": ("test_2016_flickr.de", "test_2016_flickr.en")},
     "globalvoices": {"valid": ("valid.en", "valid.ca"), "test": ("test.en", "test.ca")},
@@ -46,6 +46,10 @@ class Experiment:
 
     def folder(self, runs: Path) -> Path:
         return runs / "results" / f"{self.name}.{self.seed}"
+
+    def training(self, runs: Path) -> Training:
+        flags = f"{SETTINGS.format(updates=self.updates)} --seed {self.seed} {self.flags}"
+        return Training(runs / self.corpus / "data", self.folder(runs), shlex.split(flags))
 
     def scores(self, runs: Path) -> dict[str, Any]:
         return json.loads((self.folder(runs) / "scores.json").read_text())
@@ -124,13 +128,12 @@ def _run_once(experiment: Experiment, runs: Path, lock: int) -> None:
 
 def _train(experiment: Experiment, runs: Path) -> int:
     """Returns processor time, which other work on the machine changes less than it does the clock's."""
-    folder = experiment.folder(runs)
-    for stale in folder.glob("*.pt"):
+    training = experiment.training(runs)
+    for stale in training.save_dir.glob("*.pt"):
         stale.unlink()
-    arguments = [experiment.updates, runs / experiment.corpus / "data", folder, "--seed", experiment.seed]
+    print(f"Training (the log is {training.log})", file=sys.stderr)
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    command = ["bash", "-c", TRAIN, str(LIBRARY), *map(str, arguments), *experiment.flags.split()]
-    subprocess.run(command, check=True, stdout=sys.stderr)
+    training.run()
     return round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
 

@@ -3,8 +3,10 @@
 import fcntl
 import importlib
 import json
+import subprocess
 
 import pytest
+from building import parse
 from commands import ROOT
 
 
@@ -19,6 +21,16 @@ def test_the_page_shows_the_committed_scores(benchmark_module, capsys):
     tables = capsys.readouterr().out.strip().split("\n\n")
     page = (ROOT / "docs/results.md").read_text()
     assert len(tables) == 8 and [table for table in tables if table not in page] == []
+
+
+def test_an_experiment_has_the_settings_of_the_shell_recipes(benchmark_module, tmp_path):
+    script = """source examples/lib.sh; LAUNCH=(printf '%s\\n'); decaying 1000 5e-3
+        train data "$0" "${DECAY[@]}" --cpu --optimizer muon --weight-decay 0.1 --warmup-updates 300 --arch gtrans_tiny"""
+    subprocess.run(["bash", "-c", script, tmp_path], cwd=ROOT, check=True, capture_output=True)
+    in_shell = (tmp_path / "train.log").read_text().replace(", ", ",").split()
+    flags = benchmark_module("experiments").GTRANS.longer().training(tmp_path).flags
+    in_python = [*in_shell[1:5], "--cpu", *(flag.replace(", ", ",") for flag in flags)]
+    assert parse(" ".join(in_python)) == parse(" ".join(in_shell[1:]))
 
 
 def test_an_interrupted_list_resumes_and_chooses_by_validation(benchmark_module, monkeypatch, tmp_path):
