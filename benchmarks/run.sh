@@ -7,7 +7,7 @@ source "$(dirname "$0")/../examples/lib.sh"
 
 benchmark=${1:-}
 choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained|multilingual|results'
-choices+='|text|traffic'
+choices+='|text|traffic|train'
 [[ $benchmark =~ ^($choices)$ ]] || die "usage: $0 $choices [flags]"
 use_venv
 use_extras test
