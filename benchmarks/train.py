@@ -58,7 +58,7 @@ class Scale:
 
 FULL = Scale("train", None, None, 5000, 4000, 1, 33, 250, range(700, 3001, 100))
 TINY = Scale("train-tiny", 2000, 20, 500, 1000, 0.01, 0.01, 3, range(6, 10, 3))
-RACE_MINUTES = (2, 2.5, 3, 4, 6)
+RACE_MINUTES = (2.5, 3.5, 5, 7)
 
 
 class Benchmark:
@@ -98,9 +98,7 @@ class Benchmark:
             start = time.monotonic()
             subprocess.run(command, check=True, stdout=sys.stderr)
             seconds, steps = round(time.monotonic() - start, 1), json.loads((output / "run.json").read_text())["steps"]
-            scores = {"validation BLEU": steps["choice"]["BLEU"]} | {
-                key: steps["test"][key] for key in ("BLEU", "chrF")
-            }
+            scores = {name: steps["test"][name] for name in ("BLEU", "chrF")}
             return {"minutes": allowed, "seconds": seconds, **scores, "steps": steps}
 
         return self.kept(name, measure)
@@ -133,11 +131,19 @@ class Benchmark:
             training = Training(data, self.folder / f"stock-{STOCK_SCHEDULES.index(schedule)}", flags, user_dir=None)
             training.run()
             translator = Translator(data, training.last_checkpoint, max_len_a=1.5, max_len_b=20)
-            sources, references = map(list, zip(*read_corpus(str(self.multi30k("val")), ("de", "en")), strict=True))
-            bleu = translate_and_score(translator, sources, references)[1]["BLEU"]
-            return {"updates": updates, "seconds": round(training.seconds_trained(), 1), "validation BLEU": bleu}
+            return {"updates": updates, "seconds": round(training.seconds_trained(), 1), **self.validate(translator)}
 
         return self.kept(f"stock {schedule} --max-update {updates}", measure)
+
+    def ours(self, minutes: float) -> Result:
+        """Scored on all the validation pairs, of which a short run uses a part."""
+        result = self.train_multi30k(f"race-{minutes}", minutes, self.multi30k("train"))
+        model = self.folder / f"race-{minutes}/model"
+        return result | self.kept(f"race-{minutes}'s validation", lambda: self.validate(Translator(model)))
+
+    def validate(self, translator: Translator) -> Result:
+        sources, references = map(list, zip(*read_corpus(str(self.multi30k("val")), ("de", "en")), strict=True))
+        return {"validation BLEU": translate_and_score(translator, sources, references)[1]["BLEU"]}
 
     def first_at_goal(self, attempts: list[Callable[[], Result]]) -> tuple[float, str]:
         """The seconds of the first attempt that reaches the goal, and a description."""
@@ -150,10 +156,9 @@ class Benchmark:
         return "Multi30k de-en, test 2016", describe(self.train_multi30k("multi30k", 10, self.multi30k("train")))
 
     def row_race(self) -> tuple[str, str]:
-        """Ours is the whole command, with more minutes each time. Stock goes on with the best schedule of its trials."""
-        corpus, scale = self.multi30k("train"), self.scale
-        runs = [partial(self.train_multi30k, f"race-{minutes}", minutes, corpus) for minutes in RACE_MINUTES]
-        our_seconds, ours = self.first_at_goal(list(runs))
+        """Ours is the whole command, with more minutes each time. Stock goes on with the best of its trials."""
+        scale = self.scale
+        our_seconds, ours = self.first_at_goal([partial(self.ours, minutes) for minutes in RACE_MINUTES])
         best = max(STOCK_SCHEDULES, key=lambda schedule: self.stock(schedule, scale.trial_updates)["validation BLEU"])
         seconds, stock = self.first_at_goal([partial(self.stock, best, updates) for updates in scale.checks])
         outcome = f"{seconds / our_seconds:.1f}x sooner: {ours}; stock with `{best}`, {stock}"

@@ -2,8 +2,10 @@
 
 import importlib.util
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
@@ -13,11 +15,25 @@ from .flags import has_flag, value_of
 HALF_PRECISIONS = ("--fp16", "--bf16", "--amp", "--memory-efficient-fp16", "--memory-efficient-bf16")
 MOST_LOADER_WORKERS = 4
 
-# Weights times tokens trained in a second. They only size the plan: the clock ends the run.
-CORE_SPEED = 7.5e9  # from 0.5 s for 2,048 tokens of the tiny model
-THREAD_GAIN = 0.6  # n threads are taken for n ** 0.6 times as fast as one
+# A speed is weights times tokens trained in a second. Speeds only size the plan: the clock ends the run.
+SPEED_PER_PRODUCT = 0.15  # a core's, against the multiplications that it does in a second
+PROBE_SECONDS = 0.5
+THREAD_GAIN, MOST_THREADS = 0.6, 8  # n threads are taken for n ** 0.6 times as fast as one
 GPU_SPEED = 5e12
 GPU_UPDATES_PER_SECOND = 20  # a small model waits for Python, not for the GPU
+
+
+@cache
+def core_speed() -> float:
+    """From one thread's products of a layer's size, by the clock, so that a busy machine counts as a slow one."""
+    tokens, matrix = torch.ones(2048, 128), torch.ones(128, 256)
+    threads, products, start = torch.get_num_threads(), 0, time.monotonic()
+    torch.set_num_threads(1)
+    while (seconds := time.monotonic() - start) < PROBE_SECONDS or not products:
+        torch.mm(tokens, matrix)
+        products += len(tokens) * matrix.numel()
+    torch.set_num_threads(threads)
+    return SPEED_PER_PRODUCT * products / seconds
 
 
 @dataclass(frozen=True)
@@ -47,7 +63,11 @@ class Device:
     def updates_per_second(self, weights: int, batch_tokens: int) -> float:
         if self.is_gpu:
             return min(GPU_UPDATES_PER_SECOND, GPU_SPEED / (weights * batch_tokens))
-        return CORE_SPEED * max(1, self.threads // self.ranks) ** THREAD_GAIN / (weights * batch_tokens)
+        return (
+            core_speed()
+            * min(max(1, self.threads // self.ranks), MOST_THREADS) ** THREAD_GAIN
+            / (weights * batch_tokens)
+        )
 
     def precision_flags(self, given: Sequence[str]) -> list[str]:
         """fairseq's `--bf16` refuses sharded training, and means a TPU wherever torch_xla is installed."""

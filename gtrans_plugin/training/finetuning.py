@@ -15,7 +15,8 @@ from ..text.languages import base_language
 
 RATE_SHARE = 0.4  # of the rate that the model was trained at
 HIGHEST_RATES = {"muon": 2e-3, "fused_adam": 5e-4}
-LIMITS = ("max_source_positions", "max_target_positions", "left_pad_source", "left_pad_target")
+LIMITS = ("max_source_positions", "max_target_positions")
+USUAL_PADDING = {"left_pad_source": True, "left_pad_target": False}  # each flag gives the other side
 
 
 class StartingModel:
@@ -54,9 +55,10 @@ class StartingModel:
         if hasattr(model_class, "config_class"):
             left_out |= model_class.config_class.from_args(argparse.Namespace(**stored)).idle_flags().keys()
         names = [action.dest for action in parser._actions if not action.dest.startswith("pretrained")]
-        # The task's switches take their value as a word.
-        limits = {name: str(value) for name, value in self._section("task").items() if name in LIMITS}
-        return {"arch": architecture, **{name: stored.get(name) for name in names if name not in left_out}, **limits}
+        task = self._section("task")
+        of_task = {name: task.get(name) for name in LIMITS}
+        of_task |= {name: task.get(name, usual) != usual for name, usual in USUAL_PADDING.items()}
+        return {"arch": architecture, **{name: stored.get(name) for name in names if name not in left_out}, **of_task}
 
     def missing_characters(self, language: str, characters: Iterable[str]) -> list[str]:
         codec, ordered = load_codec(self.folder, language), sorted(characters)

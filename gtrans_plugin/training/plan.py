@@ -16,6 +16,8 @@ WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
 TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
 TINY_RATE = 5e-3
 OPEN_ENDED_TOKENS = 10**8  # what a run with no time limit is taken to train on
+CHOICE_SHARE = 0.06  # of the time, for choosing the weights and the length penalty
+CANDIDATES = 4  # that this time should suffice for
 EMA_EVERY = 4  # updates; averaging at each would cost a CPU a few percent
 
 
@@ -120,6 +122,14 @@ def decoding_seconds(tokens: int, weights: int, device: Device) -> float:
     """Beam search costs about twice as much a token as training does. A GPU decodes far below its speed."""
     per_second = device.updates_per_second(weights, 2048) * 2048 / (4 if device.is_gpu else 2)
     return tokens / per_second
+
+
+def choose_valid_pairs(text: Survey, weights: int, device: Device, seconds: float | None) -> int:
+    """How many of the validation pairs to use: a short run cannot spare the time to translate them all."""
+    if seconds is None:
+        return 3000
+    one_pair = decoding_seconds(text.tokens, weights, device) / text.pairs
+    return _within(round(CHOICE_SHARE * seconds / CANDIDATES / one_pair), 200, 3000)
 
 
 def _tokens_trained(device: Device, weights: int, seconds: float) -> float:

@@ -65,6 +65,6 @@ def watched(schedule: Schedule, tensorboard: Path) -> dict[str, Any]:
     can_log = any(map(importlib.util.find_spec, ["tensorboard", "tensorboardX"]))
     return {
         **{"store_ema": True, "ema_fp32": True, "ema_decay": schedule.ema_decay, "ema_update_freq": EMA_EVERY},
-        **{"eval_bleu": True, "eval_bleu_args": GREEDY},
+        **{"eval_bleu": True, "eval_bleu_args": GREEDY, "max_tokens_valid": max(schedule.max_tokens, 4096)},
         "tensorboard_logdir": tensorboard.absolute() if can_log else None,
     }

@@ -18,7 +18,6 @@ from ..errors import InputError
 from ..export.folder import export_folder
 from ..files import staging_file
 from ..inference.translator import Translator
-from ..text.languages import base_language
 from ..text.lines import read_lines
 from . import backtranslation, recipe
 from .choice import Choice, candidates, choose, quietly
@@ -26,7 +25,18 @@ from .device import Device
 from .finetuning import StartingModel
 from .flags import has_flag
 from .launch import Training
-from .plan import Schedule, Shape, Survey, choose_schedule, choose_shape, decoding_seconds, rate_for
+from .plan import (
+    CANDIDATES,
+    CHOICE_SHARE,
+    Schedule,
+    Shape,
+    Survey,
+    choose_schedule,
+    choose_shape,
+    choose_valid_pairs,
+    decoding_seconds,
+    rate_for,
+)
 from .progress import Progress
 from .settings import Settings
 from .workspace import CONFIG_NAME, SPLIT, Workspace, open_workspace
@@ -34,15 +44,14 @@ from .workspace import CONFIG_NAME, SPLIT, Workspace, open_workspace
 logger = logging.getLogger(__name__)
 
 MAX_LENGTH = 512  # subwords; the smallest batch holds a pair of them
-CHOICE_SENTENCES = 1000
-SAMPLES = 3
-START_SECONDS = 7  # of fairseq-train, before its clock starts and after it stops
+SAMPLE = "valid-sample"  # the validation pairs that are used
+EXAMPLES = 3
+# fairseq-train's start and end, outside its own clock: so many times our own imports, and at least so many seconds.
+START_FACTOR, LEAST_START_SECONDS = 1.5, 8
 # Shares of --minutes.
-CHOICE_SHARE = 0.06
 REVERSE_SHARE = 0.27
 BACK_TRANSLATION_SHARE = 0.12
 LEAST_TRAINING_SHARE = 0.2
-BLEU_TOKENIZERS = {"zh": "zh"} | dict.fromkeys(["ja", "th", "km", "lo", "my"], "char")
 
 Part = TypeVar("Part", Shape, Schedule)
 
@@ -53,25 +62,34 @@ def train(settings: Settings, output: Path, config: Path | None = None, started:
     `config` is the file that the settings came from, and `started` the `time.monotonic()` that `minutes` count from.
     """
     started = time.monotonic() if started is None else started
+    start_seconds = max(LEAST_START_SECONDS, START_FACTOR * (time.monotonic() - started))
     settings.check()
     device = Device.find(settings.flags)
-    start = StartingModel(Path(settings.from_model), settings.languages) if settings.from_model else None
-    if start and (fixed := [item.name for item in fields(Shape) if item.name in settings.plan]):
+    origin = StartingModel(Path(settings.from_model), settings.languages) if settings.from_model else None
+    if origin and (fixed := [item.name for item in fields(Shape) if item.name in settings.plan]):
         raise InputError(f"the plan's {fixed[0]} has no use with --from, whose model keeps its size")
-    if start and has_flag(settings.flags, "--arch", "-a"):
+    if origin and has_flag(settings.flags, "--arch", "-a"):
         raise InputError("--arch has no use with --from, whose model keeps its own")
     if settings.monolingual and not sum(map(bool, read_lines(Path(settings.monolingual)))):
         raise InputError(f"--monolingual {settings.monolingual} is empty")
     with open_workspace(output, settings, config, started) as workspace, quietly():
-        run = Run(settings, workspace, device, start)
+        run = Run(settings, workspace, device, origin, start_seconds)
         with run.progress.bar:
             run.complete()
         return workspace.steps
 
 
 class Run:
-    def __init__(self, settings: Settings, workspace: Workspace, device: Device, start: StartingModel | None) -> None:
-        self.settings, self.workspace, self.device, self.start = settings, workspace, device, start
+    def __init__(
+        self,
+        settings: Settings,
+        workspace: Workspace,
+        device: Device,
+        origin: StartingModel | None,
+        start_seconds: float,
+    ) -> None:
+        self.start_seconds = start_seconds
+        self.settings, self.workspace, self.device, self.origin = settings, workspace, device, origin
         self.seconds = settings.minutes and 60 * settings.minutes
         self.progress = Progress(self.seconds, workspace.seconds_spent)
         self.say, self.once, self.steps = self.progress.say, workspace.once, workspace.steps
@@ -88,8 +106,8 @@ class Run:
             self.once("plan", self._plan)
             self._show_plan()
             self.once("prepare", self._prepare)
-            if self.start:
-                self.once("before", self._score_start)
+            if self.origin:
+                self.once("before", self._score_origin)
             if self.settings.monolingual:
                 self.once("reverse", self._train_reverse)
                 counts = self.once("back-translation", self._back_translate)
@@ -118,30 +136,34 @@ class Run:
         text, plan = Survey.of(self.files("train")), {}
         share = 1 - CHOICE_SHARE - (REVERSE_SHARE + BACK_TRANSLATION_SHARE) * bool(self.settings.monolingual)
         seconds = self.seconds and share * self.seconds
-        if self.start:
-            weights, rate = self.start.weights, self.start.rate
+        if self.origin:
+            weights, rate = self.origin.weights, self.origin.rate
         else:
-            shape = _overridden(choose_shape(text, self.device, seconds), self.settings.plan)
+            shape = choose_shape(text, self.device, seconds)
+            shape = replace(
+                shape, **{name: int(self.settings.plan.get(name, own)) for name, own in vars(shape).items()}
+            )
             weights, rate, plan = shape.weights, rate_for(shape.width), asdict(shape)
         tokens = text.tokens
         if self.settings.monolingual:
             tokens += Survey.of([Path(self.settings.monolingual)]).tokens
         schedule = choose_schedule(tokens, weights, rate, self.device, seconds)
-        if self.start:
-            schedule = replace(schedule, dropout=max(schedule.dropout, self.start.settings().get("dropout") or 0))
-        return plan | asdict(_overridden(schedule, self.settings.plan))
+        if self.origin:
+            schedule = replace(schedule, dropout=max(schedule.dropout, self.origin.settings().get("dropout") or 0))
+        plan |= asdict(schedule) | {"valid_pairs": choose_valid_pairs(text, weights, self.device, self.seconds)}
+        return plan | self.settings.plan
 
     def planned(self, part: type[Part]) -> Part:
         return part(**{item.name: self.steps["plan"][item.name] for item in fields(part)})
 
     @cached_property
     def weights(self) -> int:
-        return self.start.weights if self.start else self.planned(Shape).weights
+        return self.origin.weights if self.origin else self.planned(Shape).weights
 
     def _show_plan(self) -> None:
         schedule, flags = self.planned(Schedule), self.settings.flags
-        if self.start:
-            model = f"{self.start.folder}, with its own vocabulary and settings"
+        if self.origin:
+            model = f"{self.origin.folder}, with its own vocabulary and settings"
         else:
             shape = self.planned(Shape)
             layers = (
@@ -163,18 +185,24 @@ class Run:
     def _config(self) -> str:
         return replace(self.settings, plan=self.steps["plan"]).as_yaml()
 
+    def _sample_validation_pairs(self) -> None:
+        for lines, path in zip(self.text("valid"), self.files(SAMPLE), strict=True):
+            count = min(len(lines), self.steps["plan"]["valid_pairs"])
+            path.write_text("".join(f"{lines[place * len(lines) // count]}\n" for place in range(count)), "utf-8")
+
     def _prepare(self) -> dict[str, Any]:
         self.progress.show("preparing the data")
         languages = self.settings.languages
+        self._sample_validation_pairs()
         reports = prepare_corpora(
             [languages],
-            {split: str(self.folder / "text" / split) for split in SPLITS},
+            {split: str(self.folder / "text" / (SAMPLE if split == "valid" else split)) for split in SPLITS},
             self.data,
             self.steps["plan"].get("vocab_size", 0),
             max_length=MAX_LENGTH,
             workers=os.cpu_count() or 1,
-            kept=dict.fromkeys(languages, self.start.folder) if self.start else None,
-            placeholders=not self.start,
+            kept=dict.fromkeys(languages, self.origin.folder) if self.origin else None,
+            placeholders=not self.origin,
         )[languages]
         train = reports["train"]
         if train.long_pairs:
@@ -186,14 +214,14 @@ class Run:
             "unused split": backtranslation.unused_split(self.data),
         }
 
-    def _score_start(self) -> dict[str, Any]:
-        assert self.start is not None
+    def _score_origin(self) -> dict[str, Any]:
+        assert self.origin is not None
         for language, path in zip(self.settings.languages, self.files("train"), strict=True):
-            if missing := self.start.missing_characters(language, Survey.of([path]).characters):
+            if missing := self.origin.missing_characters(language, Survey.of([path]).characters):
                 shown = " ".join(one if one.isprintable() else f"U+{ord(one):04X}" for one in missing[:50])
                 self.say(f"the vocabulary lacks {len(missing):,} characters of the {language} text: {shown}")
         self.progress.show("testing the model before it is tuned")
-        scores = self._test(self.start.folder)[1]
+        scores = self._test(self.origin.folder)[1]
         self.say(f"before: test BLEU {scores['BLEU']:.2f}, chrF {scores['chrF']:.2f}")
         return scores
 
@@ -201,7 +229,7 @@ class Run:
 
     @property
     def optimizer(self) -> str:
-        return self.start.optimizer if self.start else "muon"
+        return self.origin.optimizer if self.origin else "muon"
 
     def seconds_left(self) -> float:
         return self.seconds - self.workspace.seconds_spent() if self.seconds else math.inf
@@ -238,8 +266,8 @@ class Run:
     def _train_forward(self) -> dict[str, float]:
         schedule, (source, target) = self.planned(Schedule), self.settings.languages
         others = {"source_lang": source, "target_lang": target} | recipe.watched(schedule, self.folder / "tensorboard")
-        if self.start:
-            others["finetune_from_model"] = (self.start.folder / MODEL_NAME).absolute()
+        if self.origin:
+            others["finetune_from_model"] = (self.origin.folder / MODEL_NAME).absolute()
         if self.settings.monolingual:
             made_up = self.steps["back-translation"]["translated"]
             others["upsample_primary"] = backtranslation.real_repeats(self.steps["prepare"]["pairs"], made_up)
@@ -252,8 +280,8 @@ class Run:
         if not self.seconds:
             return None
         valid = self.decoding_seconds("valid")
-        choice = max(min(CHOICE_SHARE * self.seconds, 6 * valid), min(valid, self.choice_seconds()))
-        seconds = self.seconds_left() - START_SECONDS - valid / 2 - choice - self.decoding_seconds("test")
+        choice = max(min(CHOICE_SHARE * self.seconds, CANDIDATES * valid), valid)
+        seconds = self.seconds_left() - self.start_seconds - valid - choice - self.decoding_seconds("test")
         if seconds < LEAST_TRAINING_SHARE * self.seconds:
             logger.warning(
                 "--minutes %g is too short for the work around the training, and will be exceeded",
@@ -261,16 +289,12 @@ class Run:
             )
         return max(seconds, LEAST_TRAINING_SHARE * self.seconds)
 
-    def choice_seconds(self) -> float:
-        """For one candidate."""
-        return self.decoding_seconds("valid") * min(1, CHOICE_SENTENCES / len(self.text("valid")[0]))
-
     def _train(
         self, name: str, schedule: Schedule, seconds: float | None, others: Mapping[str, Any]
     ) -> dict[str, float]:
         given = self.settings.flags
-        if self.start:
-            model = self.start.settings()
+        if self.origin:
+            model = self.origin.settings()
         else:
             model, others = recipe.new_model(self.planned(Shape)), {"share_all_embeddings": True, **others}
         # A run keeps the precision that it began with: fairseq could not load its optimiser under another.
@@ -289,16 +313,15 @@ class Run:
     # The model
 
     def decoding(self, lenpen: float) -> Decoding:
-        usual = self.start.description.decoding if self.start else _decoding(self.steps["prepare"]["length ratio"])
+        usual = self.origin.description.decoding if self.origin else _decoding(self.steps["prepare"]["length ratio"])
         return replace(usual, lenpen=lenpen)
 
     def scores(self, translations: list[str], references: list[str]) -> dict[str, Any]:
-        tokenizer = BLEU_TOKENIZERS.get(base_language(self.settings.target_lang) or "", "13a")
-        results = evaluate({"model": translations}, references, tokenize=tokenizer, force=True)
+        results = evaluate({"model": translations}, references, language=self.settings.target_lang, force=True)
         return {name: results["systems"][0][name] for name in ("BLEU", "chrF")} | {"signatures": results["signatures"]}
 
     def _choose(self) -> dict[str, Any]:
-        sources, references = (side[:: math.ceil(len(side) / CHOICE_SENTENCES)] for side in self.text("valid"))
+        sources, references = self.text(SAMPLE)
         save_dir = self.folder / "checkpoints"
 
         def bleu(choice: Choice) -> float:
@@ -308,11 +331,12 @@ class Run:
             return self.scores(translator.translate(sources), references)["BLEU"]
 
         best, scores = choose(candidates(save_dir), bleu, lambda: self.seconds_left() - self.decoding_seconds("test"))
-        return {"best": asdict(best), "BLEU": scores[best], "tried": {str(one): score for one, score in scores.items()}}
+        tried = {str(one): score for one, score in scores.items()}
+        return {"best": asdict(best), "BLEU": scores[best], "pairs": len(sources), "tried": tried}
 
     def _export(self) -> None:
         best = Choice(**self.steps["choice"]["best"])
-        checkpoint, text = self.folder / "checkpoints" / best.checkpoint, self.start and self.start.description.text
+        checkpoint, text = self.folder / "checkpoints" / best.checkpoint, self.origin and self.origin.description.text
         export_folder(self.data, checkpoint, self.model, ema=best.ema, decoding=self.decoding(best.lenpen), text=text)
 
     def _test(self, model: Path) -> tuple[list[str], dict[str, Any]]:
@@ -329,22 +353,18 @@ class Run:
         with staging_file(self.folder / "test.txt") as staged:
             staged.write_text("".join(f"{line}\n" for line in translations), "utf-8")
         rows = list(zip(*self.text("test"), translations, strict=True))
-        return scores | {"samples": rows[len(rows) // (2 * SAMPLES) :: math.ceil(len(rows) / SAMPLES)]}
+        return scores | {"samples": rows[len(rows) // (2 * EXAMPLES) :: math.ceil(len(rows) / EXAMPLES)]}
 
     def _show_results(self) -> None:
         choice, test = self.steps["choice"], self.steps["test"]
         for source, reference, translation in test["samples"]:
             self.say(f"source:      {source}\ntranslation: {translation}\nreference:   {reference}\n")
         best, tried = Choice(**choice["best"]), len(choice["tried"])
-        self.say(f"chose {best} (validation BLEU {choice['BLEU']:.2f}, the best of {tried})")
+        self.say(f"chose {best}: {choice['BLEU']:.2f} BLEU on {choice['pairs']:,} validation pairs, of {tried} tried")
         for name, signature in test["signatures"].items():
             before = f", from {self.steps['before'][name]:.2f} before" if "before" in self.steps else ""
             self.say(f"test {name} {test[name]:.2f}{before} ({signature})")
         self.say(f"the model is {self.model}")
-
-
-def _overridden(part: Part, plan: Mapping[str, Any]) -> Part:
-    return replace(part, **{name: plan[name] for name in vars(part) if name in plan})
 
 
 def _decoding(length_ratio: float) -> Decoding:

@@ -19,6 +19,7 @@ PATHS = ("corpora", "valid", "test", "from_model", "monolingual")
 LISTS = ("corpora", "flags")
 PLAN: dict[str, Kind] = {
     **dict.fromkeys(["vocab_size", "layers", "width", "ffn_width", "heads", "max_tokens", "validate_every"], COUNT),
+    "valid_pairs": COUNT,
     **{"lr": POSITIVE, "warmup_updates": WHOLE, "dropout": RATE, "rdrop_alpha": at_least(0), "ema_decay": RATE},
 }
 HEADER = "# gtrans train --config THIS_FILE --output DIR repeats the run. What `plan` leaves out is chosen again.\n"
