@@ -6,6 +6,7 @@ starts from nothing, since its time would be wrong.
 
 import argparse
 import json
+import logging
 import math
 import os
 import shutil
@@ -57,7 +58,7 @@ class Scale:
 
 
 FULL = Scale("train", None, None, 5000, 4000, 1, 33, 250, range(700, 3001, 100))
-TINY = Scale("train-tiny", 2000, 20, 500, 1000, 0.01, 0.01, 3, range(6, 10, 3))
+TINY = Scale("train-tiny", 2000, 20, 500, 1000, 0.01, 0, 3, range(6, 10, 3))
 RACE_MINUTES = (2.5, 3.5, 5, 7)
 
 
@@ -126,7 +127,8 @@ class Benchmark:
         def measure() -> Result:
             data = self.folder / "stock-data"
             if not (data / "dict.de.txt").exists():
-                prepare(("de", "en"), {"train": str(self.multi30k("train"))}, data, self.scale.vocab_size)
+                splits = {"train": str(self.multi30k("train")), "valid": str(self.multi30k("val"))}
+                prepare(("de", "en"), splits, data, self.scale.vocab_size)
             flags = f"{STOCK} {schedule} --max-update {updates}".split()
             training = Training(data, self.folder / f"stock-{STOCK_SCHEDULES.index(schedule)}", flags, user_dir=None)
             training.run()
@@ -196,6 +198,7 @@ def main() -> None:
     args = parser.parse_args()
     if not os.environ.get("GTRANS_DATA"):
         parser.error("set GTRANS_DATA to a folder that holds multi30k/raw, tatoeba-en-fr and tico19")
+    logging.disable(logging.INFO)  # fairseq's, which would go into the table
     benchmark = Benchmark(args.runs, Path(os.environ["GTRANS_DATA"]), TINY if args.tiny else FULL)
     print_table(["Run", "Result"], [getattr(benchmark, f"row_{part}")() for part in args.parts])
 

@@ -10,13 +10,16 @@ import torch
 from building import build, parse
 from fairseq.optim import FairseqOptimizer
 
-from gtrans_plugin import InputError
+from gtrans_plugin import InputError, Translator
 from gtrans_plugin.cli import main
+from gtrans_plugin.export.folder import export_folder
 from gtrans_plugin.optim import TimedSchedule
 from gtrans_plugin.text.subwords import learn_subwords
 from gtrans_plugin.training import clock, device, plan, recipe
 from gtrans_plugin.training.choice import Choice, choose
 from gtrans_plugin.training.device import Device
+from gtrans_plugin.training.finetuning import StartingModel
+from gtrans_plugin.training.flags import as_flags
 from gtrans_plugin.training.launch import Training
 from gtrans_plugin.training.settings import Settings, read_settings
 from gtrans_plugin.training.workspace import open_workspace
@@ -123,6 +126,17 @@ def test_the_users_flags_win_and_take_their_dependants_away():
     args = parse(planned_flags("--lr=0.5 -a gru_encdec_tiny --optimizer sgd --lr-scheduler fixed --max-epoch 3 --fp32"))
     assert (args.lr, args.arch, args.optimizer, args.save_interval) == ([0.5], "gru_encdec_tiny", "sgd", 1)
     assert args.stop_time_hours == pytest.approx(1 / 60, rel=1e-3) and args.criterion == "fused_probability"
+
+
+@pytest.mark.parametrize("name", ["gtrans", "admin", "bytenet", "gru", "bart_translation"])
+def test_fine_tuning_repeats_the_flags_of_any_family(name, released, tmp_path):
+    export_folder(released / "data", released / f"{name}.pt", tmp_path)
+    flags = as_flags(StartingModel(tmp_path, ("de", "en")).settings())
+    translator = Translator(tmp_path, cpu=True)
+    again, (model,) = build(" ".join(flags), translator.task), translator.models
+    again.load_state_dict(model.state_dict())
+    starts_afresh = dict.fromkeys({"pretrained_bart", "tune_after"} & vars(model.config).keys())
+    assert again.config == replace(model.config, **starts_afresh)
 
 
 def test_every_gpu_is_used_in_its_best_precision(monkeypatch, tmp_path):

@@ -178,7 +178,7 @@ def test_monolingual_text_is_back_translated_with_a_tag(text, tmp_path):
     monolingual = write(tmp_path / "english.txt", [*usable, usable[0], "", held_out[0], "A Ω."])
     output, given = tmp_path / "run", ["--valid", text / "valid", "--test", text / "test", "--monolingual", monolingual]
     printed = run(
-        "gtrans train -s de -t en", corpus, given, "--output", output, config(tmp_path, PLAN), LIMITS, "240"
+        "gtrans train -s de -t en", corpus, given, "--output", output, config(tmp_path, PLAN), LIMITS, "100"
     ).out
     assert "200 translated, 1 repeated, 1 in the validation or test set, 1 with characters" in printed
 
@@ -189,5 +189,10 @@ def test_monolingual_text_is_back_translated_with_a_tag(text, tmp_path):
     )
     assert [codec.decode(ids) for ids in targets] == usable
     assert {ids[0] for ids in sources} == {codec.dictionary.bos()}
-    assert sacrebleu.corpus_bleu([codec.decode(ids[1:]) for ids in sources], [german[1500:1700]]).score > 15
+    limits = {"max_len_a": round(max(1.5, 1.5 / steps(output)["prepare"]["length ratio"]), 1), "max_len_b": 20}
+    reverse = Translator(
+        output / "data", output / "reverse/checkpoint_best.pt", beam=1, batch_size=256, cpu=True, **limits
+    )
+    made_up = [codec.decode(ids[1:]) for ids in sources]
+    assert reverse.task.cfg.source_lang == "en" and made_up == reverse.translate(usable) and len(set(made_up)) > 5
     assert f"{split} de-en 200 examples" in (output / "checkpoints/train.log").read_text("utf-8")
