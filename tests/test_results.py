@@ -25,7 +25,8 @@ def test_the_page_shows_the_committed_scores(benchmark_module, capsys):
 
 def test_an_experiment_has_the_settings_of_the_shell_recipes(benchmark_module, tmp_path):
     script = """source examples/lib.sh; LAUNCH=(printf '%s\\n'); decaying 1000 5e-3
-        train data "$0" "${DECAY[@]}" --cpu --optimizer muon --weight-decay 0.1 --warmup-updates 300 -a gtrans_tiny"""
+        train data "$0" "${DECAY[@]}" --cpu --optimizer muon --weight-decay 0.1 --warmup-updates 300 \\
+        --arch gtrans_tiny"""
     subprocess.run(["bash", "-c", script, tmp_path], cwd=ROOT, check=True, capture_output=True)
     in_shell = (tmp_path / "train.log").read_text().replace(", ", ",").split()
     flags = benchmark_module("experiments").GTRANS.longer().training(tmp_path).flags

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -86,5 +87,5 @@ class Device:
         name = "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"
         return {name: os.environ.get(name, "1")} if self.is_gpu else {}
 
-    def translator_options(self) -> dict[str, bool]:
+    def translator_options(self) -> dict[str, Any]:
         return {"cpu": not self.is_gpu, "fp16": self.is_gpu and not self.full_precision}

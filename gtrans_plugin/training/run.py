@@ -254,7 +254,10 @@ class Run:
             return self.workspace.seconds_spent() < end
 
         self.progress.show("back-translating")
-        search = asdict(_decoding(1 / self.steps["prepare"]["length ratio"])) | {"beam": 1, "batch_size": 256}
+        search: dict[str, Any] = asdict(_decoding(1 / self.steps["prepare"]["length ratio"])) | {
+            "beam": 1,
+            "batch_size": 256,
+        }
         checkpoint = self.folder / "reverse/checkpoint_best.pt"
         reverse = Translator(self.data, checkpoint, **search, **self.device.translator_options())
         lines = read_lines(Path(str(self.settings.monolingual)))
@@ -336,14 +339,16 @@ class Run:
 
     def _export(self) -> None:
         best = Choice(**self.steps["choice"]["best"])
-        checkpoint, text = self.folder / "checkpoints" / best.checkpoint, self.origin and self.origin.description.text
+        checkpoint, text = (
+            self.folder / "checkpoints" / best.checkpoint,
+            self.origin.description.text if self.origin else None,
+        )
         export_folder(self.data, checkpoint, self.model, ema=best.ema, decoding=self.decoding(best.lenpen), text=text)
 
     def _test(self, model: Path) -> tuple[list[str], dict[str, Any]]:
         """Through the folder and its defaults, as its user will translate."""
         sources, references = self.text("test")
-        options: dict[str, Any] = self.device.translator_options()
-        translations = Translator(model, **options).translate(sources)
+        translations = Translator(model, **self.device.translator_options()).translate(sources)
         return translations, self.scores(translations, references)
 
     def _export_and_test(self) -> dict[str, Any]:

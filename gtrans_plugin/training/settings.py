@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
+import yaml  # type: ignore[import-untyped, unused-ignore]
 
 from ..errors import InputError
 from ..models.config import COUNT, POSITIVE, RATE, WHOLE, Kind, at_least

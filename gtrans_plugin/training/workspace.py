@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -136,7 +136,11 @@ def _digest(path: Path) -> str:
 
 def _corpus_identity(settings: Settings, digest: Callable[[Path], str] = _digest) -> dict[str, Any]:
     """By contents: a corpus may move, but not change."""
-    given = {"corpus": settings.corpora, "--valid": [settings.valid], "--test": [settings.test]}
+    given: dict[str, Sequence[str | None]] = {
+        "corpus": settings.corpora,
+        "--valid": [settings.valid],
+        "--test": [settings.test],
+    }
     files = {
         name: [digest(path) for corpus in corpora if corpus for path in corpus_files(corpus, settings.languages)]
         for name, corpora in given.items()
