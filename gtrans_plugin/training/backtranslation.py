@@ -15,7 +15,7 @@ from ..files import staging_folder
 from ..inference.translator import Translator
 from ..text.codec import Codec
 
-CHUNK_LINES = 2000  # the time is checked after each
+CHUNK_LINES = 1000  # the time is checked after each
 MOST_REPEATS = 8
 
 
