@@ -131,9 +131,13 @@ def test_every_released_class_and_function_still_takes_its_arguments():
 
 
 def takes(function, arguments):
+    """Whether the old arguments have their names and places, and every new one has a default."""
     parameters = inspect.signature(function).parameters
-    new = [parameters[name] for name in list(parameters)[len(arguments) :]]
-    return list(parameters)[: len(arguments)] == arguments and all(one.default is not one.empty for one in new)
+    in_order = [name for name, one in parameters.items() if one.kind in (one.POSITIONAL_OR_KEYWORD, one.VAR_POSITIONAL)]
+    old_in_order = [name for name in arguments if name in in_order]
+    new = [one for name, one in parameters.items() if name not in arguments]
+    keeps_places = in_order[: len(old_in_order)] == old_in_order == arguments[: len(old_in_order)]
+    return set(arguments) <= set(parameters) and keeps_places and all(one.default is not one.empty for one in new)
 
 
 def test_an_old_name_is_the_same_object_and_a_wrong_one_fails():

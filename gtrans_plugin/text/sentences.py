@@ -7,7 +7,7 @@ import sentencex
 
 from .spans import gaps, literal_spans
 
-_MAY_END_INSIDE = regex.compile(r"[\p{Sentence_Terminal}…].*[\p{L}\p{N}]")
+_MAY_END_INSIDE = regex.compile(r"[^\p{Sentence_Terminal}…]*+.[^\p{L}\p{N}]*+.")  # a stop, and later a letter
 # The splitter starts no sentence with a digit, for the sake of `No. 5`. After a longer word it is shown a capital.
 _NUMBER_AFTER_STOP = regex.compile(r"(?<=\p{L}{5}\. )\d")
 
@@ -17,7 +17,7 @@ def split_sentences(line: str, language: str | None) -> list[str]:
 
     `language` is a code such as `de`, and chooses the abbreviations. No link or tag is cut.
     """
-    if not _MAY_END_INSIDE.search(line):
+    if not _MAY_END_INSIDE.match(line):
         return [line]
     spans = literal_spans(line)
     # The splitter sees a link as a word, and a tag or an emoji as white space.
