@@ -59,7 +59,7 @@ class Scale:
 
 FULL = Scale("train", None, None, 5000, 4000, 1, 33, 250, range(700, 3001, 100))
 TINY = Scale("train-tiny", 2000, 20, 500, 1000, 0.01, 0, 3, range(6, 10, 3))
-RACE_MINUTES = (2.5, 3.5, 5, 7)
+RACE_MINUTES = (1.5, 2, 2.5, 3.5, 5, 7)
 
 
 class Benchmark:

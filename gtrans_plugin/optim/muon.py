@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from fairseq.optim import register_optimizer
+from omegaconf import II
 from torch import Tensor, nn
 
 from ..errors import InputError
@@ -21,13 +22,16 @@ ADAM_STEP_SIZE = 0.2  # the usual root mean square of an Adam update, at a learn
 @dataclass
 class MuonConfig(AdamConfig):
     muon_momentum: float = field(default=0.95, metadata={"help": "momentum of the hidden matrices"})
+    bf16: bool = II("common.bf16")
 
 
 class BatchedMuon(torch.optim.Muon):
-    """torch's Muon, with the matrices of one shape stepped together, and in fp32 on a CPU, where bfloat16 is slow.
+    """torch's Muon, with the matrices of one shape stepped together.
 
     It always has Nesterov's momentum and the step size that torch calls `match_rms_adamw`.
     """
+
+    cpu_dtype = torch.float32  # of the orthogonalisation: on most CPUs bfloat16 is slow
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -38,10 +42,11 @@ class BatchedMuon(torch.optim.Muon):
                     by_shape[matrix.shape].append(matrix)
             for shape, matrices in by_shape.items():
                 directions = torch.stack(self._directions(matrices, group["momentum"]))
-                updates = _orthogonalise(directions, group["ns_coefficients"], group["ns_steps"], group["eps"])
+                narrow = directions.to(self.cpu_dtype if directions.is_cpu else torch.bfloat16)
+                updates = _orthogonalise(narrow, group["ns_coefficients"], group["ns_steps"], group["eps"])
                 torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
                 rate = group["lr"] * ADAM_STEP_SIZE * math.sqrt(max(shape))
-                torch._foreach_add_(matrices, updates.unbind(), alpha=-rate)
+                torch._foreach_add_(matrices, updates.to(directions.dtype).unbind(), alpha=-rate)
 
     def _directions(self, matrices: list[Any], momentum: float) -> tuple[Tensor, ...]:
         """Nesterov's momentum."""
@@ -59,12 +64,11 @@ def _orthogonalise(matrices: Tensor, coefficients: tuple[float, float, float], s
     if matrices.size(1) > matrices.size(2):
         return _orthogonalise(matrices.mT, coefficients, steps, eps).mT
     linear, cubic, quintic = coefficients
-    x = matrices.to(torch.float32 if matrices.is_cpu else torch.bfloat16)
-    x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp(min=eps)
+    x = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=eps)
     for _ in range(steps):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
-    return x.to(matrices.dtype)
+    return x
 
 
 class Combined(torch.optim.Optimizer):
@@ -97,6 +101,8 @@ class MuonOptimizer(AdamFamily):
             raise InputError("--optimizer muon needs a model with weight matrices to train")
         settings = self.optimizer_config
         muon = BatchedMuon(matrices, settings["lr"], cfg.weight_decay, cfg.muon_momentum)
+        if getattr(cfg, "bf16", None) is True:
+            muon.cpu_dtype = torch.bfloat16
         self._optimizer = Combined(muon, torch.optim.AdamW([{"params": others}], fused=True, **settings))
 
     @staticmethod

@@ -15,11 +15,13 @@ from .flags import has_flag, value_of
 
 HALF_PRECISIONS = ("--fp16", "--bf16", "--amp", "--memory-efficient-fp16", "--memory-efficient-bf16")
 MOST_LOADER_WORKERS = 4
+CPU_KERNELS = 16_384  # oneDNN compiles one for each shape of bfloat16 product, and by default keeps too few for an epoch
 
 # A speed is weights times tokens trained in a second. Speeds only size the plan: the clock ends the run.
 SPEED_PER_PRODUCT = 0.15  # a core's, against the multiplications that it does in a second
 PROBE_SECONDS = 0.5
 THREAD_GAIN, MOST_THREADS = 0.6, 8  # n threads are taken for n ** 0.6 times as fast as one
+BF16_GAIN = 1.7
 GPU_SPEED = 5e12
 GPU_UPDATES_PER_SECOND = 20  # a small model waits for Python, not for the GPU
 
@@ -43,6 +45,7 @@ class Device:
     ranks: int = 1
     threads: int = 1
     full_precision: bool = False
+    cpu_has_bf16: bool = False
 
     @classmethod
     def find(cls, flags: Sequence[str]) -> "Device":
@@ -54,7 +57,12 @@ class Device:
             raise InputError(f"--distributed-world-size cannot be {ranks} with {gpus} GPUs")
         if has_flag(flags, "--fp32") and has_flag(flags, *HALF_PRECISIONS):
             raise InputError("--fp32 and half precision exclude each other")
-        return cls(is_gpu, int(ranks), torch.get_num_threads(), has_flag(flags, "--fp32"))
+        has_bf16 = torch.cpu._is_avx512_bf16_supported() and not _has_tpu_library()
+        return cls(is_gpu, int(ranks), torch.get_num_threads(), has_flag(flags, "--fp32"), has_bf16)
+
+    @property
+    def is_cpu_in_bf16(self) -> bool:
+        return not self.is_gpu and self.cpu_has_bf16 and not self.full_precision
 
     def __str__(self) -> str:
         if self.is_gpu:
@@ -64,17 +72,16 @@ class Device:
     def updates_per_second(self, weights: int, batch_tokens: int) -> float:
         if self.is_gpu:
             return min(GPU_UPDATES_PER_SECOND, GPU_SPEED / (weights * batch_tokens))
-        return (
-            core_speed()
-            * min(max(1, self.threads // self.ranks), MOST_THREADS) ** THREAD_GAIN
-            / (weights * batch_tokens)
-        )
+        threads = min(max(1, self.threads // self.ranks), MOST_THREADS)
+        speed = core_speed() * threads**THREAD_GAIN * (BF16_GAIN if self.is_cpu_in_bf16 else 1)
+        return speed / (weights * batch_tokens)
 
     def precision_flags(self, given: Sequence[str]) -> list[str]:
-        """fairseq's `--bf16` refuses sharded training, and means a TPU wherever torch_xla is installed."""
-        if not self.is_gpu or self.full_precision or has_flag(given, *HALF_PRECISIONS):
+        if self.full_precision or has_flag(given, *HALF_PRECISIONS):
             return []
-        usable = value_of(given, "--ddp-backend") != "fully_sharded" and importlib.util.find_spec("torch_xla") is None
+        if not self.is_gpu:
+            return ["--bf16"] * self.is_cpu_in_bf16
+        usable = value_of(given, "--ddp-backend") != "fully_sharded" and not _has_tpu_library()  # or fairseq refuses
         return ["--bf16" if usable and torch.cuda.is_bf16_supported(including_emulation=False) else "--fp16"]
 
     def flags(self) -> list[str]:
@@ -84,8 +91,14 @@ class Device:
         return flags + ["--distributed-backend", "gloo"] * (self.ranks > 1 and not self.is_gpu)
 
     def environment(self) -> dict[str, str]:
-        name = "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"
-        return {name: os.environ.get(name, "1")} if self.is_gpu else {}
+        wanted = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": 1} if self.is_gpu else {}
+        wanted |= {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": CPU_KERNELS} if self.is_cpu_in_bf16 else {}
+        return {name: os.environ.get(name, str(value)) for name, value in wanted.items()}
 
     def translator_options(self) -> dict[str, Any]:
         return {"cpu": not self.is_gpu, "fp16": self.is_gpu and not self.full_precision}
+
+
+def _has_tpu_library() -> bool:
+    """With it, fairseq's `--bf16` means a TPU."""
+    return importlib.util.find_spec("torch_xla") is not None
