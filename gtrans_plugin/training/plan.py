@@ -15,6 +15,7 @@ BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
 TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
 TINY_RATE = 5e-3
+LONG_RUN, MOST_HURRY = 4000, 2.8  # a run of fewer updates gets a higher rate, up to so many times
 OPEN_ENDED_TOKENS = 10**8  # what a run with no time limit is taken to train on
 CHOICE_SHARE = 0.06  # of the time, for choosing the weights and the length penalty
 CANDIDATES = 4  # that this time should suffice for
@@ -116,6 +117,16 @@ def choose_schedule(tokens: int, weights: int, rate: float, device: Device, seco
         validate_every, averaged = _within(updates // 3, 10, longest_wait), max(updates // 12, 2 * EMA_EVERY)
     warmup = 200 if seconds is not None and not device.is_gpu else 500
     return Schedule(rate, warmup, batch, dropout, rdrop_alpha, round(1 - EMA_EVERY / averaged, 6), validate_every)
+
+
+def hurried(schedule: Schedule, weights: int, device: Device, seconds: float | None) -> Schedule:
+    """A new model's schedule. With few updates, each must go further."""
+    if seconds is None:
+        return schedule
+    updates = seconds * device.updates_per_second(weights, schedule.max_tokens * (2 if schedule.rdrop_alpha else 1))
+    hurry = min(max(1, math.sqrt(LONG_RUN / updates)), MOST_HURRY)
+    warmup = _within(round(updates / 5), 1, schedule.warmup_updates)
+    return replace(schedule, lr=round(schedule.lr * hurry, 4), warmup_updates=warmup)
 
 
 def decoding_seconds(tokens: int, weights: int, device: Device) -> float:

@@ -35,6 +35,7 @@ from .plan import (
     choose_shape,
     choose_valid_pairs,
     decoding_seconds,
+    hurried,
     rate_for,
 )
 from .progress import Progress
@@ -150,6 +151,8 @@ class Run:
         schedule = choose_schedule(tokens, weights, rate, self.device, seconds)
         if self.origin:
             schedule = replace(schedule, dropout=max(schedule.dropout, self.origin.settings().get("dropout") or 0))
+        else:
+            schedule = hurried(schedule, weights, self.device, seconds)
         plan |= asdict(schedule) | {"valid_pairs": choose_valid_pairs(text, weights, self.device, self.seconds)}
         return plan | self.settings.plan
 
