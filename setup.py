@@ -40,8 +40,10 @@ setup(
     ],
     extras_require={
         "ctranslate2": ["ctranslate2>=4.0"],
+        "onnx": ["onnx>=1.18", "onnxruntime>=1.23"],
         "plots": ["matplotlib>=3.6", "scikit-learn>=1.2"],
         "pretrained": ["tokenizers", "transformers>=5,<6"],
+        "serve": ["fastapi>=0.110", "language-data", "python-multipart", "uvicorn>=0.29"],
         "tensorboard": ["tensorboard"],
         "subword-nmt": ["subword-nmt>=0.3.8"],
     },

@@ -59,7 +59,7 @@ class Scale:
 
 FULL = Scale("train", None, None, 5000, 4000, 1, 33, 250, range(700, 3001, 100))
 TINY = Scale("train-tiny", 2000, 20, 500, 1000, 0.01, 0, 3, range(6, 10, 3))
-RACE_MINUTES = (1.5, 2, 2.5, 3.5, 5, 7)
+RACE_MINUTES = (2.45, 3, 3.5, 5, 7)
 
 
 class Benchmark:
@@ -180,8 +180,8 @@ class Benchmark:
         pairs, corpus = self.scale.real_pairs, ("multi30k/raw/train", ("de", "en"))
         real = self.excerpt("real", *corpus, slice(pairs))
         english = self.excerpt("rest", *corpus, slice(pairs, self.scale.lines)).with_suffix(".en")
-        alone = self.train_multi30k("parallel", 3, real)
-        both = self.train_multi30k("monolingual", 3, real, "--monolingual", english)
+        alone = self.train_multi30k("parallel", 10, real)
+        both = self.train_multi30k("monolingual", 10, real, "--monolingual", english)
         return f"{pairs:,} Multi30k pairs and `--monolingual`", f"{describe(both)}; without, {describe(alone)}"
 
 

@@ -28,7 +28,7 @@ from fairseq_cli import generate
 FORCED_LENGTH = 30
 
 
-def _seconds(work: Callable[[], object]) -> float:
+def timed(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     if torch.cuda.is_initialized():
@@ -63,7 +63,7 @@ def update(*flags: str) -> float:
     """One update by fairseq's trainer. Every peer sees the same batches in the same order."""
     trainer, batches = _trainer(flags)
     batch = next(batches)
-    return _seconds(lambda: trainer.train_step([batch]))
+    return timed(lambda: trainer.train_step([batch]))
 
 
 @functools.cache
@@ -75,7 +75,7 @@ def updates(count: int, *flags: str) -> float:
     """An update on each of the first `count` batches, so that a warm-up has met every shape."""
     trainer, batches = _trainer(flags)[0], _first_batches(flags, count)
     before = trainer.get_num_updates()
-    seconds = _seconds(lambda: [trainer.train_step([batch]) for batch in batches])
+    seconds = timed(lambda: [trainer.train_step([batch]) for batch in batches])
     if skipped := before + count - trainer.get_num_updates():
         raise RuntimeError(f"fairseq skipped {skipped} of {count} updates, for lack of memory or an overflow")
     return seconds
@@ -115,7 +115,7 @@ def decode_trained(sentences: int, *flags: str) -> float:
     It keeps its precision, where fairseq-generate would never use bf16.
     """
     search, hypotheses = _search(flags, sentences), list[Any]()
-    seconds = _seconds(lambda: hypotheses.extend(search()))
+    seconds = timed(lambda: hypotheses.extend(search()))
     if (lengths := [len(best["tokens"]) - 1 for best, *_ in hypotheses]) != [FORCED_LENGTH] * sentences:
         raise RuntimeError(f"the translations have {sorted(set(lengths))} tokens, not {FORCED_LENGTH}")
     return seconds
@@ -154,7 +154,7 @@ def ctranslate2(folder: Path, data: Path, lines: list[str], batch_size: int, for
     sources, engine = subwords.encode(lines, out_type=str), _engine(folder, device)
     # fairseq takes one more step than its limit, for the end of the sentence.
     lengths = dict.fromkeys(["min_decoding_length", "max_decoding_length"], FORCED_LENGTH + 1) if forced else {}
-    return _seconds(lambda: engine.translate_batch(sources, beam_size=5, max_batch_size=batch_size, **lengths))
+    return timed(lambda: engine.translate_batch(sources, beam_size=5, max_batch_size=batch_size, **lengths))
 
 
 @functools.cache
@@ -169,4 +169,4 @@ def _int8_translator(data: Path, checkpoint: Path, batch_size: int, forced: bool
 
 def translate_int8(data: Path, checkpoint: Path, lines: list[str], batch_size: int, forced: bool) -> float:
     translator = _int8_translator(data, checkpoint, batch_size, forced)
-    return _seconds(lambda: translator.translate(lines))
+    return timed(lambda: translator.translate(lines))

@@ -25,6 +25,10 @@ decaying 2000 2e-3
 fit "$run/data" "$run/checkpoints" --task bart_denoising --arch bart_tiny --criterion cross_entropy --clip-norm 1 \
   --dropout 0 "${DECAY[@]}" "${flags[@]}"
 
-# An earlier release left these files there without a description, and an export replaces only its own.
-[[ -f $run/model/gtrans.json ]] || rm -f "$run/model"/{dict.txt,sentencepiece.bpe.model,model.pt}
+# An earlier release left its model there without a description, and an export replaces only its own.
+if [[ -f $run/model/model.pt && ! -f $run/model/gtrans.json ]]; then
+  earlier=$(mktemp -d "$run/earlier-XXXX")
+  mv "$run/model" "$earlier"
+  say "The model that was in $run/model is now in $earlier"
+fi
 gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --format folder --output "$run/model"

@@ -10,6 +10,7 @@ from typing import IO
 
 from gtrans_plugin import InputError
 from gtrans_plugin.files import staging_folder
+from gtrans_plugin.files.rules import check_output_folder
 from gtrans_plugin.inference.moses import phrase_pairs
 from gtrans_plugin.text.lines import read_exact_lines, read_lines, tidy
 
@@ -44,6 +45,8 @@ def main() -> None:
     parser.add_argument("input", type=Path)
     parser.add_argument("output", type=Path, help="the folder for SPLIT.source and SPLIT.target")
     args = parser.parse_args()
+    names = [f"{split}.{side}" for split in ("train", "valid", "test") for side in ("source", "target")]
+    check_output_folder("the output", args.output, names, names, [args.input])
     files: dict[str, IO[bytes]] = {}
     with staging_folder(args.output) as staging, ExitStack() as stack:
         for split, *sides in readers[args.kind](args.input):

@@ -106,6 +106,30 @@ prepare_multi30k() {
     --trainpref "$run/text/train" --validpref "$run/text/val" --testpref "$run/text/test_2016_flickr"
 }
 
+# guard OUTPUT INPUT...: fails if that file is one of the inputs, by any name, or holds a model.
+guard() {
+  python -c 'import pathlib, sys; from gtrans_plugin.files import check_outputs
+output, *inputs = map(pathlib.Path, sys.argv[1:]); check_outputs({"the output": output}, inputs)' "$@"
+}
+
+# value_of FLAG FLAGS...: the last value that FLAGS give it, or nothing.
+value_of() {
+  local flag=$1 value=
+  while shift && (($#)); do
+    case $1 in
+      "$flag") value=${2:-} ;;
+      "$flag"=*) value=${1#*=} ;;
+    esac
+  done
+  printf '%s' "$value"
+}
+
+# vocabulary_of CHECKPOINT: the folder that holds the vocabulary that it was trained with.
+vocabulary_of() {
+  python -c 'import pathlib, sys; from gtrans_plugin.checkpoints.load import vocabulary_folder
+print(vocabulary_folder(pathlib.Path(sys.argv[1])))' "$1"
+}
+
 # is_prepared DATA: whether `gtrans prepare` has finished that folder.
 is_prepared() { [[ -d $1 ]] && [[ $(find "$1" -maxdepth 1 -name 'train.*.idx') ]]; }
 

@@ -10,6 +10,7 @@ source "$(dirname "$0")/lib.sh"
 (($# >= 2)) || die "usage: $0 TABLE OUTPUT_DIR [flags]"
 table=$1 run=$2
 use_venv
+guard "$run/scored.phrase-table.gz" "$table"
 
 python "$ROOT/examples/extract.py" phrases "$table" "$run/text"
 gtrans prepare --source-lang source --target-lang target --vocab-size "${VOCAB_SIZE:-2000}" --destdir "$run/data" \

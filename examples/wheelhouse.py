@@ -84,9 +84,13 @@ def main() -> None:
         sys.exit(f"error: what follows the folder must be requirements, like 'matplotlib>=3.6', not {sys.argv[2:]}")
     with tempfile.TemporaryDirectory() as scratch:
         wheels = build_wheels(Path(scratch), asked_for)
-        (destination / "wheelhouse.txt").write_text(listing(wheels, asked_for), "utf-8")
+        listed = destination / "wheelhouse.txt"
+        lines = listed.read_text("utf-8").splitlines() if listed.exists() else []
+        own = {name_of(Requirement(line)) for line in lines} - ALREADY_THERE  # a wheel that the user has added stays
         for earlier in destination.glob("*.whl"):
-            earlier.unlink()
+            if canonicalize_name(earlier.name.partition("-")[0]) in own:
+                earlier.unlink()
+        listed.write_text(listing(wheels, asked_for), "utf-8")
         for wheel in wheels:
             shutil.copy(wheel, destination)
 

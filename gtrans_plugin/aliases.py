@@ -31,7 +31,7 @@ MOVED = {
     "scorer": ["inference.scorer"],
     "text.binary": ["corpus.binary"],
     "text.codec": ["models.vocabulary", "text.tokenizers"],
-    "translator": ["inference.translator", "text.lines"],
+    "translator": ["inference.translator", "inference.torch_engine", "inference.batches", "text.lines"],
     # These only use a name that has changed.
     **{f"models.{name}": [] for name in ("bytenet", "cslm", "gru", "stacks", "transformer")},
     **{f"nn.{name}": [] for name in ("attention", "bytenet", "cache", "convolution", "gru")},

@@ -10,8 +10,8 @@ from typing import Any
 from . import criterions, models, optim, tasks  # noqa: F401  (importing them registers them)
 from .compat import hooks
 from .compat.table import apply_repairs
-from .models import generator
-from .training import clock, ema, optimizers, resuming, stages, vocabulary
+from .models import generator, matching
+from .training import clock, command_line, ema, optimizers, resuming, save_dir, stages, stopping, vocabulary
 
 
 def register() -> None:
@@ -22,13 +22,21 @@ def register() -> None:
 
 @cache
 def _fill_hooks() -> None:
-    hooks.trainer_made += [vocabulary.record_for_stock_model]
-    hooks.around_resuming += [resuming.check_checkpoint, ema.start_if_missing, stages.wrap_again]
+    hooks.flag_defaults += [command_line.fine_tuning_defaults]
+    hooks.flag_unknown += [command_line.explain_unknown]
+    hooks.flags_parsed += [command_line.check_model_overrides]
+    hooks.before_model += [command_line.complete_hydra_model]
+    hooks.trainer_made += [vocabulary.record_for_stock_model, resuming.check_shards]
+    hooks.around_resuming += [save_dir.claim, resuming.check_checkpoint, ema.start_if_missing, stages.wrap_again]
     hooks.around_resuming += [clock.restart_for_new_run]
+    hooks.resumed += [ema.keep_rhythm, stopping.restore]
     hooks.before_optimizer += [optimizers.show_model]
     hooks.before_update += [stages.begin_update, clock.tell_time]
+    hooks.around_saving += [save_dir.mark_first_save]
+    hooks.extra_state += [stopping.state]
+    hooks.before_ensemble += [matching.check_ensemble]
     hooks.checkpoint_read += [ema.use_if_asked]
-    hooks.model_loaded += [vocabulary.check_for_stock_model]
+    hooks.model_loaded += [vocabulary.check_for_stock_model, vocabulary.check_direction]
     hooks.generator_built += [generator.fit_limit_to_characters, generator.faster_generator]
     hooks.before_interactive += [_use_model_folder]
 

@@ -67,6 +67,15 @@ def checkpoint(gtrans_run):
 
 
 @pytest.fixture(scope="session")
+def onnx_folder(once, data, checkpoint):
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        pytest.skip("needs the onnx extra")
+    return once(
+        "onnx", lambda folder: run("gtrans export", data, "--path", checkpoint, "--format onnx --output", folder)
+    )
+
+
+@pytest.fixture(scope="session")
 def admin_checkpoint(once, data):
     folder = once("admin", lambda folder: train(data, folder, "--arch admin_tiny", SMALL, "--max-epoch 5"))
     return folder / "checkpoint_last.pt"

@@ -308,3 +308,27 @@ def test_every_flag_takes_effect_and_survives_the_checkpoint(case, name, value):
     again = reloaded(changed, parse(flags))
     assert getattr(again.config, name) == value
     assert behaviour(again) == expected
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in ARCHITECTURES + VARIANTS if case.startswith(("gtrans", "admin", "bart"))]
+)
+@pytest.mark.parametrize("device", ["cpu"])
+@pytest.mark.parametrize(("early_stop", "nbest", "max_length"), [(False, 4, 12), (True, 2, 3)])
+def test_the_onnx_graph_finds_the_torch_searchs_hypotheses(model, early_stop, nbest, max_length):
+    runtime = pytest.importorskip("onnxruntime")
+    from gtrans_plugin.export.onnx.folder import Search, onnx_model
+
+    batch = make_batch(24)
+    generator = TASK.build_generator([model], Namespace(beam=4, max_len_b=max_length, lenpen=0.7))
+    generator.stop_after = nbest if early_stop else None
+    expected = generator.generate([model], batch)
+
+    search = Search(model, [2], {"beam": 4, "lenpen": 0.7, "max_length": max_length}, 1023, early_stop)
+    session = runtime.InferenceSession(onnx_model(search, {}).SerializeToString())
+    tokens, scores = session.run(None, {"source": batch["net_input"]["src_tokens"].numpy(), "nbest": [nbest]})
+    found = [[path[: path.index(2) + 1] for path in paths] for paths in tokens.tolist()]
+    assert found == [[one["tokens"].tolist() for one in best[:nbest]] for best in expected]
+    assert_close(
+        torch.tensor(scores), torch.tensor([[one["score"] for one in best[:nbest]] for best in expected]), **CLOSE
+    )

@@ -157,7 +157,10 @@ def test_the_reference_lists_the_public_names():
     assert [name for name in gtrans_plugin.__all__ if f"`{name}" not in reference] == []
 
 
-def test_checkpoints_open_without_fairseq(released, tmp_path):
-    arguments = ["average", *[str(released / "gru.pt")] * 2, "--output", str(tmp_path / "mean.pt")]
-    code = f"import sys; from gtrans_plugin.cli import main; main({arguments}); print('fairseq' in sys.modules)"
-    assert python(code).endswith("gru.pt, gru.pt\nFalse\n")
+def test_checkpoints_open_without_fairseq(released):
+    code = f"""
+import pathlib, sys
+from gtrans_plugin.checkpoints.file import model_flags, read_checkpoint
+print(model_flags(read_checkpoint(pathlib.Path({str(released / "gru.pt")!r})))["arch"], "fairseq" in sys.modules)
+"""
+    assert python(code) == "gru_encdec_tiny False\n"

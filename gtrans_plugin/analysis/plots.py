@@ -1,5 +1,7 @@
 """Figures, drawn with the optional `plots` extra."""
 
+import logging
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +11,8 @@ import numpy as np
 
 from ..errors import InputError, require
 from ..files import staging_file
+
+logger = logging.getLogger(__name__)
 
 FORMATS = (".png", ".pdf", ".svg")
 
@@ -25,8 +29,34 @@ def figure(path: Path, size: tuple[float, float]) -> Iterator[Any]:
     with require("matplotlib", "plots", "--plot").rc_context({"text.parse_math": False}):
         drawn = require("matplotlib.figure", "plots", "--plot").Figure(size, layout="constrained")
         yield drawn
-        with staging_file(path) as staged:
+        _choose_fonts(drawn, path)
+        with staging_file(path) as staged, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             drawn.savefig(staged, dpi=120)
+
+
+def _choose_fonts(drawn: Any, path: Path) -> None:
+    """Adds the system's fonts for the characters that matplotlib's own lacks."""
+    from matplotlib import font_manager, ft2font, text
+
+    def characters(file: str) -> set[str]:
+        try:
+            return set(map(chr, ft2font.FT2Font(file).get_charmap()))
+        except (OSError, RuntimeError):  # one that has gone, or has no outlines
+            return set()
+
+    labels, usual = drawn.findobj(text.Text), font_manager.findfont(font_manager.FontProperties())
+    missing = {one for label in labels for one in label.get_text() if one.isprintable()} - characters(usual)
+    families = [ft2font.FT2Font(usual).family_name]
+    for font in font_manager.fontManager.ttflist:
+        if missing and not font.name.startswith("Last Resort") and (found := missing & characters(font.fname)):
+            families.append(font.name)
+            missing -= found
+    for label in labels if families[1:] else ():
+        label.set_fontfamily(families)
+    if missing:
+        shown = " ".join(sorted(missing)[:10])
+        logger.warning("no installed font has %s, which %s shows as boxes; install one, such as Noto", shown, path)
 
 
 def two_dimensions(vectors: np.ndarray) -> np.ndarray:

@@ -8,25 +8,45 @@ from typing import Any
 import torch
 
 from ..errors import InputError
-from ..files import staging_file
-from .file import IN_FOLDER, model_flags, read_checkpoint, require_finite
+from ..files import check_outputs, staging_file
+from ..models.matching import Identity, refuse_differences
+from .file import IN_FOLDER, read_checkpoint, require_finite, save_checkpoint_as
 
 PERIODIC_NAME = re.compile(r"checkpoint(\d+|_\d+_\d+|_last)\.pt")
 BEST_NAME = re.compile(r"checkpoint(_best|\.best_.+)\.pt")
 
 
 def last_checkpoints(folder: Path, count: int) -> list[Path]:
-    """The `count` epoch or update checkpoints with the most updates, oldest first."""
-    saved = list(_saved_states(folder, PERIODIC_NAME))
-    return _take(saved[::-1], count, folder, "--last")[::-1]
+    """The latest `count` epoch or update checkpoints, oldest first, without those that a rewound run abandoned."""
+    saved = _saved_states(folder, PERIODIC_NAME)
+    courses = {path: _course(state) for path, state in saved.items()}
+    last = folder / "checkpoint_last.pt"
+    end = _course(read_checkpoint(last)) if last.is_file() else max(courses.values(), key=_progress, default=())
+    live = {course[-1]: path for path, course in courses.items() if _leads_to(course, end)}
+    return _take(list(live.values())[::-1], count, folder, "--last")[::-1]
+
+
+def _course(state: dict[str, Any]) -> tuple[int, ...]:
+    """The updates of each checkpoint that the run was started from, and then its own."""
+    return tuple(entry["num_updates"] for entry in state["optimizer_history"])
+
+
+def _progress(course: tuple[int, ...]) -> tuple[int, int]:
+    return len(course), course[-1]
+
+
+def _leads_to(course: tuple[int, ...], end: tuple[int, ...]) -> bool:
+    starts = len(course) - 1
+    return starts < len(end) and course[:starts] == end[:starts] and course[-1] <= end[starts]
 
 
 def best_checkpoints(folder: Path, count: int) -> list[Path]:
     """The `count` checkpoints with the best validation score, by the run's own metric, best first."""
-    scores = {}
+    scores, seen = {}, set()
     for path, state in _saved_states(folder, PERIODIC_NAME, BEST_NAME).items():
         score = state["extra_state"].get("val_loss")
-        if score is not None:
+        if score is not None and (point := (_course(state)[-1], score)) not in seen:  # a restart may repeat a save
+            seen.add(point)
             scores[path] = -score if state["cfg"]["checkpoint"]["maximize_best_checkpoint_metric"] else score
     return _take(sorted(scores, key=scores.__getitem__), count, folder, "--best")
 
@@ -35,12 +55,12 @@ def _saved_states(folder: Path, *names: re.Pattern[str]) -> dict[Path, dict[str,
     """One file for each point in training, in order: fairseq saves the same weights under several names."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of checkpoints")
-    by_update: dict[int, tuple[Path, dict[str, Any]]] = {}
+    by_course: dict[tuple[int, ...], tuple[Path, dict[str, Any]]] = {}
     for path in sorted(folder.iterdir()):
         if any(name.fullmatch(path.name) for name in names):
             state = read_checkpoint(path)
-            by_update.setdefault(state["optimizer_history"][-1]["num_updates"], (path, state))
-    return dict(by_update[update] for update in sorted(by_update))
+            by_course.setdefault(_course(state), (path, state))
+    return dict(by_course[course] for course in sorted(by_course, key=_progress))
 
 
 def _take(paths: list[Path], count: int, folder: Path, flag: str) -> list[Path]:
@@ -51,14 +71,13 @@ def _take(paths: list[Path], count: int, folder: Path, flag: str) -> list[Path]:
 
 def average_checkpoints(paths: Sequence[Path], output: Path) -> None:
     """Writes the mean weights with the last file's settings, and without the optimiser's state."""
-    if output.resolve() in {path.resolve() for path in paths}:
-        raise InputError(f"--output {output} is one of the checkpoints to average")
+    check_outputs({"--output": output}, paths, is_checkpoint=True)
     result = read_checkpoint(paths[-1])
     sums = {name: torch.zeros_like(value, dtype=torch.float64) for name, value in result["model"].items()}
     for path in paths:
         state = read_checkpoint(path)
-        if _identity(state) != _identity(result):
-            raise InputError(f"{path} and {paths[-1]} are different models, or have different vocabularies")
+        differences = Identity.stored(state).differences(Identity.stored(result)) or _other_shapes(state, result)
+        refuse_differences(path, paths[-1], differences, "they are different models, and cannot be averaged")
         require_finite(path, state["model"])
         for name, value in state["model"].items():
             sums[name] += value
@@ -71,8 +90,9 @@ def average_checkpoints(paths: Sequence[Path], output: Path) -> None:
     for name in ("ema", "ema_fp32_params"):  # they are the last file's alone
         result.get("extra_state", {}).pop(name, None)
     with staging_file(output) as staged:
-        torch.save(result, staged)
+        save_checkpoint_as(result, staged)
 
 
-def _identity(state: dict[str, Any]) -> tuple[Any, ...]:
-    return model_flags(state).get("vocabulary_digest"), {name: x.shape for name, x in state["model"].items()}
+def _other_shapes(*states: dict[str, Any]) -> list[str]:
+    first, second = ({name: value.shape for name, value in state["model"].items()} for state in states)
+    return [f"the weight {name}" for name in first | second if first.get(name) != second.get(name)][:1]

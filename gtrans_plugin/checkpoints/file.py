@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import torch
 
@@ -42,6 +42,19 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if (version := model_flags(state).get("gtrans_format") or 1) > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade it")
     return state
+
+
+def write_checkpoint(state: Mapping[str, Any], file: IO[bytes]) -> None:
+    """A full disk raises its own `OSError`, which torch's writer would bury under a `RuntimeError`."""
+    try:
+        torch.save(state, file)
+    except RuntimeError as error:
+        raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+
+def save_checkpoint_as(state: Mapping[str, Any], path: Path) -> None:
+    with path.open("wb") as file:
+        write_checkpoint(state, file)
 
 
 def model_flags(state: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -3,19 +3,22 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-from ..errors import InputError
-from ..files import staging_folder
+from ..errors import InputError, nearest
+from ..files.rules import check_output_folder
+from ..files.staging import clear_leftovers, staging_folder
 from ..text.subwords import Normalization
 from ..text.tokenizers import TOKENIZER_FILES
 
 MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
+ONNX_NAME = "model.onnx"  # in its place, in an ONNX export
 DESCRIPTION_NAME = "gtrans.json"
 FOLDER_VERSION = 1
 
@@ -67,6 +70,14 @@ def is_model_folder(folder: Path) -> bool:
     return (folder / DESCRIPTION_NAME).is_file()
 
 
+def is_onnx_folder(folder: Path) -> bool:
+    if not is_model_folder(folder):
+        if (folder / ONNX_NAME).is_file() and not (folder / MODEL_NAME).is_file():
+            raise InputError(f"the model folder {folder} has lost its {DESCRIPTION_NAME}")
+        return False
+    return ONNX_NAME in _read_description(folder / DESCRIPTION_NAME).files
+
+
 def open_folder(folder: Path) -> Description:
     """The description, once every file is found to be the one that it lists."""
     description = _read_description(folder / DESCRIPTION_NAME)
@@ -81,21 +92,39 @@ def open_folder(folder: Path) -> Description:
     return description
 
 
+def check_destination(folder: Path, data: Path | None = None, checkpoint: Path | None = None) -> None:
+    """Refuses to write a model folder over its own source, or where other files would be taken for the model's."""
+    if os.path.realpath(folder) in [os.path.realpath(one) for one in (data, checkpoint and checkpoint.parent) if one]:
+        raise InputError(f"--output {folder} holds the model that is exported; choose another folder")
+    clear_leftovers(folder)
+    names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    taken = [
+        name
+        for name in names
+        if re.fullmatch(r"model\.(pt|onnx)|dict.*\.txt|.*\.idx", name) or _is_tokenizer_file(name)
+    ]
+    check_output_folder("--output", folder, taken, _own_files(folder), [checkpoint])
+
+
+def _own_files(folder: Path) -> list[str]:
+    return [DESCRIPTION_NAME, *_read_description(folder / DESCRIPTION_NAME).files] if is_model_folder(folder) else []
+
+
 @contextmanager
 def writing_folder(folder: Path, description: Description) -> Iterator[Path]:
     """An empty folder for the model's files. They are described, and then replace those of an earlier export."""
-    earlier = _read_description(folder / DESCRIPTION_NAME).files if is_model_folder(folder) else {}
-    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-        is_in_the_way = path.name == MODEL_NAME or path.match("dict*.txt") or path.suffix == ".idx"
-        if path.name not in earlier and (is_in_the_way or _is_tokenizer_file(path.name)):
-            raise InputError(f"--output {folder} already holds {path.name}; choose another folder")
-    with staging_folder(folder) as staging:
+    check_destination(folder)
+    with staging_folder(folder, _own_files) as staging:
         yield staging
         files = {path.name: _sha256(path) for path in sorted(staging.iterdir())}
         contents = {"version": FOLDER_VERSION, **asdict(description), "files": files}
         (staging / DESCRIPTION_NAME).write_text(json.dumps(contents, indent=2) + "\n", "utf-8")
-    for name in earlier.keys() - files.keys():
-        (folder / name).unlink(missing_ok=True)
+
+
+def as_path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise InputError(f"expected the path of a file or a folder, not {value!r:.80}")
+    return Path(value)
 
 
 def checkpoint_paths(data: Path, path: PathLike | Sequence[PathLike] | None) -> list[Path]:
@@ -103,10 +132,18 @@ def checkpoint_paths(data: Path, path: PathLike | Sequence[PathLike] | None) -> 
     if path is None and not is_model_folder(data) and not (data / MODEL_NAME).is_file():
         problem = f"{data} is not a model folder" if data.exists() else f"there is no folder {data}"
         raise InputError(f"{problem}; give one from `gtrans export --format folder`, or a data folder with --path")
-    paths = [data] if path is None else [path] if isinstance(path, str | os.PathLike) else path
+    if path is None and is_onnx_folder(data):
+        raise InputError(f"{data} is an ONNX export, which only translates; give the model that it was made from")
+    paths = (
+        [data]
+        if path is None
+        else [path]
+        if isinstance(path, str | bytes) or not isinstance(path, Iterable)
+        else list(path)
+    )
     if not paths:
         raise InputError("the list of checkpoints is empty")
-    return [Path(one, MODEL_NAME) if Path(one).is_dir() else Path(one) for one in paths]
+    return [Path(one, MODEL_NAME) if one.is_dir() else one for one in map(as_path, paths)]
 
 
 def _is_tokenizer_file(name: str) -> bool:
@@ -137,7 +174,9 @@ def _parse(kind: Any, contents: dict[str, Any], path: Path) -> Any:
     types, values = get_type_hints(kind), {}
     for name, value in contents.items():
         if name not in types:
-            raise InputError(f"{path} has a setting {name!r}, which is not one of {', '.join(types)}")
+            raise InputError(
+                f"{path} has a setting {name!r}, which is not one of {', '.join(types)}{nearest(name, types)}"
+            )
         is_section = types[name] in (Decoding, TextRules)
         if not _fits(value, dict if is_section else types[name]):
             raise InputError(f"{path}: {name} cannot be {json.dumps(value)}")

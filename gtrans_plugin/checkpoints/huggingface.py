@@ -18,8 +18,8 @@ from ..errors import InputError, require
 from ..models.vocabulary import bind_vocabulary
 from ..text.subwords import MODEL_FILE, load_subwords, pieces
 from ..text.tokenizers import BYTE_BPE_FILES, load_tokenizer
-from .file import IN_FOLDER
-from .folder import MODEL_NAME, Description, writing_folder
+from .file import IN_FOLDER, save_checkpoint_as
+from .folder import MODEL_NAME, Description, check_destination, writing_folder
 
 Weights = dict[str, Tensor]
 
@@ -46,6 +46,7 @@ def import_model(name: str, output: Path) -> str:
     transformers.logging.set_verbosity_error()  # it would list the heads that are left out
     if others := [path for path in (output / MODEL_NAME, *output.glob("*.idx")) if path.exists()]:
         raise InputError(f"--output {output} already holds {others[0].name}; choose another folder")
+    check_destination(output)
     try:
         kind = transformers.PretrainedConfig.get_config_dict(name)[0].get("model_type")
         if kind is None:
@@ -77,7 +78,7 @@ def import_model(name: str, output: Path) -> str:
         dictionary = _dictionary(name, tokenizer, symbols)
         dictionary.save(str(staging / "dict.txt"))
         flags, weights = convert(name, model.float(), len(dictionary) + 1)
-        torch.save(_checkpoint(flags, weights, bpe, dictionary), staging / MODEL_NAME)
+        save_checkpoint_as(_checkpoint(flags, weights, bpe, dictionary), staging / MODEL_NAME)
         description.architecture, description.task = flags["arch"], flags["task"]
         description.text.normalization = load_tokenizer(staging, None).normalization
     return flags["arch"]

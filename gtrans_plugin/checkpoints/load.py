@@ -1,35 +1,67 @@
 """Checkpoints as models, with the task for a data folder."""
 
 import logging
+from argparse import Namespace
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from fairseq import checkpoint_utils, tasks
+from fairseq import checkpoint_utils, tasks, utils
 from fairseq.data import data_utils
 from fairseq.models import BaseFairseqModel
 
+from ..compat.mistakes import refuse_interpolation
 from ..errors import InputError
-from ..models.vocabulary import load_dictionary
+from ..models.matching import as_dict, check_ensemble
+from ..models.vocabulary import load_dictionary, vocabulary_digests
+from ..tasks.frame import MULTILINGUAL
 from ..text.codec import Codec
-from ..text.languages import split_pair
-from ..text.tokenizers import load_tokenizer
-from .file import IN_FOLDER, read_checkpoint, require_finite
-from .folder import DESCRIPTION_NAME, Description, PathLike, checkpoint_paths, is_model_folder, open_folder
+from ..text.languages import choose_languages, split_pair
+from ..text.tokenizers import EARLIER_VOCABULARY, load_tokenizer
+from .file import IN_FOLDER, model_flags, read_checkpoint, require_finite
+from .folder import DESCRIPTION_NAME, Description, PathLike, as_path, checkpoint_paths, is_model_folder, open_folder
 
 __all__ = ["load_codecs", "load_models", "read_checkpoint", "require_finite"]
-
-MULTILINGUAL = "translation_multi_simple_epoch"
 
 
 def locate(data: PathLike, path: PathLike | Sequence[PathLike] | None) -> tuple[Path, list[Path], Description | None]:
     """The folder with the vocabulary, and the checkpoints. A model folder, given alone, has a description too."""
-    folder = Path(data)
+    folder = as_path(data)
     paths = checkpoint_paths(folder, path)
     description = open_folder(folder) if is_model_folder(folder) else None
     if path is None and description is None and read_checkpoint(paths[0]).get(IN_FOLDER):
         raise InputError(f"the model folder {folder} has lost its {DESCRIPTION_NAME}")
-    return folder, paths, description if path is None else None
+    return _vocabulary_for(paths[0], folder), paths, description if path is None else None
+
+
+def vocabulary_folder(checkpoint: Path) -> Path:
+    """Where a checkpoint's vocabulary is: beside it, in the folder that it was trained on, or in its run's `data`."""
+    state = read_checkpoint(checkpoint)
+    trained_on = Path(utils.split_paths(as_dict(state["cfg"]["task"])["data"])[0])
+    for folder in (checkpoint.parent, trained_on, checkpoint.absolute().parents[1] / "data"):
+        if _has_vocabulary(found := _vocabulary_for(checkpoint, folder), state):
+            return found
+    raise InputError(f"the vocabulary of {checkpoint} is not in {trained_on}; export the model as a folder first")
+
+
+def _vocabulary_for(checkpoint: Path, data: Path) -> Path:
+    """`data`, or the folder in which `prepare` has kept the checkpoint's vocabulary since."""
+    if not (earlier := sorted(data.glob(f"{EARLIER_VOCABULARY}*"))):
+        return data
+    state = read_checkpoint(checkpoint)
+    return next((folder for folder in (data, *earlier) if _has_vocabulary(folder, state)), data)
+
+
+def _has_vocabulary(folder: Path, state: Mapping[str, Any]) -> bool:
+    names = [path.stem.partition(".")[2] or None for path in folder.glob("dict*.txt")]
+    symbols = {tuple(load_dictionary(folder, name).symbols) for name in names}
+    task = as_dict(state["cfg"]["task"])
+    if task.get("_name") == MULTILINGUAL:
+        languages = task.get("langs") or sorted({one for pair in language_pairs(Namespace(**task)) for one in pair})
+        symbols = {(*one, *(f"__{language}__" for language in languages)) for one in symbols}
+    digests = {digest for pair in product(symbols, repeat=2) for digest in vocabulary_digests(*pair)}
+    return bool(digests) and model_flags(state).get("vocabulary_digest") in {None, *digests}
 
 
 def load_models(
@@ -45,6 +77,8 @@ def load_models(
     will not translate takes `any_direction`.
     """
     models, config, task = [], None, None
+    refuse_interpolation(str(data))
+    check_ensemble(paths)
     for path in paths:
         state = checkpoint_utils.load_checkpoint_to_cpu(
             str(path), {**(overrides or {}), "data": str(data), "eval_bleu": False}
@@ -87,7 +121,8 @@ def setup_task(data: Path, config: Any, source: str | None, target: str | None) 
     elif config._name != "translation":
         raise InputError(f"the checkpoint is for --task {config._name}, which this command does not support")
     elif config.source_lang is None or config.target_lang is None:
-        found = data_utils.infer_language_pair(data)  # as fairseq-train did, from the names of the binary files
+        # As fairseq-train did, from the names of the binary files.
+        found = data_utils.infer_language_pair(data.parent if data.name.startswith(EARLIER_VOCABULARY) else data)
         config.source_lang, config.target_lang = found if all(found) else (source, target)
     for flag, wanted, language in (
         ("--source-lang", source, config.source_lang),
@@ -109,14 +144,5 @@ def language_pairs(config: Any) -> list[tuple[str, str]]:
 
 
 def choose_direction(config: Any, source: str | None, target: str | None) -> tuple[str, str]:
-    """The languages to give the multilingual task. Unless the model reads a tag for the source, any will do."""
     sources, targets = (sorted(set(side)) for side in zip(*language_pairs(config), strict=True))
-    if target is None and len(targets) == 1:
-        target = targets[0]
-    if source is None and (config.encoder_langtok != "src" or len(sources) == 1):
-        source = next((language for language in sources if language != target), sources[0])
-    if target is None or target not in targets:
-        raise InputError(f"the model is multilingual: give --target-lang, one of {', '.join(targets)}")
-    if source is None or source not in sources:
-        raise InputError(f"the model is multilingual: give --source-lang, one of {', '.join(sources)}")
-    return source, target
+    return choose_languages(sources, targets, config.encoder_langtok == "src", source, target)

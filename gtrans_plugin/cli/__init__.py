@@ -5,11 +5,12 @@ A command imports torch or fairseq inside its `run`, so that `--help` and the ot
 
 import argparse
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
-from ..errors import InputError
+from ..errors import InputError, system_message
 from . import (
     average,
     embed,
@@ -21,15 +22,19 @@ from . import (
     score,
     score_nbest,
     score_phrases,
+    serve,
     train,
     translate,
     user_dir,
 )
+from .outputs import check_files
+from .parser import Parser
 
 COMMANDS = {
     "train": train,
     "prepare": prepare,
     "translate": translate,
+    "serve": serve,
     "evaluate": evaluate,
     "inspect": inspect_fusion,
     "average": average,
@@ -44,7 +49,7 @@ COMMANDS = {
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="gtrans", description=__doc__.splitlines()[0])
+    parser = Parser(prog="gtrans", description=__doc__.splitlines()[0])
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         summary = command.__doc__
@@ -65,9 +70,25 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(list(sys.argv[1:] if argv is None else argv))
     logging.basicConfig(level=logging.WARNING, format=f"gtrans {args.command}: %(message)s", force=True)
+    command = COMMANDS[args.command]
     try:
-        COMMANDS[args.command].run(args)
+        if not hasattr(command, "WRITES_MODELS"):  # those are checked where they are written, for Python's callers too
+            check_files(args)
+        command.run(args)
+        sys.stdout.flush()
     except InputError as error:
         sys.exit(f"gtrans {args.command}: error: {error}")
+    except OSError as error:
+        _abandon_stuck_output()
+        is_pipe = isinstance(error, BrokenPipeError)
+        sys.exit(128 + signal.SIGPIPE if is_pipe else f"gtrans {args.command}: error: {system_message(error)}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def _abandon_stuck_output() -> None:
+    """Python would try to write it again as it ends, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

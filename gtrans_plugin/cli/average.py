@@ -5,6 +5,9 @@ from pathlib import Path
 
 from ..errors import InputError
 from .options import count
+from .outputs import announce
+
+WRITES_MODELS = True
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,4 +32,4 @@ def run(args: argparse.Namespace) -> None:
     elif paths[0].is_dir():
         raise InputError(f"{paths[0]} is a folder; choose from it with --last N or --best N")
     average_checkpoints(paths, args.output)
-    print(f"wrote {args.output}, the mean of {', '.join(path.name for path in paths)}")
+    announce(args.output, f", the mean of {', '.join(path.name for path in paths)}")

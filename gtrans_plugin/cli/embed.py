@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..text.lines import read_lines
-from .options import add_model_arguments, add_reading_arguments, count, open_output, reading_options
+from .options import add_model_arguments, add_reading_arguments, count, reading_options
+from .outputs import open_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,13 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..analysis.plots import draw_map, figure, two_dimensions
+    from ..analysis.plots import check_format, draw_map, figure, two_dimensions
     from ..inference.scorer import Scorer, TooLongError
 
     if args.phrases and args.side == "target":
         raise InputError("--side target has no use with --phrases: only the encoder gives their vectors")
     if args.plot_points and not args.plot:
         raise InputError("--plot-points has no use without --plot")
+    if args.plot:
+        check_format(args.plot)
     scorer = Scorer(args.data, args.path, **reading_options(args))
     if path := args.phrases or args.words:
         lines = list(read_lines(path))

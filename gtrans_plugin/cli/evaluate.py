@@ -6,7 +6,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..text.lines import read_lines, without_blank_end
-from .options import print_table, write_json
+from .options import print_table
+from .outputs import write_json
 
 TOKENIZERS = ("13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none", "spm", "flores101", "flores200", "spBLEU-1K")
 

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+WRITES_MODELS = True
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="NAME_OR_FOLDER", help="like facebook/bart-base, or a saved model's folder")

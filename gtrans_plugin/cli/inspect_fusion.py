@@ -6,7 +6,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..text.lines import read_aligned
-from .options import add_model_arguments, add_reading_arguments, print_table, reading_options, write_json
+from .options import add_model_arguments, add_reading_arguments, print_table, reading_options
+from .outputs import write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,17 +1,10 @@
-"""Arguments and output that the commands share."""
+"""Arguments and tables that the commands share."""
 
 import argparse
-import gzip
-import json
 import math
-import signal
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO, Any, TypeVar
-
-from ..files import staging_file
+from typing import Any, TypeVar
 
 Number = TypeVar("Number", int, float)
 
@@ -73,24 +66,6 @@ def add_search_arguments(parser: argparse.ArgumentParser, title: str) -> None:
     add("--max-len-a", type=bounded(float, 0), metavar="A", help="see --max-len-b (default: 0, or 2 for characters)")
     add("--max-len-b", type=count, metavar="B", help="at most A * source + B subwords (default: 200)")
     add("--no-repeat-ngram-size", type=bounded(int, 0), metavar="N", help="forbid repeated n-grams")
-
-
-@contextmanager
-def open_output(name: str) -> Iterator[IO[bytes]]:
-    """Standard output for `-`, or a plain or .gz file that appears when it is complete."""
-    if name == "-":
-        if hasattr(signal, "SIGPIPE"):
-            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `| head` ends the command quietly
-        yield sys.stdout.buffer
-        return
-    open_file: Any = gzip.open if name.endswith(".gz") else open
-    with staging_file(Path(name)) as staged, open_file(staged, "wb") as stream:
-        yield stream
-
-
-def write_json(name: str, results: Any) -> None:
-    with open_output(name) as output:
-        output.write(f"{json.dumps(results, indent=2)}\n".encode())
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: Sequence[str]) -> None:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..text.lines import read_aligned
-from .options import add_model_arguments, add_reading_arguments, open_output, reading_options
+from .options import add_model_arguments, add_reading_arguments, reading_options
+from .outputs import open_output
 
 if TYPE_CHECKING:
     from ..inference.scorer import Scorer

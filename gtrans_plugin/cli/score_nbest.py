@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..text.lines import read_lines
-from .options import add_model_arguments, add_reading_arguments, input_file, open_output, reading_options
+from .options import add_model_arguments, add_reading_arguments, input_file, reading_options
+from .outputs import open_output
 
 
 def feature_name(text: str) -> str:

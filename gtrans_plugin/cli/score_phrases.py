@@ -2,7 +2,8 @@
 
 import argparse
 
-from .options import add_model_arguments, add_reading_arguments, input_file, open_output, reading_options
+from .options import add_model_arguments, add_reading_arguments, input_file, reading_options
+from .outputs import open_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 PASSES_FLAGS_ON = True  # those after `--`
+WRITES_MODELS = True
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from itertools import tee
 from pathlib import Path
 from typing import Any
 
+from ..files.streams import is_stream
 from ..text.lines import read_lines
 from .options import (
     add_group_arguments,
@@ -20,13 +21,13 @@ from .options import (
     count,
     group_overrides,
     input_file,
-    open_output,
     reading_options,
 )
+from .outputs import open_output
 
 TRANSLATOR_OPTIONS = (
     *("beam", "lenpen", "max_len_a", "max_len_b", "no_repeat_ngram_size", "batch_size"),
-    *("fp16", "int8", "ema", "split_sentences", "copy_spans", "glossary", "columns"),
+    *("fp16", "int8", "ema", "split_sentences", "copy_spans", "glossary", "columns", "early_stop", "shortlist"),
     *("nbest", "sampling", "sampling_topk", "sampling_topp", "temperature", "seed"),
 )
 
@@ -53,6 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--buffer-size", type=count, metavar="N", help="lines to read ahead (default: 2000, or 1 at a terminal)")
     add("--fp16", action="store_true", help="half precision, for a GPU")
     add("--int8", action="store_true", help="8-bit matrix products, on the CPU")
+    add("--early-stop", action="store_true", help="end a search once no live beam beats a finished one as it stands")
+    add("--shortlist", type=Path, metavar="DATA", help="score only likely words, learnt from this data folder")
     add("--model-overrides", type=overrides, metavar="DICT", help="for example \"{'group_mix': 'logit'}\"")
     add_group_arguments(parser)
     add("--no-progress-bar", action="store_true", help="show no progress bar")
@@ -77,7 +80,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from fairseq import utils
     from tqdm import tqdm
     from tqdm.contrib.logging import logging_redirect_tqdm
 
@@ -89,7 +91,8 @@ def run(args: argparse.Namespace) -> None:
     total = None if source is None or source.is_fifo() or source.is_char_device() else _count_lines(source)
     options = {name: getattr(args, name) for name in TRANSLATOR_OPTIONS} | reading_options(args)
     options["model_overrides"] = (args.model_overrides or {}) | group_overrides(args)
-    translator = Translator(args.data, args.path and utils.split_paths(args.path), **options)
+    translator = Translator(args.data, args.path and _checkpoints(args.path), **options)
+    is_live = args.output == "-" or is_stream(Path(args.output))
     buffer_size = args.buffer_size or (1 if typing else 2000)
 
     with (
@@ -103,8 +106,12 @@ def run(args: argparse.Namespace) -> None:
             if number % buffer_size == 0 and output.isatty():
                 bar.clear()
             output.write(_formatted(number + 1, line, found, args).encode())
-            if args.output == "-":
+            if is_live:
                 output.flush()
+
+
+def _checkpoints(joined: str) -> list[str]:
+    return [joined] if Path(joined).exists() else joined.split(os.pathsep)
 
 
 def _formatted(number: int, line: str, found: list[Any], args: argparse.Namespace) -> str:

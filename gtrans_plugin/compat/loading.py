@@ -50,6 +50,8 @@ def load_each_model(
     """One file at a time, so that a message can name the one at fault."""
     ensemble: list[Any] = []
     cfg = None
+    for check in hooks.before_ensemble:
+        check(filenames)
     for filename in filenames:
         first_shard = checkpoint_utils.get_maybe_sharded_checkpoint_filename(filename, suffix, 0, num_shards)
         if not PathManager.exists(first_shard):

@@ -2,20 +2,21 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-import torch
 from fairseq.file_io import PathManager
 
+from ..checkpoints.file import write_checkpoint
 from ..errors import InputError
 
 
 def save_whole(stock: Any, state: Any, filename: Any, async_write: bool = False) -> None:
     if async_write or not _is_local(filename):
         return stock(state, filename, async_write)
-    _replace(Path(filename), lambda file: torch.save(state, file))
+    _replace(Path(filename), lambda file: write_checkpoint(state, file))
 
 
 def copy_whole(stock: Any, src_path: str, dst_path: str, overwrite: bool = False) -> bool:
@@ -25,6 +26,15 @@ def copy_whole(stock: Any, src_path: str, dst_path: str, overwrite: bool = False
     with Path(src_path).open("rb") as source:
         _replace(Path(dst_path), lambda file: shutil.copyfileobj(source, file))
     return True
+
+
+def require_save_dir(_stock: Any, save_dir: str) -> None:
+    """fairseq tries the folder by writing over any file named `dummy`, and fails with a traceback."""
+    try:
+        Path(save_dir).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=save_dir).close()
+    except OSError as error:
+        raise InputError(f"cannot write to --save-dir {save_dir}: {error.strerror}") from None
 
 
 def _is_local(path: Any) -> bool:
@@ -39,10 +49,9 @@ def _replace(path: Path, write: Callable[[IO[bytes]], None]) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    except (OSError, RuntimeError) as error:  # torch's writer raises the second after the first
-        reason = getattr(error, "strerror", None) or getattr(error.__context__, "strerror", None) or error
+    except OSError as error:
         raise InputError(
-            f"cannot write {path}: {reason}. The earlier checkpoints are whole, and the same command resumes"
+            f"cannot write {path}: {error.strerror}. The earlier checkpoints are whole, and the same command resumes"
         ) from None
     finally:
         partial.unlink(missing_ok=True)

@@ -16,6 +16,7 @@ from . import (
     languages,
     loading,
     master_weights,
+    mistakes,
     precision,
     ranks,
     references,
@@ -28,6 +29,7 @@ MULTILINGUAL = "fairseq.tasks.translation_multi_simple_epoch"
 
 REPAIRS: list[tuple[str, str, Callable[..., Any]]] = [
     # Starting
+    ("fairseq.options", "parse_args_and_arch", mistakes.parse),
     ("fairseq.distributed.utils", "call_main", precision.keep_bf16_off_tpus),
     ("fairseq.distributed.utils", "_infer_single_node_init", ranks.require_gpus_to_spawn),
     ("fairseq.models.distributed_fairseq_model", "DistributedDataParallel", ranks.wrap_model),
@@ -44,6 +46,7 @@ REPAIRS: list[tuple[str, str, Callable[..., Any]]] = [
     ("fairseq.checkpoint_utils", "load_model_ensemble_and_task", loading.load_each_model),
     ("fairseq.models", "BaseFairseqModel.load_state_dict", loading.name_misfit),
     # Training
+    ("fairseq.tasks", "FairseqTask.build_model", hooks.build_model),
     ("fairseq.trainer", "Trainer.__init__", trainer.make),
     ("fairseq.trainer", "Trainer.load_checkpoint", trainer.resume),
     ("fairseq.trainer", "Trainer._build_optimizer", hooks.build_optimizer),
@@ -63,12 +66,17 @@ REPAIRS: list[tuple[str, str, Callable[..., Any]]] = [
     ("fairseq.optim", "FP16Optimizer._sync_fp16_grads_to_fp32", master_weights.copy_gradients),
     ("fairseq.optim", "FP16Optimizer._sync_fp32_params_to_fp16", master_weights.copy_weights),
     # Saving
+    ("fairseq.checkpoint_utils", "verify_checkpoint_directory", saving.require_save_dir),
+    ("fairseq.checkpoint_utils", "save_checkpoint", hooks.save),
+    ("fairseq.trainer", "Trainer.state_dict", hooks.take_state),
     ("fairseq.checkpoint_utils", "torch_persistent_save", saving.save_whole),
     ("fairseq.file_io", "PathManager.copy", saving.copy_whole),
     # Decoding
     ("fairseq.tasks", "FairseqTask.build_generator", hooks.build_generator),
     (MULTILINGUAL, "TranslationMultiSimpleEpochTask.build_generator", decoding.accept_prefix_function),
     ("fairseq.ngram_repeat_block", "NGramRepeatBlock.forward", decoding.block_ngrams),
+    ("fairseq.utils", "load_align_dict", mistakes.load_replacements),
+    ("fairseq.utils", "replace_unk", mistakes.require_alignment),
     ("fairseq.scoring", "build_scorer", decoding.score_raw_references),
     ("fairseq_cli.generate", "_main", decoding.guard_command),
     ("fairseq_cli.interactive", "main", decoding.guard_interactive),
@@ -82,16 +90,18 @@ def apply_repairs() -> None:
     """Applies those that are not yet in place. A command's wait until it is imported, which changes the logging."""
     # On recent GPUs torch prefers cuDNN's attention, which builds a plan for each new shape: so for most batches.
     torch.backends.cuda.enable_cudnn_sdp(False)
+    if loaded_command("fairseq_cli.hydra_train"):  # the other commands ask for this as they parse
+        mistakes.report_mistakes_plainly()
     for module_name, path, repair in REPAIRS:
         is_command = module_name.startswith("fairseq_cli")
-        module = _loaded_command(module_name) if is_command else import_module(module_name)
+        module = loaded_command(module_name) if is_command else import_module(module_name)
         owner, _, name = path.rpartition(".")
         if (module_name, path) not in _applied and (not is_command or hasattr(module, name)):
             wrap(attrgetter(owner)(module) if owner else module, name, repair)
             _applied.add((module_name, path))
 
 
-def _loaded_command(name: str) -> Any:
+def loaded_command(name: str) -> Any:
     """The module of a fairseq command if it is loaded, as a script or with `python -m`."""
     main = sys.modules.get("__main__")
     return main if getattr(getattr(main, "__spec__", None), "name", None) == name else sys.modules.get(name)

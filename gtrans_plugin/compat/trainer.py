@@ -6,6 +6,7 @@ from typing import Any
 
 from fairseq import utils
 from fairseq.file_io import PathManager
+from fairseq.tasks.translation import TranslationTask
 from fairseq.trainer import Trainer
 from omegaconf import OmegaConf, open_dict
 
@@ -17,8 +18,14 @@ from .patching import wrap
 
 
 def make(stock: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
-    """Under hydra a model's missing `base_layers` reads as None, which the trainer compares with 0."""
+    """Under hydra a model's missing `base_layers` reads as None, which the trainer compares with 0.
+
+    Languages that the task inferred are stored, since a checkpoint would not otherwise know its direction.
+    """
     stock(trainer, *args, **kwargs)
+    if isinstance(trainer.task, TranslationTask) and OmegaConf.is_config(trainer.cfg.task):
+        trainer.cfg.task.source_lang = trainer.task.cfg.source_lang
+        trainer.cfg.task.target_lang = trainer.task.cfg.target_lang
     flags = trainer.cfg.model
     if OmegaConf.is_config(flags) and flags.get("base_layers") is None:
         with open_dict(flags):
@@ -35,19 +42,24 @@ def resume(
         for subset in trainer.cfg.dataset.valid_subset.split(","):
             trainer.get_valid_iterator(subset)  # a validation set that cannot be used is found before the first update
     with ExitStack() as stack:
+        run = None
         if not PathManager.path_requires_pathmanager(filename):
             path = Path(filename)
             run = hooks.Resume(trainer, path, read_checkpoint(path) if path.is_file() else None, not reset_optimizer)
             for hook in hooks.around_resuming:
                 stack.enter_context(hook(run))
         try:
-            return stock(trainer, filename, reset_optimizer, *args, **kwargs)
+            extra_state = stock(trainer, filename, reset_optimizer, *args, **kwargs)
         except AssertionError as error:  # the criterion or the optimiser differs, as its message says
             raise InputError(f"{filename}: {error}") from None
         except Exception as error:
             if isinstance(error.__context__, MisfitError):
                 raise InputError(f"{filename} does not fit this model: {error.__context__.cause}") from None
             raise
+    if run and extra_state is not None:
+        for after in hooks.resumed:
+            after(run, extra_state)
+    return extra_state
 
 
 def update(stock: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> Any:

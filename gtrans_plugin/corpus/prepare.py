@@ -1,10 +1,12 @@
 """Raw text to a vocabulary and a fairseq data folder."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -13,17 +15,19 @@ import numpy as np
 import sentencepiece
 from fairseq.data import Dictionary
 
-from ..checkpoints.folder import is_model_folder
 from ..errors import InputError
 from ..files import staging_folder
 from ..models.vocabulary import load_codec
 from ..text.codec import Codec
 from ..text.subwords import SPECIAL_IDS, Normalization, learn_subwords
-from ..text.tokenizers import TOKENIZER_FILES, SentencePiece, dictionary_name, load_tokenizer, save_tokenizers
+from ..text.tokenizers import SentencePiece, dictionary_name, load_tokenizer, save_tokenizers
 from ..text.words import without_break_hints
 from .binary import BinaryWriter
+from .destination import check_destination, keep_earlier_vocabulary, keeps_text, own_files
 from .lessons import Lessons
 from .sources import Languages, Prefixes, Source, Splits, find_sources
+
+logger = logging.getLogger(__name__)
 
 BATCH_LINES = 10_000
 
@@ -86,15 +90,16 @@ def prepare_corpora(
     `normalization` is by default that of an earlier run in `destination`, or else nfc. A vocabulary with
     `placeholders`, new or kept, brings extra training pairs that teach them.
     """
-    if is_model_folder(destination):
-        raise InputError(f"--destdir {destination} is a model folder; choose another")
     sources = find_sources(corpora, prefixes, columns)
+    stems = [stem for languages, splits in sources.items() for split in splits for stem in _stems(split, languages)]
+    inputs = [path for splits in sources.values() for group in splits.values() for one in group for path in one.paths]
+    check_destination(destination, stems, {language for languages in sources for language in languages}, inputs)
     codecs = {language: load_codec(folder, language) for language, folder in (kept or {}).items()}
     if placeholders and not all(codec.has_placeholders for codec in codecs.values()):
         raise InputError("--placeholders needs a new vocabulary, or a kept one that was learned with them")
     new = [language for languages in sources for language in languages if language not in codecs]
 
-    with staging_folder(destination) as staging:
+    with staging_folder(destination, partial(own_files, stems=stems)) as staging:
         if new:
             rule = normalization or _earlier_normalization(destination, new[0])
             text = _training_text(sources, new)
@@ -104,13 +109,12 @@ def prepare_corpora(
         for languages, splits in sources.items():
             sides = [codecs[language] for language in languages]
             for split, group in splits.items():
-                names = [f"{split}.{'-'.join(languages)}.{one}" for one in languages] if languages[1:] else [split]
+                names = _stems(split, languages)
                 writers = [
                     BinaryWriter(staging / name, len(side.dictionary)) for name, side in zip(names, sides, strict=True)
                 ]
                 with ExitStack() as stack:
-                    # fairseq's own references have lost their unknown words, so the text is kept to score against.
-                    kept_text = names if split == "test" or (split == "valid" and languages[1:]) else []
+                    kept_text = filter(keeps_text, names)
                     copies = [stack.enter_context((staging / f"{name}.txt").open("wb")) for name in kept_text]
                     reports[languages][split] = _write(group, sides, writers, copies, max_length, workers, split)
                 for language, writer in zip(languages, writers, strict=True):
@@ -118,10 +122,14 @@ def prepare_corpora(
                         dictionary = codecs[language].dictionary
                         dictionary.count = (dictionary.count + writer.counts).tolist()
         _write_vocabularies(codecs, staging)
-        stale = _stale_tokenizers(staging, destination)
-    for path in stale:
-        path.unlink()
+        earlier = keep_earlier_vocabulary(destination, staging, stems)
+    if earlier:
+        logger.warning("the vocabulary has changed; %s keeps the old one for the models trained on it", earlier)
     return reports
+
+
+def _stems(split: str, languages: Languages) -> list[str]:
+    return [f"{split}.{'-'.join(languages)}.{one}" for one in languages] if languages[1:] else [split]
 
 
 def _training_text(sources: Mapping[Languages, Splits], wanted: Sequence[str]) -> Iterator[str]:
@@ -214,24 +222,3 @@ def _write_vocabularies(codecs: Mapping[str, Codec], folder: Path) -> None:
     for language, codec in codecs.items():
         codec.dictionary.save(str(folder / dictionary_name(language if len(codecs) > 1 else None)))
     save_tokenizers({language: codec.tokenizer for language, codec in codecs.items()}, folder)
-
-
-def _stale_tokenizers(staging: Path, destination: Path) -> list[Path]:
-    """An earlier run's tokeniser files that this one does not replace.
-
-    A split left from a run with another vocabulary would be read as nonsense, so it is refused.
-    """
-    earlier, new = (
-        {path.name: path.read_bytes() for path in folder.iterdir() if path.name.endswith(TOKENIZER_FILES)}
-        for folder in (destination, staging)
-    )
-    left = [index for index in sorted(destination.glob("*.idx")) if not (staging / index.name).exists()]
-    if left and earlier != new:
-        raise InputError(
-            f"{left[0]} was made with another vocabulary, and this run does not replace it; "
-            "remove it, or choose another --destdir"
-        )
-    stale = [destination / name for name in earlier.keys() - new.keys()]
-    if stale and not any(destination.glob("*.idx")):
-        raise InputError(f"{stale[0]} would be taken for this data's tokeniser; choose another --destdir")
-    return stale

@@ -1,9 +1,10 @@
 """Users' corpora to clean training, validation and test text."""
 
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..files import staging_folder
+from ..files.rules import check_output_folder
 from .clean import Fault, Fingerprints, find_faults
 from .dropped import DroppedPairs
 from .formats import corpus_files, read_numbered_pairs, refuse_idle_columns
@@ -56,7 +58,8 @@ def write_splits(
     names = {split: [f"{split}.{language}" for language in languages] for split in SPLITS}
     inputs = [corpus_files(corpus, languages) for corpus in (*corpora, *given.values())]
     refuse_idle_columns(columns, inputs)
-    _refuse_overwriting(inputs, [folder / name for group in (*names.values(), [DROPPED_FILE]) for name in group])
+    written = [*chain.from_iterable(names.values()), DROPPED_FILE]
+    check_output_folder("the folder", folder, written, written, chain.from_iterable(inputs))
 
     with staging_folder(folder) as staging, ExitStack() as stack:
         files = {split: [stack.enter_context(_create(staging / name)) for name in names[split]] for split in SPLITS}
@@ -81,12 +84,6 @@ def write_splits(
         dropped.counts,
         {split: int(shares_sentence(held_out.sentences, training).sum()) for split, held_out in copied.items()},
     )
-
-
-def _refuse_overwriting(inputs: Iterable[tuple[Path, ...]], outputs: Sequence[Path]) -> None:
-    for path in (path for paths in inputs for path in paths):
-        if any(output.exists() and output.samefile(path) for output in outputs):
-            raise InputError(f"{path} would be overwritten by the splits; write them to another folder")
 
 
 def _create(path: Path) -> IO[str]:

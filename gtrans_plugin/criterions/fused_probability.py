@@ -19,6 +19,7 @@ from ..nn.objectives import Losses, Objective
 from ..nn.rdrop import RDrop
 
 GroupLoss: Any = ChoiceEnum(["weighted", "mixture"])
+ACCURACY_CHUNK = 512
 
 
 @dataclass
@@ -34,6 +35,7 @@ class FusedProbabilityConfig(FairseqDataclass):
     rdrop_alpha: float = field(
         default=0.0, metadata={"help": "R-Drop: train on two dropout passes, with this weight on their divergence"}
     )
+    report_accuracy: bool = field(default=False, metadata={"help": "log the share of tokens that are predicted first"})
 
 
 @register_criterion("fused_probability", dataclass=FusedProbabilityConfig)
@@ -45,6 +47,7 @@ class FusedProbabilityCriterion(FairseqCriterion):
         group_loss: str = "weighted",
         sentence_avg: bool = False,
         rdrop_alpha: float = 0.0,
+        report_accuracy: bool = False,
     ) -> None:
         super().__init__(task)
         if not 0 <= label_smoothing < 1:
@@ -52,13 +55,14 @@ class FusedProbabilityCriterion(FairseqCriterion):
         if not 0 <= rdrop_alpha < math.inf:
             raise InputError(f"--rdrop-alpha must be at least 0, not {rdrop_alpha}")
         self.rdrop_alpha = rdrop_alpha
+        self.report_accuracy = report_accuracy
         self.label_smoothing = label_smoothing
         self.group_loss = str(group_loss)
         self.sentence_avg = sentence_avg
 
     def forward(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
         tokens, sentences = sample["ntokens"], len(sample["target"])
-        losses, log_weights = self.losses(model, sample)
+        losses, log_weights, correct = self._measure(model, sample)
         sample_size = sentences if self.sentence_avg else tokens
         log = {
             "loss": losses.loss.detach(),
@@ -67,6 +71,8 @@ class FusedProbabilityCriterion(FairseqCriterion):
             "nsentences": sentences,
             "sample_size": sample_size,
         }
+        if correct is not None:
+            log["n_correct"] = correct
         if len(log_weights) > 1:
             weights = log_weights.detach().exp() * tokens  # logs are summed, then divided by the tokens
             for group, (weight, nll) in enumerate(zip(weights, losses.group_nll, strict=True), start=1):
@@ -75,6 +81,10 @@ class FusedProbabilityCriterion(FairseqCriterion):
 
     def losses(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Losses, Tensor]:
         """The batch's losses, and `log psi` [groups]."""
+        return self._measure(model, sample)[:2]
+
+    def _measure(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Losses, Tensor, Tensor | None]:
+        """The same, and under `--report-accuracy` the number of tokens that the first pass predicts."""
         target = sample["target"].flatten()
         # The count is known, so sorting finds the real tokens with no wait for the device.
         real = (target == self.padding_idx).to(torch.uint8).argsort(stable=True)[: sample["ntokens"]]
@@ -90,14 +100,16 @@ class FusedProbabilityCriterion(FairseqCriterion):
             log_probs = log_probs.reshape(passes, -1, log_probs.size(-1)).index_select(1, real)
             alone = log_probs.new_zeros(1, dtype=torch.float32)
             objective = self._objective(Objective("mixture", smoothing=self.label_smoothing), passes)
-            return objective.value(log_probs, alone, target), alone
+            correct = (log_probs[0].argmax(dim=1) == target).sum() if self.report_accuracy else None
+            return objective.value(log_probs, alone, target), alone, correct
 
         features, extra = model(**inputs, features_only=True)
         # [groups, passes * batch, length, width] -> [passes * groups, tokens, width]
         features = features.unflatten(1, (passes, -1)).transpose(0, 1).flatten(0, 1).flatten(1, 2).index_select(1, real)
         objective = self._objective(Objective(self.group_loss, decoder.mixer.mix, self.label_smoothing), passes)
         log_weights = extra["log_weights"]
-        return fused_loss(features, extra["projection"], log_weights, target, objective), log_weights
+        correct = _count_correct(decoder, features[: len(log_weights)], target) if self.report_accuracy else None
+        return fused_loss(features, extra["projection"], log_weights, target, objective), log_weights, correct
 
     def _objective(self, of_one_pass: Objective, passes: int) -> Objective | RDrop:
         return RDrop(of_one_pass, self.rdrop_alpha) if passes == 2 else of_one_pass
@@ -111,6 +123,8 @@ class FusedProbabilityCriterion(FairseqCriterion):
         metrics.log_scalar("loss", total("loss") / sample_size / math.log(2), sample_size, round=3)
         metrics.log_scalar("nll_loss", total("nll_loss") / tokens / math.log(2), tokens, round=3)
         metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["nll_loss"].avg))
+        if "n_correct" in logging_outputs[0]:
+            metrics.log_scalar("accuracy", 100 * total("n_correct") / tokens, tokens, round=3)
         for key in logging_outputs[0]:
             if key.startswith("group"):
                 unit = math.log(2) if key.endswith("_loss") else 1
@@ -119,3 +133,10 @@ class FusedProbabilityCriterion(FairseqCriterion):
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
         return True
+
+
+@torch.no_grad()
+def _count_correct(decoder: Any, features: Tensor, target: Tensor) -> Tensor:
+    """Of the fused prediction from `features` [groups, tokens, width], a few tokens at a time."""
+    chunks = zip(features.split(ACCURACY_CHUNK, dim=1), target.split(ACCURACY_CHUNK), strict=True)
+    return torch.stack([(decoder.output_layer(part).argmax(dim=1) == labels).sum() for part, labels in chunks]).sum()

@@ -1,17 +1,16 @@
 """`--format folder`: any model with all that it needs to run, and nothing that only training needs."""
 
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
 from omegaconf import OmegaConf
 
-from ..checkpoints.file import IN_FOLDER, read_checkpoint, without_training_state
-from ..checkpoints.folder import MODEL_NAME, Decoding, Description, TextRules, writing_folder
+from ..checkpoints.file import IN_FOLDER, read_checkpoint, save_checkpoint_as, without_training_state
+from ..checkpoints.folder import MODEL_NAME, Decoding, Description, TextRules, check_destination, writing_folder
 from ..checkpoints.load import MULTILINGUAL, language_pairs
-from ..errors import InputError
 from ..models.vocabulary import load_dictionary
 from ..tasks.raw_text import raw_text_settings
 from ..text.subwords import MODEL_FILE
@@ -31,10 +30,22 @@ def export_folder(
     bpe_codes: Path | None = None,
 ) -> None:
     """Writes a model folder, which `Translator(output)` opens. `decoding` and `text` become its defaults."""
-    if output.resolve() in (data.resolve(), path.resolve().parent):
-        raise InputError(f"--output {output} holds the model that is exported; choose another folder")
+    check_destination(output, data, path)
     model, config, task = load_for_export(data, path, ema, groups)
-    sources, targets = _languages(config.task)
+    with described_folder(data, output, config, decoding, text, bpe_codes) as staging:
+        settings = _portable_config(config, task)
+        if not hasattr(model, "config_class") and (staging / MODEL_FILE).is_file():  # it then opens without us too
+            settings["bpe"] = {"_name": "sentencepiece", "sentencepiece_model": MODEL_FILE}
+        state = without_training_state(read_checkpoint(path), model.state_dict())
+        save_checkpoint_as(state | {"args": None, "cfg": settings, IN_FOLDER: True}, staging / MODEL_NAME)
+
+
+@contextmanager
+def described_folder(
+    data: Path, output: Path, config: Any, decoding: Decoding | None, text: TextRules | None, bpe_codes: Path | None
+) -> Iterator[Path]:
+    """A model folder that has its vocabulary, for the block to put the weights in."""
+    sources, targets = task_languages(config.task)
     languages: list[str | None] = [*sources, *targets] or [None]
     tokenizers = {language: load_tokenizer(data, language, bpe_codes) for language in languages}
 
@@ -46,14 +57,10 @@ def export_folder(
         save_tokenizers(tokenizers, staging)
         for language in tokenizers:
             load_dictionary(data, language).save(str(staging / dictionary_name(language)))
-        settings = _portable_config(config, task)
-        if not hasattr(model, "config_class") and (staging / MODEL_FILE).is_file():  # it then opens without us too
-            settings["bpe"] = {"_name": "sentencepiece", "sentencepiece_model": MODEL_FILE}
-        state = without_training_state(read_checkpoint(path), model.state_dict())
-        torch.save(state | {"args": None, "cfg": settings, IN_FOLDER: True}, staging / MODEL_NAME)
+        yield staging
 
 
-def _languages(task: Any) -> tuple[list[str], list[str]]:
+def task_languages(task: Any) -> tuple[list[str], list[str]]:
     if task._name == MULTILINGUAL:
         sources, targets = zip(*language_pairs(task), strict=True)
         return sorted(set(sources)), sorted(set(targets))

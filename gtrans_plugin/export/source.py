@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
 from fairseq.tasks import FairseqTask
 
+from ..checkpoints.file import save_checkpoint_as
 from ..checkpoints.load import load_models
 from ..errors import InputError
-from ..files import staging_file
+from ..files import check_outputs, staging_file
 from ..models import GTransModel
 
 
@@ -29,8 +29,11 @@ def require_gtrans(model: Any, path: Path) -> None:
         raise InputError(f"{path} is not a GTrans model, so it has no groups")
 
 
+def check_checkpoint_output(data: Path, path: Path, output: Path) -> None:
+    check_outputs({"--output": output}, [data, path], is_checkpoint=True)
+
+
 def save_checkpoint(state: dict[str, Any], source: Path, output: Path) -> None:
-    if output.resolve() == source.resolve():
-        raise InputError(f"--output {output} is the checkpoint itself")
+    check_outputs({"--output": output}, [source], is_checkpoint=True)
     with staging_file(output) as staged:
-        torch.save(state, staged)
+        save_checkpoint_as(state, staged)

@@ -13,7 +13,7 @@ from ..checkpoints.file import read_checkpoint
 from ..checkpoints.fold import folded_weights
 from ..errors import InputError
 from ..models.transformer_config import NEWER_LAYERS, TransformerConfig
-from .source import load_for_export, save_checkpoint
+from .source import check_checkpoint_output, load_for_export, save_checkpoint
 
 NOT_IN_FAIRSEQ = {
     "residual",
@@ -28,6 +28,7 @@ NOT_IN_FAIRSEQ = {
 
 def export_fairseq(data: Path, path: Path, output: Path, ema: bool = False) -> None:
     """Writes a checkpoint of `--arch transformer`, which loads without `--user-dir`."""
+    check_checkpoint_output(data, path, output)
     save_checkpoint(stock_checkpoint(data, path, ema), path, output)
 
 

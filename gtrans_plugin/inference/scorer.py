@@ -1,9 +1,9 @@
 """What a model makes of given text: its probability, and its vectors."""
 
+import logging
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from itertools import accumulate, chain
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from fairseq.data import data_utils
@@ -12,10 +12,13 @@ from torch import Tensor
 from ..checkpoints.folder import PathLike
 from ..checkpoints.load import MULTILINGUAL, load_codecs, load_models, locate
 from ..errors import InputError
+from ..tasks.frame import frame_of
 from ..text.codec import Codec
-from ..text.lines import tidy
+from ..text.lines import require_text, require_texts, tidy
 from ..text.words import as_source
-from .translator import BATCH_TOKENS
+from .batches import BATCH_TOKENS, batches_by_length
+
+logger = logging.getLogger(__name__)
 
 
 class TooLongError(InputError):
@@ -42,7 +45,9 @@ class Scorer:
         target_lang: str | None = None,
         bpe_codes: PathLike | None = None,
     ) -> None:
-        data, (path,), _ = locate(data, path)
+        data, (path, *others), _ = locate(data, path)
+        if others:
+            raise InputError("a Scorer takes one checkpoint, not an ensemble")
         (model,), config, task = load_models(data, [path], languages=(source_lang, target_lang))
         if config.task._name not in ("translation", MULTILINGUAL, "language_modeling"):
             raise InputError(f"{path} is for --task {config.task._name}, which scoring does not support")
@@ -51,13 +56,15 @@ class Scorer:
         self.source, self.target = load_codecs(data, config, task, bpe_codes)
         self.reads_source = hasattr(model, "encoder")
         self.adds_bos = bool(getattr(config.task, "add_bos_token", False))
-        self._frame = _frame_of(config.task, task)
+        self._frame = frame_of(config.task, task)
 
     @torch.inference_mode()
     def log_probs(self, targets: Sequence[str], sources: Sequence[str] | None = None) -> list[float]:
         """The natural log of each target's probability, with its end. A language model takes no sources."""
         if self.reads_source != (sources is not None):
             raise InputError("a translation model needs the sources, and a language model takes none")
+        targets = list(require_texts(targets, "targets"))
+        sources = None if sources is None else list(require_texts(sources, "sources"))
         if sources is not None and len(sources) != len(targets):
             raise InputError(f"there are {len(targets)} targets but {len(sources)} sources")
         start = self._frame.target_start
@@ -81,7 +88,7 @@ class Scorer:
         """[phrases, width]: the GRU's summary, or the mean of another encoder's outputs."""
         if not self.reads_source:
             raise InputError("a language model has no encoder, so it gives word vectors only")
-        ids = self._source_ids(phrases)
+        ids = self._source_ids(_some(phrases, "phrases"))
         vectors: dict[int, Tensor] = {}
         for rows in _batches(ids, ids):
             source = self._padded([ids[row] for row in rows])
@@ -95,18 +102,25 @@ class Scorer:
     @torch.inference_mode()
     def word_vectors(self, words: Sequence[str], side: str) -> Tensor:
         """[words, width]: each word's embedding on the `source` or `target` side; the mean, if it has several."""
-        codec = self.source if side == "source" else self.target
+        if side not in ("source", "target"):
+            raise InputError(f"side must be 'source' or 'target', not {side!r}")
+        codec, words = self.source if side == "source" else self.target, _some(words, "words")
         stack = self.model.encoder if side == "source" and self.reads_source else self.model.decoder
         table = next(module for module in stack.embed_tokens.modules() if isinstance(module, torch.nn.Embedding))
-        ids = self._padded([ids[:-1] for ids in codec.encode([tidy(word) for word in words])])
-        return F.embedding_bag(ids, table.weight, padding_idx=codec.dictionary.pad()).cpu()
+        encoded = [ids[:-1] for ids in codec.encode([tidy(word) for word in words])]
+        if unknown := [word for word, ids in zip(words, encoded, strict=True) if codec.dictionary.unk() in ids]:
+            shown = ", ".join(repr(word[:40]) for word in unknown[:20])
+            logger.warning("the vocabulary lacks %d words, whose vectors hold <unk>'s: %s", len(unknown), shown)
+        ids = torch.tensor(list(chain.from_iterable(encoded)), dtype=torch.int64, device=self.device)
+        starts = torch.tensor([0, *accumulate(map(len, encoded[:-1]))], device=self.device)
+        return F.embedding_bag(ids, table.weight, starts).cpu()
 
     def fits(self, target: str, source: str | None = None) -> bool:
         """Whether both are within the model's limits."""
         try:
-            self._target_ids([target])
+            self._target_ids([require_text(target, "target")])
             if source is not None:
-                self._source_ids([source])
+                self._source_ids([require_text(source, "source")])
         except TooLongError:
             return False
         return True
@@ -125,25 +139,10 @@ class Scorer:
         return data_utils.collate_tokens(tensors, self.target.dictionary.pad()).to(self.device)
 
 
-class _Frame(NamedTuple):
-    """The tokens that a task puts around the text."""
-
-    source_start: list[int]
-    source_end: int
-    target_start: list[int]
-
-
-def _frame_of(settings: Any, task: Any) -> _Frame:
-    dictionary = task.target_dictionary
-    end = dictionary.eos()
-    if settings._name != MULTILINGUAL:
-        return _Frame([], end, [dictionary.bos(), end] if getattr(settings, "add_bos_token", False) else [end])
-    source_kind, target_kind = settings.langtoks["main"]
-    source_tag = task.data_manager.get_encoder_langtok(settings.source_lang, settings.target_lang, source_kind)
-    target_tag = task.data_manager.get_decoder_langtok(settings.target_lang, target_kind)
-    if settings.lang_tok_replacing_bos_eos:
-        return _Frame([], source_tag or end, [target_tag or end])
-    return _Frame([source_tag] if source_tag else [], end, [end, target_tag] if target_tag else [end])
+def _some(texts: object, name: str) -> list[str]:
+    if not (found := list(require_texts(texts, name))):
+        raise InputError(f"the list of {name} is empty")
+    return found
 
 
 def _encode(codec: Codec, texts: list[str], limit: int) -> list[list[int]]:
@@ -155,7 +154,5 @@ def _encode(codec: Codec, texts: list[str], limit: int) -> list[list[int]]:
 
 
 def _batches(sources: list[list[int]], targets: list[list[int]]) -> Iterator[list[int]]:
-    lengths = np.array([max(map(len, pair)) for pair in zip(sources, targets, strict=True)], dtype=np.int64)
-    budget = max(BATCH_TOKENS, lengths.max(initial=0))
-    for batch in data_utils.batch_by_size(lengths.argsort(kind="stable"), lengths.__getitem__, max_tokens=budget):
-        yield batch.tolist()
+    lengths = [max(map(len, pair)) for pair in zip(sources, targets, strict=True)]
+    return batches_by_length(lengths, BATCH_TOKENS)

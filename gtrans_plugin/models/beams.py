@@ -1,6 +1,10 @@
 """A Transformer decoder as the fast search steps it."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..nn.attention import aligned
@@ -25,16 +29,24 @@ class TransformerBeams:
         self.caches = decoder.new_caches(memory, reserve=2 * beam * memory.size(1))
         self.position = memory.new_full((1, 1), decoder.pad, dtype=torch.int64)
         self.only_itself = memory.new_full((beam, beam), -torch.inf).fill_diagonal_(0)
+        self.words: Tensor | None = None
+        self.project: Callable[[Tensor], Tensor] = decoder.output_projection
+
+    def narrowed(self, words: Tensor) -> "TransformerBeams":
+        """From now on only these words are scored, and a token is a place among them. The special ones keep theirs."""
+        self.words, self.project = words, partial(F.linear, weight=self.decoder.output_projection.weight[words])
+        return self
 
     def step(self, tokens: Tensor) -> WordScores:
         sentences, beams = tokens.shape
+        tokens = tokens if self.words is None else self.words[tokens]
         itself = self.only_itself[:beams, :beams].expand(sentences, 1, -1, -1)
         self.context.self_mask = aligned(torch.cat([self.context.self_mask, itself], dim=3))
         self.position += 1
         decoder = self.decoder
         self.context.rotation = decoder.rotation(self.position)
         features = decoder.run_layers(decoder.embed(tokens, self.position), self.context, self.caches)
-        return decoder.mixer.word_scores(features, decoder.output_projection)
+        return decoder.mixer.word_scores(features, self.project)
 
     def follow(self, parents: Tensor) -> None:
         self.context.self_mask = pick_beams(self.context.self_mask.squeeze(1), parents).unsqueeze(1)

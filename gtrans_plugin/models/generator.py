@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,21 +14,22 @@ from torch import Tensor
 from ..errors import InputError
 from ..nn.linear import frozen
 from ..search.beam import BeamSearch, Hypothesis
-from ..search.limits import DEFAULT_LIMIT, length_limit
+from ..search.limits import CHARACTER_MAX_LEN_A, DEFAULT_LIMIT, MOST_SHARED_BEAMS, length_limit
+from ..text.symbols import are_characters
 
 logger = logging.getLogger(__name__)
 
-CHARACTER_MAX_LEN_A = 2.0
-ADDED_SYMBOL = re.compile(r"madeupword\d+|__\w+__")  # fairseq's filler words and language tags
-
 
 def fit_limit_to_characters(generator: Any) -> Any:
-    """200 tokens are a short sentence of characters, so there the default limit grows with the source."""
-    if isinstance(generator, SequenceGenerator) and (generator.max_len_a, generator.max_len_b) == DEFAULT_LIMIT:
-        symbols = generator.tgt_dict.symbols[generator.tgt_dict.nspecial :]
-        if all(len(symbol) == 1 or ADDED_SYMBOL.fullmatch(symbol) for symbol in symbols):
-            generator.max_len_a = CHARACTER_MAX_LEN_A
-            logger.info("the tokens are characters: --max-len-a is %g", CHARACTER_MAX_LEN_A)
+    """200 tokens are a short sentence of characters, so there the default limit grows with the source.
+
+    A higher `--max-len-b` keeps that, or it would lower the limit.
+    """
+    a, b = DEFAULT_LIMIT
+    is_unchosen = isinstance(generator, SequenceGenerator) and generator.max_len_a == a and generator.max_len_b >= b
+    if is_unchosen and are_characters(generator.tgt_dict.symbols):
+        generator.max_len_a = CHARACTER_MAX_LEN_A
+        logger.info("the tokens are characters: --max-len-a is %g", CHARACTER_MAX_LEN_A)
     return generator
 
 
@@ -45,6 +45,7 @@ def faster_generator(generator: Any) -> Any:
         and generator.repeat_ngram_blocker is None
         and generator.token_indices_to_suppress is None
         and not generator.match_source_len
+        and generator.beam_size <= MOST_SHARED_BEAMS
         and 2 * generator.beam_size < generator.vocab_size - 2  # the first step must fill every beam
     )
     return FastGenerator(generator) if covered else generator
@@ -57,6 +58,8 @@ class FastGenerator(SequenceGenerator):
         self.__dict__.update(vars(stock))
         self._frozen: list[BaseFairseqModel] = []
         self._frozen_weights: list[int] = []
+        self.stop_after: int | None = None  # see `BeamSearch`
+        self.shortlist: list[Tensor] | None = None  # the words that are always there, and those of each source word
 
     def frozen_models(self) -> list[BaseFairseqModel]:
         """Frozen once if fairseq has ended the models' training, else for each batch (`--eval-bleu`)."""
@@ -84,21 +87,33 @@ class FastGenerator(SequenceGenerator):
             raise InputError(f"--min-len {self.min_len} is above the length limit, {max_length} (--max-len-b)")
         length_penalty = self.len_penalty if self.normalize_scores else 0.0
         beam_search = BeamSearch(
-            self.beam_size, self.pad, self.unk, self.eos, self.min_len, length_penalty, self.unk_penalty
+            self.beam_size,
+            self.pad,
+            self.unk,
+            self.eos,
+            self.min_len,
+            length_penalty,
+            self.unk_penalty,
+            self.stop_after,
         )
         first = source.new_full((len(source),), self.eos if bos_token is None else bos_token)
         with torch.inference_mode():
             beams = [model.start_search(source, self.beam_size) for model in self.frozen_models()]
+            words = None
+            if self.shortlist:
+                always, by_source = self.shortlist
+                words = torch.cat([always, by_source[source].flatten(), first[:1]]).unique()
+                beams, first = [one.narrowed(words) for one in beams], torch.searchsorted(words, first)
             results = beam_search(beams, first, max_length)
         if not all(results):
             raise InputError("the model's scores are not finite: its weights are broken, or overflow in --fp16")
-        return [[_as_fairseq(found) for found in hypotheses] for hypotheses in results]
+        return [[_as_fairseq(found, words) for found in hypotheses] for hypotheses in results]
 
 
-def _as_fairseq(found: Hypothesis) -> dict[str, Tensor]:
+def _as_fairseq(found: Hypothesis, words: Tensor | None) -> dict[str, Tensor]:
     # Callers change these in place, which tensors from inference mode do not allow.
     return {
-        "tokens": found.tokens.clone(),
+        "tokens": found.tokens.clone() if words is None else words[found.tokens],
         "score": found.score.clone(),
         "positional_scores": found.token_scores.clone(),
         "attention": torch.empty(0),

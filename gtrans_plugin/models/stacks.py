@@ -52,6 +52,7 @@ class Stack(nn.Module):
         self.pad = embed_tokens.padding_idx
         self.max_length = config.max_source_positions if side == "encoder" else config.max_target_positions
         self.recompute = config.checkpoint_activations
+        self.layerdrop: float = getattr(config, f"{side}_layerdrop")
 
         self.embed_tokens = embed_tokens
         self.embed_scale = 1.0 if config.no_scale_embedding else math.sqrt(width)
@@ -98,9 +99,14 @@ class Stack(nn.Module):
         return None if self.rotations is None else self.rotations(positions)
 
     def layer_outputs(self, x: Tensor, arguments: Iterator[tuple[Any, ...]]) -> Iterator[Tensor]:
+        """A layer that LayerDrop skips passes its input on, to the fusion too."""
         recompute = self.recompute and self.training and torch.is_grad_enabled()
-        for layer, rest in zip(self.layers, arguments, strict=False):
-            x = checkpoint(layer, x, *rest, use_reentrant=False) if recompute else layer(x, *rest)
+        skipped = [False] * len(self.layers)
+        if self.training and self.layerdrop:  # drawn on the host, so nothing waits for the device
+            skipped = (torch.rand(len(skipped), device="cpu") < self.layerdrop).tolist()
+        for layer, is_skipped, rest in zip(self.layers, skipped, arguments, strict=False):
+            if not is_skipped:
+                x = checkpoint(layer, x, *rest, use_reentrant=False) if recompute else layer(x, *rest)
             yield x
 
 

@@ -1,15 +1,17 @@
 """The settings that every Transformer here has. The names are fairseq's wherever it has one."""
 
+from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ..errors import InputError
-from .config import COUNT, PATH, RATE, SWITCH, Config, flag, flag_name, one_of
+from .config import COUNT, PATH, RATE, SWITCH, Config, flag, flag_name, one_of, store
 from .xlmr_init import xlmr_preset
 
 # Neither fairseq's Transformer nor XLM-R has these.
 NEWER_LAYERS = ("rotary_positions", "swiglu", "qk_norm")
+NORMALIZE_BEFORE = ("encoder_normalize_before", "decoder_normalize_before")
 
 
 @dataclass
@@ -49,12 +51,27 @@ class TransformerConfig(Config):
     rotary_positions: bool = flag(False, SWITCH, "turn self-attention's queries and keys by their positions")
     swiglu: bool = flag(False, SWITCH, "gated feed-forward layers, with about as many weights as the plain ones")
     qk_norm: bool = flag(False, SWITCH, "normalise each head's queries and keys")
+    encoder_layerdrop: float = flag(0.0, RATE, "LayerDrop: the chance that an update skips each encoder layer")
+    decoder_layerdrop: float = flag(0.0, RATE, "the same for the decoder")
 
     def newer_layer_flags(self) -> list[str]:
         return [flag_name(name) for name in NEWER_LAYERS if getattr(self, name)]
 
     @classmethod
+    def add_flags(cls, parser: ArgumentParser) -> None:
+        super().add_flags(parser)
+        for name in NORMALIZE_BEFORE:
+            parser.add_argument(flag_name(name), action="store_true", default=SUPPRESS, help="both mean --residual pre")
+
+    @classmethod
     def adapt_preset(cls, args: Any, preset: Mapping[str, Any]) -> Mapping[str, Any]:
+        if any(sides := [getattr(args, name, None) for name in NORMALIZE_BEFORE]):
+            both = " and ".join(map(flag_name, NORMALIZE_BEFORE))
+            if not all(sides):
+                raise InputError(f"pre-LN on one side alone is unsupported: give {both}, or --residual pre")
+            if (residual := getattr(args, "residual", None)) not in (None, "pre"):
+                raise InputError(f"{both} mean --residual pre, which excludes --residual {residual}")
+            store(args, residual="pre")
         return xlmr_preset(args, preset) if getattr(args, "pretrained_encoder", None) else preset
 
     def __post_init__(self) -> None:

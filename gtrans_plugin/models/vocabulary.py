@@ -59,7 +59,7 @@ def bind_vocabulary(args: Any, *dictionaries: Dictionary) -> None:
     if not is_new_model(args) and args.vocabulary_digest not in digests:
         raise InputError(
             "the data folder's dictionaries are not the ones that this checkpoint was trained with; "
-            "give the folder that it was trained on"
+            "give the folder that it was trained on, or the earlier-vocabulary folder that is kept in it"
         )
     store(args, vocabulary_digest=digests[0], gtrans_format=FORMAT_VERSION)
 

@@ -30,10 +30,15 @@ class Hypothesis(NamedTuple):
     token_scores: Tensor  # [length]
 
 
+Ranked = tuple[float, Hypothesis]  # with its score on the host
+
+
 @dataclass(frozen=True)
 class BeamSearch:
     """fairseq's rules: of a step's best `2 * beam` candidates, those in the first half that end the
     sentence are kept, and the best `beam` others go on. A sentence is done once `beam` have ended.
+
+    With `stop_after`, it is also done once so many have ended that beat every live beam as it stands.
     """
 
     beam: int
@@ -43,10 +48,11 @@ class BeamSearch:
     min_length: int = 1
     length_penalty: float = 1.0
     unk_penalty: float = 0.0
+    stop_after: int | None = None
 
     def __call__(self, models: Sequence[Beams], first: Tensor, max_length: int) -> list[list[Hypothesis]]:
         """Each sentence's hypotheses, best first. `first` [sentences] is the token that starts each one."""
-        finished: list[list[tuple[float, Hypothesis]]] = [[] for _ in range(len(first))]
+        finished: list[list[Ranked]] = [[] for _ in range(len(first))]
         sentences = list(range(len(first)))  # those that are still searched, by their row
         tokens = first.view(-1, 1, 1)  # [sentences, beams, step + 1]
         totals = torch.zeros_like(tokens, dtype=torch.float32)  # running scores, in the same shape
@@ -57,10 +63,11 @@ class BeamSearch:
             tokens, totals = _extend(tokens, parents, words), _extend(totals, parents, scores)
             ends = words == self.eos
 
-            for row, scored in self._ended(tokens, totals, ends):
+            ended, live = self._ended(tokens, totals, ends)
+            for row, scored in ended:
                 if len(finished[sentences[row]]) < self.beam:
                     finished[sentences[row]].append(scored)
-            open_rows = [row for row, index in enumerate(sentences) if len(finished[index]) < self.beam]
+            open_rows = [row for row, index in enumerate(sentences) if self._is_open(finished[index], live[row])]
             if not open_rows or step == max_length:
                 break
 
@@ -93,17 +100,23 @@ class BeamSearch:
             scores.values[:, :, self.eos + 1 :] = -math.inf
         return scores
 
-    def _ended(self, tokens: Tensor, totals: Tensor, ends: Tensor) -> list[tuple[int, tuple[float, Hypothesis]]]:
-        """The candidates that end here, as (row, (score, hypothesis)). The step's one wait for the device."""
-        scores = totals[:, : self.beam, -1] / (tokens.size(2) - 1) ** self.length_penalty
-        on_host = scores.masked_fill(~ends[:, : self.beam], -math.inf).cpu()
+    def _is_open(self, finished: list[Ranked], best_live: float) -> bool:
+        if self.stop_after and sum(score >= best_live for score, _ in finished) >= self.stop_after:
+            return False
+        return len(finished) < self.beam
+
+    def _ended(self, tokens: Tensor, totals: Tensor, ends: Tensor) -> tuple[list[tuple[int, Ranked]], list[float]]:
+        """The candidates that end here, by row, and each row's best live score. The step's one wait for the device."""
+        scores = totals[:, :, -1] / (tokens.size(2) - 1) ** self.length_penalty
+        on_host = torch.where(torch.stack([ends, ~ends]), scores, -math.inf).cpu()
+        on_host, live = on_host[0, :, : self.beam], on_host[1].amax(dim=1).tolist()
         places = (on_host > -math.inf).nonzero()
         if len(places) == 0:
-            return []
+            return [], live
         rows, ranks = places.to(tokens.device, non_blocking=True).unbind(1)
         found = map(Hypothesis, scores[rows, ranks], tokens[rows, ranks, 1:], totals[rows, ranks].diff())
         scored = zip(on_host[places.unbind(1)].tolist(), found, strict=True)
-        return list(zip(places[:, 0].tolist(), scored, strict=True))
+        return list(zip(places[:, 0].tolist(), scored, strict=True)), live
 
 
 def pick_beams(paths: Tensor, beams: Tensor) -> Tensor:

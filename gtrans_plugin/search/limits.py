@@ -1,12 +1,30 @@
-"""How long a translation may be."""
+"""How long a translation may be, and how wide a beam."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 DEFAULT_LIMIT = (0, 200)  # fairseq's --max-len-a and --max-len-b
+CHARACTER_MAX_LEN_A = 2.0
+MAX_BEAM = 10_000
+MOST_SHARED_BEAMS = 32  # in our searches beams share one history, whose cost grows with their square
 
 
-def length_limit(generator: Any, source: Tensor) -> int:
+def check_beam(beam: int) -> None:
+    if not 1 <= beam <= MAX_BEAM:
+        raise InputError(f"--beam must be from 1 to {MAX_BEAM:,}, not {beam}")
+
+
+def length_limit(generator: Any, source: "Tensor") -> int:
     """The most tokens, before the end of sentence, that a fairseq generator allows for `source` [batch, length]."""
     return min(int(generator.max_len_a * source.size(1) + generator.max_len_b), generator.max_len - 1)
+
+
+def limit_terms(a: float | None, b: int | None, are_characters: bool) -> tuple[float, int]:
+    """`--max-len-a` and `--max-len-b` with their defaults. For characters, a higher b never lowers the limit."""
+    if a is None:
+        a = CHARACTER_MAX_LEN_A if are_characters and (b or DEFAULT_LIMIT[1]) >= DEFAULT_LIMIT[1] else DEFAULT_LIMIT[0]
+    return a, b or DEFAULT_LIMIT[1]

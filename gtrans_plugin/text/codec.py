@@ -1,19 +1,18 @@
 """Text to a fairseq dictionary's ids, and back."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Any
 from unicodedata import category
 
 from .lines import tidy
 from .placeholders import PLACEHOLDERS
 from .tokenizers import Tokenizer
 
-if TYPE_CHECKING:
-    from fairseq.data import Dictionary
-
 
 class Codec:
-    def __init__(self, tokenizer: Tokenizer, dictionary: "Dictionary") -> None:
+    """`dictionary` is fairseq's, or `Symbols` where there is no fairseq."""
+
+    def __init__(self, tokenizer: Tokenizer, dictionary: Any) -> None:
         self.tokenizer = tokenizer
         self.dictionary = dictionary
         self._to_dictionary = [dictionary.index(symbol) for symbol in tokenizer.symbols]

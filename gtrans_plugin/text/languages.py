@@ -24,3 +24,18 @@ def base_language(code: str | None) -> str | None:
         return langcodes.Language.get(code or "").prefer_macrolanguage().language
     except ValueError:
         return None
+
+
+def choose_languages(
+    sources: list[str], targets: list[str], reads_source_tag: bool, source: str | None, target: str | None
+) -> tuple[str, str]:
+    """A multilingual model's direction. Unless it reads a tag for the source, any source will do."""
+    if target is None and len(targets) == 1:
+        target = targets[0]
+    if source is None and (not reads_source_tag or len(sources) == 1):
+        source = next((language for language in sources if language != target), sources[0])
+    if target is None or target not in targets:
+        raise InputError(f"the model is multilingual: give --target-lang, one of {', '.join(targets)}")
+    if source is None or source not in sources:
+        raise InputError(f"the model is multilingual: give --source-lang, one of {', '.join(sources)}")
+    return source, target

@@ -1,10 +1,11 @@
 """The one place where users' text is read."""
 
 import gzip
+import itertools
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import repeat, zip_longest
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import IO
 from ..errors import InputError
 
 MAX_LINE_BYTES = 1_000_000
+MOST_STRAY_CRS = 4
 BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -49,6 +51,25 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text.removeprefix(BYTE_ORDER_MARK)).split())
 
 
+def require_text(value: object, name: str) -> str:
+    """For what a Python caller passes. A lone surrogate is what is left of bytes that were not UTF-8."""
+    if not isinstance(value, str):
+        raise InputError(f"{name} must be a str, not {type(value).__name__}")
+    try:
+        size = len(value.encode())
+    except UnicodeEncodeError as error:
+        raise InputError(f"{name} holds the lone surrogate U+{ord(value[error.start]):04X}, which is no text") from None
+    if size > MAX_LINE_BYTES + 2:
+        raise InputError(f"{name} is longer than {MAX_LINE_BYTES:,} bytes")
+    return value
+
+
+def require_texts(values: object, name: str) -> Iterator[str]:
+    if isinstance(values, str | bytes | bytearray) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list of str, not {type(values).__name__}")
+    return (require_text(value, f"item {number} of {name}") for number, value in enumerate(values, start=1))
+
+
 def without_blank_end(lines: Sequence[str]) -> list[str]:
     return list(lines[: max((number for number, line in enumerate(lines, start=1) if line), default=0)])
 
@@ -60,27 +81,44 @@ def _open(path: Path | None) -> AbstractContextManager[IO[bytes]]:
 
 
 def _split(stream: IO[bytes], name: str) -> Iterator[bytes]:
-    """Lines end at LF, and a CR within one is white space. Only in a file with no LF do they end at CR."""
+    """Lines end at LF, and a stray CR within one is white space. Only in a file with no LF do they end at CR."""
     line = stream.readline(MAX_LINE_BYTES + 2)
     if b"\r" in line and not line.endswith(b"\n"):
-        while line:
-            *whole, rest = line.split(b"\r")
-            yield from (part + b"\r" for part in whole)
-            more = stream.read(MAX_LINE_BYTES) if len(rest) <= MAX_LINE_BYTES else b""
-            if not more and rest.strip(b"\n"):
-                yield rest
-            line = more and rest + more
-    elif line.strip().count(b"\r") > 1:
-        second = stream.readline(MAX_LINE_BYTES + 2)
-        if not second:
-            raise InputError(
-                f"{name}: its lines seem to end in CR, but the last in LF; save it with one kind of ending"
-            )
-        yield line
-        line = second
-    while line:
+        yield from _split_at_cr(line, stream, name)
+        return
+    for number in itertools.count(1):
+        if not line:
+            return
+        if b"\r" in line[:-2] and _seems_several(line, number):
+            raise _mixed_endings(name, number)
         yield line
         line = stream.readline(MAX_LINE_BYTES + 2)
+
+
+def _split_at_cr(text: bytes, stream: IO[bytes], name: str) -> Iterator[bytes]:
+    while text:
+        if b"\n" in text.strip():
+            raise _mixed_endings(name, 1)
+        *whole, rest = text.split(b"\r")
+        yield from (part + b"\r" for part in whole)
+        more = stream.read(MAX_LINE_BYTES) if len(rest) <= MAX_LINE_BYTES else b""
+        if not more and rest.strip(b"\n"):
+            yield rest
+        text = more and rest + more
+
+
+def _seems_several(line: bytes, number: int) -> bool:
+    """Files with both endings were joined, so fewer CRs show it at the start and at the end."""
+    parts = sum(1 for part in line.split(b"\r") if part.strip())
+    if not line.endswith(b"\n"):
+        return parts > (1 if line.endswith(b"\r") else 2)
+    return parts > (2 if number == 1 else MOST_STRAY_CRS + 1)
+
+
+def _mixed_endings(name: str, number: int) -> InputError:
+    return InputError(
+        f"{name}, line {number}: some lines seem to end in CR, and others in LF; save it with one kind of ending"
+    )
 
 
 def find_corpus_file(prefix: str, language: str) -> Path:

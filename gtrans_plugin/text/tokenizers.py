@@ -15,6 +15,7 @@ from .subwords import MODEL_FILE, Normalization, hide_reserved, load_subwords, p
 BYTE_BPE_FILES = ("vocab.json", "merges.txt")  # the names that fairseq's `from_pretrained` looks for
 TOKENIZER_FILES = (MODEL_FILE, *BYTE_BPE_FILES)
 CODES_FILE = "bpecodes"  # fairseq's name too. It is read only where none of the others is
+EARLIER_VOCABULARY = "earlier-vocabulary-"  # starts the folders in which `prepare` keeps those that it replaced
 
 
 class Tokenizer(Protocol):

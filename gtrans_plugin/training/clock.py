@@ -21,5 +21,5 @@ def tell_time(trainer: Trainer) -> None:
 def restart_for_new_run(run: Resume) -> Iterator[None]:
     """fairseq would count a fine-tuned checkpoint's own hours against `--stop-time-hours`."""
     yield
-    if not run.keeps_optimizer and getattr(run.trainer.cfg.lr_scheduler, "_name", None) == "timed":
+    if not run.keeps_optimizer:
         run.trainer._previous_training_time = 0

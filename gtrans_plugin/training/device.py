@@ -15,7 +15,9 @@ from .flags import has_flag, value_of
 
 HALF_PRECISIONS = ("--fp16", "--bf16", "--amp", "--memory-efficient-fp16", "--memory-efficient-bf16")
 MOST_LOADER_WORKERS = 4
-CPU_KERNELS = 16_384  # oneDNN compiles one for each shape of bfloat16 product, and by default keeps too few for an epoch
+CPU_KERNELS = (
+    16_384  # oneDNN compiles one for each shape of bfloat16 product, and by default keeps too few for an epoch
+)
 
 # A speed is weights times tokens trained in a second. Speeds only size the plan: the clock ends the run.
 SPEED_PER_PRODUCT = 0.15  # a core's, against the multiplications that it does in a second

@@ -31,3 +31,10 @@ def start_if_missing(run: Resume) -> Iterator[None]:
     settings.store_ema = True
     logger.info("%s holds no EMA, so it starts at that checkpoint's weights", run.path)
     run.trainer.ema.restore(run.trainer.get_model().state_dict(), build_fp32_params=settings.ema_fp32)
+
+
+def keep_rhythm(run: Resume, _extra_state: dict[str, Any]) -> None:
+    """fairseq would count `--ema-update-freq` from the restart."""
+    settings = run.trainer.cfg.ema
+    if settings.store_ema:
+        run.trainer.ema.update_freq_counter = run.trainer.get_num_updates() % max(settings.ema_update_freq, 1)

@@ -1,21 +1,19 @@
 """`--from`: a model folder as the start of a run, with its own vocabulary and settings."""
 
-import argparse
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from fairseq.models import ARCH_MODEL_REGISTRY
-
-from ..checkpoints.file import UNUSED_COPY, model_flags, read_checkpoint
+from ..checkpoints.file import UNUSED_COPY, read_checkpoint
 from ..checkpoints.folder import MODEL_NAME, is_model_folder, open_folder
 from ..errors import InputError
+from ..models.inheritance import inherited_settings
+from ..models.matching import as_dict
 from ..models.vocabulary import load_codec
 from ..text.languages import base_language
 
 RATE_SHARE = 0.4  # of the rate that the model was trained at
 HIGHEST_RATES = {"muon": 2e-3, "fused_adam": 5e-4}
-LIMITS = ("max_source_positions", "max_target_positions")
 USUAL_PADDING = {"left_pad_source": True, "left_pad_target": False}  # each flag gives the other side
 
 
@@ -46,24 +44,14 @@ class StartingModel:
         return round(min(RATE_SHARE * self._section("optimization")["lr"][0], HIGHEST_RATES[self.optimizer]), 7)
 
     def settings(self) -> dict[str, Any]:
-        """Every flag that the model's class takes, as it was, but for those that start it from other files."""
-        architecture, stored = self.description.architecture, model_flags(self.state)
-        model_class = ARCH_MODEL_REGISTRY[architecture]
-        parser = argparse.ArgumentParser(add_help=False)
-        model_class.add_args(parser)
-        left_out = {"tune_after", "encoder_embed_path", "decoder_embed_path"}
-        if hasattr(model_class, "config_class"):
-            left_out |= model_class.config_class.from_args(argparse.Namespace(**stored)).idle_flags().keys()
-        names = [action.dest for action in parser._actions if not action.dest.startswith("pretrained")]
+        """The flags that build the model again, and pad as it was trained."""
         task = self._section("task")
-        of_task = {name: task.get(name) for name in LIMITS}
-        of_task |= {name: task.get(name, usual) != usual for name, usual in USUAL_PADDING.items()}
-        return {"arch": architecture, **{name: stored.get(name) for name in names if name not in left_out}, **of_task}
+        padding = {name: task.get(name, usual) != usual for name, usual in USUAL_PADDING.items()}
+        return {"arch": self.description.architecture, **inherited_settings(self.state), **padding}
 
     def missing_characters(self, language: str, characters: Iterable[str]) -> list[str]:
         codec, ordered = load_codec(self.folder, language), sorted(characters)
         return [one for one, ids in zip(ordered, codec.encode(ordered), strict=True) if codec.dictionary.unk() in ids]
 
     def _section(self, name: str) -> dict[str, Any]:
-        section = self.state["cfg"].get(name) or {}
-        return vars(section) if isinstance(section, argparse.Namespace) else section
+        return as_dict(self.state["cfg"].get(name))

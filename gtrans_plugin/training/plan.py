@@ -103,7 +103,7 @@ def choose_schedule(tokens: int, weights: int, rate: float, device: Device, seco
     if device.is_gpu:
         batch = 8192 if tokens > 10**7 else 4096
     else:
-        batch = 1024 if budget < 1.2e6 or tokens < 50_000 else 2048 if budget < 8e6 else 4096
+        batch = 1024 if budget < 3e5 or tokens < 50_000 else 2048 if budget < 8e6 else 4096
     epochs = (OPEN_ENDED_TOKENS if seconds is None else budget) / tokens
     dropout = 0.0 if epochs < 1.5 and seconds else 0.1 if epochs < 10 else 0.2 if epochs < 60 else 0.3
     rdrop_alpha = 3.0 if epochs >= 40 else 0.0
@@ -125,7 +125,7 @@ def hurried(schedule: Schedule, weights: int, device: Device, seconds: float | N
         return schedule
     updates = seconds * device.updates_per_second(weights, schedule.max_tokens * (2 if schedule.rdrop_alpha else 1))
     hurry = min(max(1, math.sqrt(LONG_RUN / updates)), MOST_HURRY)
-    warmup = _within(round(updates / 5), 1, schedule.warmup_updates)
+    warmup = _within(round(updates / 8), 1, schedule.warmup_updates)
     return replace(schedule, lr=round(schedule.lr * hurry, 4), warmup_updates=warmup)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml  # type: ignore[import-untyped, unused-ignore]
 
-from ..errors import InputError
+from ..errors import InputError, nearest
 from ..models.config import COUNT, POSITIVE, RATE, WHOLE, Kind, at_least
 from ..text.lines import read_exact_lines
 from .flags import refuse_reserved
@@ -65,11 +65,28 @@ class Settings:
         return HEADER + yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
+class _RepeatedKeyError(Exception):
+    pass
+
+
+class _Loader(yaml.BaseLoader):
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        """PyYAML would keep the last of a repeated key."""
+        mapping, seen = super().construct_mapping(node, deep), set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise _RepeatedKeyError(f"line {key.start_mark.line + 1}: {key.value} is given twice")
+            seen.add(key.value)
+        return mapping
+
+
 def read_settings(path: Path) -> Settings:
     """Relative paths start at the file's folder."""
     try:
         # Every value is read as text: YAML's own rules take the language `no` for false, and 5e-3 for no number.
-        contents = yaml.load("".join(read_exact_lines(path)), yaml.BaseLoader)
+        contents = yaml.load("".join(read_exact_lines(path)), _Loader)
+    except _RepeatedKeyError as error:
+        raise InputError(f"{path}, {error}") from None
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         raise InputError(f"{path}{f', line {mark.line + 1}' if mark else ''}: not YAML") from None
@@ -87,7 +104,9 @@ def _section(contents: Any, known: Mapping[str, Any], path: Path) -> dict[str, A
         raise InputError(f"{path}: expected lines like `name: value`, for {', '.join(known)}")
     for key in contents:
         if key not in known:
-            raise InputError(f"{path} has a setting {key!r}, which is not one of {', '.join(known)}")
+            raise InputError(
+                f"{path} has a setting {key!r}, which is not one of {', '.join(known)}{nearest(key, known)}"
+            )
     return {key: value for key, value in contents.items() if value not in ("", "null", "~")}
 
 

@@ -11,6 +11,7 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.tasks import TASK_REGISTRY, FairseqTask
 from fairseq.trainer import Trainer
 
+from ..errors import InputError
 from ..models.vocabulary import bind_vocabulary
 
 # Under others, such as multilingual_translation, the dictionaries of one model differ with the direction.
@@ -39,3 +40,11 @@ def check_for_stock_model(cfg: Any, task: FairseqTask) -> None:
     is_ours = hasattr(ARCH_MODEL_REGISTRY.get(name), "config_class")
     if not is_ours and isinstance(flags, Namespace) and (dictionaries := fixed_dictionaries(task)):
         bind_vocabulary(flags, *dictionaries)
+
+
+def check_direction(cfg: Any, task: FairseqTask) -> None:
+    """With one vocabulary for both languages, a model would read its target language without complaint."""
+    if type(task) is TASK_REGISTRY["translation"]:
+        own = [getattr(cfg.task, f"{side}_lang", None) for side in ("source", "target")]
+        if own[0] != own[1] and own == [task.cfg.target_lang, task.cfg.source_lang]:
+            raise InputError(f"the model translates the other way; give --source-lang {own[0]} --target-lang {own[1]}")

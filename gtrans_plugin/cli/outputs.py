@@ -1,0 +1,59 @@
+"""What the commands write to."""
+
+import argparse
+import gzip
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from ..files import check_outputs, staging_file
+from ..files.rules import STANDARD_INPUT, STANDARD_OUTPUT
+from ..files.streams import descriptor, is_stream, open_stream
+
+OUTPUTS = ("output", "json", "plot")
+
+
+def check_files(args: argparse.Namespace) -> None:
+    """Applies the rule for outputs to a command's arguments. Every other path among them is an input."""
+    given = {name: value for name, value in vars(args).items() if name not in OUTPUTS}
+    values = [one for value in given.values() for one in (value if isinstance(value, list) else [value])]
+    inputs = [value for value in values if isinstance(value, Path)]
+    if isinstance(given.get("path"), str):
+        inputs += map(Path, [given["path"], *given["path"].split(os.pathsep)])
+    if "input" in given and given["input"] is None:
+        inputs.append(STANDARD_INPUT)
+    names = {f"--{name}": getattr(args, name, None) for name in OUTPUTS}
+    check_outputs(
+        {flag: STANDARD_OUTPUT if name == "-" else name and Path(name) for flag, name in names.items()}, inputs
+    )
+
+
+@contextmanager
+def open_output(name: str) -> Iterator[IO[bytes]]:
+    """Standard output for `-`, a stream, or a plain or .gz file that appears when it is complete."""
+    path, is_packed = Path(name), name.endswith(".gz")
+    if name == "-" or (descriptor(path) == 1 and not is_packed):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `| head` ends the command quietly
+        yield sys.stdout.buffer
+    elif is_stream(path) and not is_packed:
+        with open_stream(path) as stream:
+            yield stream
+    else:
+        open_file: Any = gzip.open if is_packed else open
+        with staging_file(path) as staged, open_file(staged, "wb") as stream:
+            yield stream
+
+
+def write_json(name: str, results: Any) -> None:
+    with open_output(name) as output:
+        output.write(f"{json.dumps(results, indent=2)}\n".encode())
+
+
+def announce(output: Path, remark: str = "") -> None:
+    """The line stays out of an output that is standard output itself."""
+    print(f"wrote {output}{remark}", file=sys.stderr if descriptor(output) == 1 else sys.stdout)

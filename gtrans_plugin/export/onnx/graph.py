@@ -1,0 +1,82 @@
+"""A short way to write an ONNX graph: `graph.Add(x, 1.0)` adds a node and gives its output's name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+from onnx import GraphProto, TensorProto, helper, numpy_helper
+
+Value = str
+FLOAT, INT, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
+
+
+class Graph:
+    """An operator's input is a value's name, or else a constant: a tensor, an array, a number or a list of them."""
+
+    def __init__(self, outer: "Graph | None" = None) -> None:
+        self._outer = outer
+        self._numbers: count[int] = outer._numbers if outer else count()
+        self._nodes: list[Any] = []
+        self._inputs: list[Any] = []
+        self._constants: dict[Any, TensorProto] = {}
+
+    def __getattr__(self, operator: str) -> Callable[..., Any]:
+        def add(*inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
+            names = [self._name(operator) for _ in range(outputs)]
+            given = [one if isinstance(one, str) else self.constant(one) for one in inputs]
+            self._nodes.append(helper.make_node(operator, given, names, names[0], **attributes))
+            return names[0] if outputs == 1 else names
+
+        return add
+
+    def input(self, name: str, kind: int, shape: Sequence[int | str] | None = None, default: Any = None) -> Value:
+        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        if default is not None:
+            self._constants[name] = numpy_helper.from_array(_as_array(default), name)
+        return name
+
+    def constant(self, value: Any) -> Value:
+        """Equal ones are stored once, so a tied table is."""
+        array = _as_array(value)
+        key = (array.dtype.str, array.shape, hash(array.tobytes()))
+        graph: Graph | None = self
+        while graph is not None and key not in graph._constants:
+            graph = graph._outer
+        if graph is None:
+            graph, self._constants[key] = self, numpy_helper.from_array(array, self._name("constant"))
+        return graph._constants[key].name
+
+    def loop(
+        self,
+        state: Mapping[str, Value],
+        kinds: Mapping[str, int],
+        body: Callable[["Graph", dict[str, Value]], tuple[Value, dict[str, Value]]],
+    ) -> dict[str, Value]:
+        """`body` gives whether to go on, and the next state. It runs at least once. `kinds` are those not of floats."""
+        inner = Graph(self)
+        inner.input(self._name("iteration"), INT, [])
+        inner.input(self._name("condition"), BOOL, [])
+        goes_on, after = body(inner, {name: inner.input(self._name(name), kinds.get(name, FLOAT)) for name in state})
+        outputs: list[Any] = [(goes_on, BOOL, []), *((after[name], kinds.get(name, FLOAT), None) for name in state)]
+        results = self.Loop("", True, *state.values(), body=inner.finish(outputs), outputs=len(state))
+        return dict(zip(state, results, strict=True))
+
+    def named(self, value: Value, name: str) -> Value:
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        return name
+
+    def finish(self, outputs: Sequence[tuple[Value, int, Sequence[int | str] | None]]) -> GraphProto:
+        described = [helper.make_tensor_value_info(*output) for output in outputs]
+        return helper.make_graph(
+            self._nodes, self._name("graph"), self._inputs, described, list(self._constants.values())
+        )
+
+    def _name(self, hint: str) -> Value:
+        return f"{hint}_{next(self._numbers)}"
+
+
+def _as_array(value: Any) -> np.ndarray:
+    array = value.detach().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
+    return array.astype(np.float32) if array.dtype == np.float64 else array

@@ -1,0 +1,163 @@
+"""The Transformer's layers as nodes. A stream is [sentences * positions, width], so that each product is one Gemm."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...nn.attention import NORM_EPSILON
+from ...nn.fusion import LayerFusion
+from ...nn.layers import swiglu
+from ...nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual
+from .graph import FLOAT, Graph, Value
+
+INT8_LEVELS = 63  # seven bits: eight would overflow the 16-bit sums of processors without VNNI
+KeysValues = tuple[Value, Value]
+
+
+@dataclass
+class Layers:
+    """Writes into `graph`. `sentences` is the batch's size [1]."""
+
+    graph: Graph
+    sentences: Value
+    int8: bool
+
+    def __post_init__(self) -> None:
+        self._home = self.graph
+        self._shapes: dict[tuple[int, ...], Value] = {}
+
+    def within(self, graph: Graph) -> "Layers":
+        """For a loop's body. The shapes are still worked out here, and so only once."""
+        inner = copy.copy(self)
+        inner.graph = graph
+        return inner
+
+    def by_sentence(self, x: Value, *widths: int) -> Value:
+        """-> [sentences, the rest, *widths]"""
+        if widths not in self._shapes:
+            self._shapes[widths] = self._home.Concat(self.sentences, [-1, *widths], axis=0)
+        return self.graph.Reshape(x, self._shapes[widths])
+
+    def linear(self, x: Value, weight: Tensor, bias: Tensor | None = None) -> Value:
+        if not self.int8:
+            return self.graph.Gemm(x, weight, *([] if bias is None else [bias]), transB=1)
+        levels, scales = quantised(weight)
+        product = self.int8_product(x, levels.T, scales)
+        return product if bias is None else self.graph.Add(product, bias)
+
+    def int8_product(self, x: Value, levels: Any, scales: Any) -> Value:
+        """ONNX Runtime turns these nodes into one."""
+        g = self.graph
+        small, scale, zero = g.DynamicQuantizeLinear(x, outputs=3)
+        return g.Mul(g.Cast(g.MatMulInteger(small, levels, zero), to=FLOAT), g.Mul(scale, scales))
+
+    def norm(self, x: Value, norm: Any) -> Value:
+        return x if norm is None else self.graph.LayerNormalization(x, norm.weight, norm.bias, epsilon=norm.eps)
+
+    def sublayer(self, x: Value, rule: Any, inner: Callable[[Value], Value], last: Any) -> Value:
+        """`last` is the linear map that ends it."""
+        if isinstance(rule, PreNormResidual):
+            return self.graph.Add(x, self.linear(inner(self.norm(x, rule)), last.weight, last.bias))
+        divisor = rule.omega if isinstance(rule, FirstAdminResidual) else 1
+        branch = self.linear(inner(x), last.weight / divisor, last.bias / divisor)
+        if isinstance(rule, AdminResidual) and not isinstance(rule, FirstAdminResidual):
+            x = self.graph.Mul(x, rule.omega)
+        return self.norm(self.graph.Add(x, branch), rule)
+
+    def feed_forward(self, x: Value, layer: Any) -> Value:
+        def hidden(x: Value) -> Value:
+            g, weight, bias = self.graph, layer.fc1.weight, layer.fc1.bias
+            if layer.activation is swiglu:
+                gates, values = (self.linear(x, *half) for half in zip(weight.chunk(2), bias.chunk(2), strict=True))
+                return g.Mul(g.Mul(gates, g.Sigmoid(gates)), values)
+            return {F.relu: g.Relu, F.gelu: g.Gelu}[layer.activation](self.linear(x, weight, bias))
+
+        return self.sublayer(x, layer.final_layer_norm, hidden, layer.fc2)
+
+    def heads(self, x: Value, attention: Any, *linears: Any) -> list[Value]:
+        """Each linear map of `x`, as [sentences, heads, positions, head_width]."""
+        weight, bias = (torch.cat([getattr(one, name) for one in linears]) for name in ("weight", "bias"))
+        split = self.by_sentence(self.linear(x, weight, bias), len(linears) * attention.heads, attention.head_width)
+        parts = self.graph.Transpose(split, perm=[0, 2, 1, 3])
+        return (
+            self.graph.Split(parts, axis=1, num_outputs=len(linears), outputs=len(linears)) if linears[1:] else [parts]
+        )
+
+    def compared(self, x: Value, attention: Any, rotation: tuple[Value, Value] | None = None) -> Value:
+        """Queries or keys, normalised and turned if the model does so."""
+        g = self.graph
+        if attention.qk_norm:
+            x = g.RMSNormalization(x, torch.ones(attention.head_width), epsilon=NORM_EPSILON)
+        return g.RotaryEmbedding(x, *rotation) if rotation else x
+
+    def attend(self, queries: Value, keys: Value, values: Value, mask: Value, attention: Any) -> Value:
+        g = self.graph
+        if os.environ.get("PLAIN"):
+            scores = g.Mul(g.MatMul(queries, g.Transpose(keys, perm=[0, 1, 3, 2])), attention.head_width**-0.5)
+            mixed = g.MatMul(g.Softmax(g.Add(scores, mask)), values)
+        else:
+            mixed = g.Attention(queries, keys, values, mask)
+        return g.Reshape(g.Transpose(mixed, perm=[0, 2, 1, 3]), [-1, attention.heads * attention.head_width])
+
+    def self_attention(
+        self,
+        x: Value,
+        layer: Any,
+        mask: Value,
+        rotation: tuple[Value, Value] | None,
+        history: list[Value] | None = None,
+    ) -> Value:
+        """`history` holds the earlier keys and values, and gets those with `x`'s added."""
+        attention = layer.self_attn
+
+        def inner(x: Value) -> Value:
+            queries, keys, values = self.heads(x, attention, *attention.qkv_proj.parts)
+            queries, keys = (self.compared(one, attention, rotation) for one in (queries, keys))
+            if history is not None:
+                history[:] = keys, values = [
+                    self.graph.Concat(*pair, axis=2) for pair in zip(history, (keys, values), strict=True)
+                ]
+            return self.attend(queries, keys, values, mask, attention)
+
+        return self.sublayer(x, layer.self_attn_layer_norm, inner, attention.out_proj)
+
+    def read(self, memory: Value, layer: Any) -> list[Value]:
+        attention = layer.encoder_attn
+        keys, values = self.heads(memory, attention, *attention.kv_proj.parts)
+        return [self.compared(keys, attention), values]
+
+    def cross_attention(self, x: Value, layer: Any, keys: Value, values: Value, mask: Value) -> Value:
+        attention = layer.encoder_attn
+
+        def inner(x: Value) -> Value:
+            (queries,) = self.heads(x, attention, attention.q_proj)
+            return self.attend(self.compared(queries, attention), keys, values, mask, attention)
+
+        return self.sublayer(x, layer.encoder_attn_layer_norm, inner, attention.out_proj)
+
+    def fuse(self, outputs: Iterable[Value], fusion: LayerFusion, norm: Any = None) -> list[Value]:
+        """Each group's features."""
+        terms: list[list[Value]] = [[] for _ in fusion.groups]
+        weights = fusion.layer_weights()
+        for layer, output in enumerate(outputs):
+            if (group := fusion.group_of.get(layer)) is not None:
+                term = self.norm(output, norm)
+                terms[group].append(
+                    self.graph.Mul(term, weights[layer + 1] / len(fusion.groups[group])) if weights else term
+                )
+        return [self.total(group) for group in terms]
+
+    def total(self, terms: list[Value]) -> Value:
+        return self.graph.Sum(*terms) if terms[1:] else terms[0]
+
+
+def quantised(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """[outputs, inputs] -> whole numbers of the same shape, and each output's scale."""
+    scales = weight.abs().amax(dim=1).clamp(min=1e-8) / INT8_LEVELS
+    return (weight / scales.unsqueeze(1)).round().to(torch.int8), scales

@@ -1,0 +1,102 @@
+"""The encoder, and one step of the decoder, as nodes."""
+
+import math
+from typing import Any
+
+import torch
+
+from ...models.bart import SourceEncoder
+from ...nn.embedding import Sinusoids
+from ...text.symbols import PAD
+from .graph import INT, Value
+from .layers import Layers, quantised
+
+
+def encode(layers: Layers, encoder: Any, source: Value) -> Value:
+    """[sentences, length], padded on either side -> [sentences * length, width]"""
+    g = layers.graph
+    real = g.Cast(g.Not(g.Equal(source, PAD)), to=INT)
+    positions = g.Add(g.Mul(g.CumSum(real, 1), real), PAD)
+    if isinstance(front := encoder.embed_tokens, SourceEncoder):
+        words = encode(layers, front.encoder, source)
+        if isinstance(front.bridge, torch.nn.Linear):
+            words = layers.linear(words, front.bridge.weight, front.bridge.bias)
+        words = g.Mul(words, front.scale)
+    else:
+        words = g.Gather(front.weight, g.Reshape(source, [-1]))
+    x = _embed(layers, encoder, words, g.Reshape(positions, [-1]))
+    mask, rotation = padding_mask(layers, source, g.Shape(source, start=1)), _rotation(layers, encoder, positions)
+    outputs = []
+    for layer in encoder.layers:
+        outputs.append(x := layers.feed_forward(layers.self_attention(x, layer, mask, rotation), layer))
+    return layers.norm(layers.fuse(outputs, encoder.fusion)[0], encoder.layer_norm)
+
+
+def padding_mask(layers: Layers, source: Value, queries: Value) -> Value:
+    """[sentences, length] and a count [1] -> [sentences, 1, queries, length]"""
+    g = layers.graph
+    mask = g.Unsqueeze(g.Where(g.Equal(source, PAD), -math.inf, 0.0), [1, 2])
+    return g.Expand(mask, g.Concat(queries, [1], axis=0))
+
+
+def decode(
+    layers: Layers, decoder: Any, tokens: Value, position: Value, masks: tuple[Value, Value], caches: list[list[Value]]
+) -> list[Value]:
+    """Each beam's last token [sentences, beams] at `position` [1] -> each group's features [sentences * beams, width].
+
+    `masks` are of the history and of the source. Each layer's cache is the keys and values of both, in that order,
+    and its history grows.
+    """
+    g = layers.graph
+    x = _embed(layers, decoder, g.Gather(decoder.embed_tokens.weight, g.Reshape(tokens, [-1])), position)
+    rotation = decoder.rotations and _rotation(layers, decoder, g.Expand(position, g.Shape(tokens)))
+    outputs = []
+    for layer, cache in zip(decoder.layers, caches, strict=True):
+        history = cache[:2]
+        x = layers.self_attention(x, layer, masks[0], rotation, history)
+        cache[:2] = history
+        outputs.append(x := layers.feed_forward(layers.cross_attention(x, layer, cache[2], cache[3], masks[1]), layer))
+    return layers.fuse(outputs, decoder.fusion, decoder.layer_norm)
+
+
+class Predictor:
+    """Features -> [sentences * beams, words]: log-probabilities, or probabilities if not `gives_logs`."""
+
+    def __init__(self, layers: Layers, decoder: Any, words: Value | None) -> None:
+        """Only `words` are scored, if they are given. Their rows of the output matrix are picked here, once."""
+        g, self.table = layers.graph, decoder.output_projection.weight
+        self.weights = list(decoder.mixer.group_weights().values())
+        self.gives_logs = len(self.weights) == 1 or decoder.mixer.mix == "logit"
+        self.picked: list[Value] = []
+        if words and layers.int8:
+            levels, scales = quantised(self.table)
+            self.picked = [g.Transpose(g.Gather(levels, words)), g.Gather(scales, words)]
+        elif words:
+            self.picked = [g.Transpose(g.Gather(self.table, words))]
+
+    def __call__(self, layers: Layers, features: list[Value]) -> Value:
+        g = layers.graph
+        if self.gives_logs:
+            terms = [g.Mul(*pair) for pair in zip(features, self.weights, strict=True)] if features[1:] else features
+            return g.LogSoftmax(self._logits(layers, layers.total(terms)))
+        each = g.Reshape(g.Softmax(self._logits(layers, g.Concat(*features, axis=0))), [len(features), -1])
+        return g.Reshape(g.MatMul([self.weights], each), g.Concat(g.Shape(features[0], end=1), [-1], axis=0))
+
+    def _logits(self, layers: Layers, x: Value) -> Value:
+        if not self.picked:
+            return layers.linear(x, self.table)
+        return layers.int8_product(x, *self.picked) if layers.int8 else layers.graph.MatMul(x, *self.picked)
+
+
+def _embed(layers: Layers, stack: Any, words: Value, positions: Value) -> Value:
+    g, table = layers.graph, stack.embed_positions
+    at = g.Gather(table.table if isinstance(table, Sinusoids) else table.weight, positions)
+    return layers.norm(g.Add(g.Mul(words, stack.embed_scale), at), stack.layernorm_embedding)
+
+
+def _rotation(layers: Layers, stack: Any, positions: Value) -> tuple[Value, Value] | None:
+    """[sentences, length] -> cosines and sines [sentences, length, head_width / 2]"""
+    if stack.rotations is None:
+        return None
+    cosines, _, _, sines = stack.rotations.table.chunk(4, dim=1)
+    return layers.graph.Gather(cosines, positions), layers.graph.Gather(sines, positions)

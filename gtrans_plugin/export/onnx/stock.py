@@ -1,0 +1,51 @@
+"""fairseq's own Transformer as one of ours, which computes the same from the same weights."""
+
+from argparse import Namespace
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from fairseq.models.bart import BARTModel
+from fairseq.models.transformer import TransformerModel, TransformerModelBase
+
+from ...errors import InputError
+from ...models.config import flag_name
+from ...models.matching import as_dict
+from ...models.transformer import TransformerCore
+from ...models.transformer_config import TransformerConfig
+
+UNSUPPORTED = (
+    *("no_token_positional_embeddings", "adaptive_softmax_cutoff", "adaptive_input", "cross_self_attention"),
+    *("no_cross_attention", "no_decoder_final_norm", "base_layers", "scale_attn", "scale_heads", "scale_fc"),
+    "scale_resids",
+)
+
+
+def as_core(model: Any, config: Any, task: Any, path: Path) -> TransformerCore:
+    if isinstance(model, TransformerCore):
+        return model
+    if type(model) not in (TransformerModel, TransformerModelBase, BARTModel):
+        raise InputError(f"{path} is a {type(model).__name__}, and --format onnx takes Transformers only")
+    flags = as_dict(config.model)
+    for side in ("encoder", "decoder"):  # hydra nests them
+        flags |= {f"{side}_{name}": value for name, value in as_dict(flags.get(side)).items()}
+    problems = [flag_name(name) for name in UNSUPPORTED if flags.get(name)]
+    problems += [f"--activation-fn {flags['activation_fn']}"] * (flags["activation_fn"] not in ("relu", "gelu"))
+    is_pre = [stack.layers[0].normalize_before for stack in (model.encoder, model.decoder)]
+    problems += ["pre-LN on one side alone"] * (is_pre[0] != is_pre[1])
+    problems += ["embeddings of another width"] * bool(model.decoder.project_in_dim or model.decoder.project_out_dim)
+    if problems:
+        raise InputError(f"{path} has {', '.join(problems)}, which --format onnx does not support")
+
+    settings = Namespace(**{item.name: flags.get(item.name) for item in fields(TransformerConfig)})
+    settings.residual = "pre" if is_pre[0] else "post"
+    settings.encoder_layers, settings.decoder_layers = len(model.encoder.layers), len(model.decoder.layers)
+    settings.max_source_positions, settings.max_target_positions = (
+        model.encoder.max_positions(),
+        model.decoder.max_positions(),
+    )
+    core = TransformerCore.build_model(settings, task)
+    core.load_state_dict(
+        {name: value for name, value in model.state_dict().items() if name.startswith(("encoder.", "decoder."))}
+    )
+    return core

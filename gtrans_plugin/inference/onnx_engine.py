@@ -1,0 +1,139 @@
+"""A folder from `--format onnx`, run by ONNX Runtime. It needs neither torch nor fairseq."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ..checkpoints.folder import ONNX_NAME, Decoding, Description
+from ..errors import InputError, require
+from ..search.limits import MOST_SHARED_BEAMS, limit_terms
+from ..text.codec import Codec
+from ..text.languages import choose_languages
+from ..text.symbols import EOS, PAD, Symbols, are_characters
+from ..text.tokenizers import dictionary_name, load_tokenizer
+from .batches import BATCH_TOKENS, batches_by_length
+from .engine import Found
+from .options import Outputs, Running
+
+METADATA_KEY = "gtrans"
+GRAPH_VERSION = 1
+LARGE_MODEL_BYTES = 40_000_000  # below, an operator is too small to share among threads, so they take a batch each
+LEAST_SHARE = 4  # sentences that are worth a thread
+
+_sessions: WeakValueDictionary[tuple[str, bool, int], Any] = WeakValueDictionary()  # one serves every direction
+
+
+class OnnxEngine:
+    def __init__(
+        self, folder: Path, description: Description, search: Decoding, outputs: Outputs, running: Running
+    ) -> None:
+        _refuse_options(folder, search, outputs, running)
+        cores, is_large = _cores(), (folder / ONNX_NAME).stat().st_size > LARGE_MODEL_BYTES
+        self.session = _session(folder / ONNX_NAME, description.files[ONNX_NAME], running.cpu, cores if is_large else 1)
+        self.workers = 1 if is_large or "CUDAExecutionProvider" in self.session.get_providers() else cores
+        facts = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+        if facts["version"] > GRAPH_VERSION:
+            raise InputError(f"{folder} has version {facts['version']}, and this release reads up to {GRAPH_VERSION}")
+        if running.early_stop and not facts["early_stop"]:
+            raise InputError(f"{folder} is an ONNX export, which stops early only if it was made with --fast")
+        if search.beam > (most := min(MOST_SHARED_BEAMS, facts["most_beams"])):
+            raise InputError(f"--beam and --nbest are at most {most} with {folder}, an ONNX export")
+
+        self.languages = _direction(description, facts["reads_source_tag"], running)
+        self.source, self.target = (
+            Codec(load_tokenizer(folder, language), Symbols(folder / dictionary_name(language)))
+            for language in self.languages
+        )
+        source_start, self.source_end, target_start = facts["frames"][self.languages[0]][self.languages[1]]
+        self.source_start: list[int] = source_start
+        self.max_source_length: int = facts["max_source_length"] - len(source_start)
+        self.max_length: int = facts["max_length"]
+        self.limit = limit_terms(search.max_len_a, search.max_len_b, are_characters(self.target.dictionary.symbols))
+        self.beam = search.beam
+        self.options = {
+            "beam": np.array([search.beam], np.int64),
+            "nbest": np.array([outputs.nbest], np.int64),
+            "lenpen": np.array([search.lenpen], np.float32),
+            "start": np.array(target_start, np.int64),
+        }
+
+    def search(self, sources: Sequence[list[int]], batch_size: int) -> Iterator[dict[int, Found]]:
+        framed = [[*self.source_start, *ids[:-1], self.source_end] for ids in sources]
+        batches = list(batches_by_length(list(map(len, sources)), BATCH_TOKENS, batch_size, self.beam))
+        jobs = []
+        for places in batches:
+            limit = min(int(self.limit[0] * len(framed[places[-1]]) + self.limit[1]), self.max_length)
+            parts = max(1, min(self.workers // len(batches), len(places) // LEAST_SHARE))
+            jobs += [({place: framed[place] for place in places[part::parts]}, limit) for part in range(parts)]
+        if min(self.workers, len(jobs)) == 1:
+            yield from map(self._run, jobs)
+            return
+        pool = ThreadPoolExecutor(self.workers)
+        try:
+            yield from pool.map(self._run, jobs)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _run(self, job: tuple[dict[int, list[int]], int]) -> dict[int, Found]:
+        sources, limit = job
+        width = max(map(len, sources.values()))
+        source = np.array([ids + [PAD] * (width - len(ids)) for ids in sources.values()], np.int64)
+        tokens, scores = self.session.run(None, self.options | {"source": source, "max_length": np.array([limit])})
+        if not np.isfinite(scores[:, 0]).all():
+            raise InputError("the model's scores are not finite: its weights are broken")
+        results = {}
+        for place, paths, totals in zip(sources, tokens.tolist(), scores.tolist(), strict=True):
+            found = [(path[: path.index(EOS) + 1], total) for path, total in zip(paths, totals, strict=True)]
+            results[place] = Found(found, len(found[0][0]) > limit)
+        return results
+
+
+def _refuse_options(folder: Path, search: Decoding, outputs: Outputs, running: Running) -> None:
+    given = {
+        **{
+            name: getattr(running, name)
+            for name in ("fp16", "int8", "ema", "model_overrides", "bpe_codes", "shortlist")
+        },
+        "sampling": outputs.sampling,
+        "temperature": outputs.temperature != 1,
+        "no_repeat_ngram_size": search.no_repeat_ngram_size,
+    }
+    for name, is_given in given.items():
+        if is_given:
+            flag = name.replace("_", "-") + ", or a choice of groups," * (name == "model_overrides")
+            raise InputError(f"--{flag} cannot be used with {folder}, an ONNX export")
+
+
+def _direction(description: Description, reads_source_tag: bool, running: Running) -> tuple[str, str]:
+    sources, targets = description.source_languages, description.target_languages
+    if description.task != "translation":
+        return choose_languages(sources, targets, reads_source_tag, running.source_lang, running.target_lang)
+    for flag, wanted, own in (("source", running.source_lang, sources), ("target", running.target_lang, targets)):
+        if wanted not in (None, own[0]):
+            raise InputError(f"--{flag}-lang {wanted}: the model translates {sources[0]} to {targets[0]}")
+    return sources[0], targets[0]
+
+
+def _cores() -> int:
+    """Those that the process may use, unless `OMP_NUM_THREADS` says how many, as it does for torch."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _session(path: Path, digest: str, cpu: bool, threads: int) -> Any:
+    if (session := _sessions.get((digest, cpu, threads))) is None:
+        runtime = require("onnxruntime", "onnx", f"the ONNX export {path.parent}")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        options.enable_mem_pattern = False  # it plans for each set of shapes, and every step has new ones
+        wanted = ["CPUExecutionProvider"] if cpu else ["CUDAExecutionProvider", "CPUExecutionProvider"]
+        providers = [name for name in wanted if name in runtime.get_available_providers()]
+        session = _sessions[digest, cpu, threads] = runtime.InferenceSession(path, options, providers)
+    return session

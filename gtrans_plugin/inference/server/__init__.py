@@ -1,0 +1,1 @@
+"""`gtrans serve`: model folders behind LibreTranslate's API."""

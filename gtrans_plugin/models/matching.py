@@ -1,0 +1,135 @@
+"""The one rule for what may be combined: by resuming, fine-tuning, averaging or an ensemble."""
+
+import argparse
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fairseq import utils
+from fairseq.data import data_utils
+from fairseq.models import ARCH_MODEL_REGISTRY
+from omegaconf import OmegaConf
+
+from ..checkpoints.file import model_flags, read_checkpoint
+from ..errors import InputError
+from .config import flag_name
+
+# Our models' settings that the weights do not depend on, beside every kind of dropout. All the others count.
+SAFE = (
+    *("checkpoint_activations", "max_source_positions", "max_target_positions", "admin_init", "tune_after"),
+    *("pretrained_encoder", "pretrained_decoder", "pretrained_bart", "group_mix", "encoder_groups", "decoder_groups"),
+)
+# Those of fairseq's own models that count, though other values give weights of the same shapes.
+STOCK = (
+    *(f"{side}_{name}" for side in ("encoder", "decoder") for name in ("attention_heads", "normalize_before")),
+    *("activation_fn", "pooler_activation_fn", "no_scale_embedding", "no_token_positional_embeddings"),
+    *("share_all_embeddings", "share_decoder_input_output_embed", "cross_self_attention"),
+)
+# Those of a task that decide which tokens stand around the text.
+FRAME = ("encoder_langtok", "decoder_langtok", "lang_tok_replacing_bos_eos", "add_bos_token")
+
+
+@dataclass
+class Identity:
+    """What a model's weights mean. Whatever one of two models does not record is not compared."""
+
+    vocabulary: str | None
+    direction: tuple[str, str] | None
+    frame: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, flags: Any, task: Any) -> "Identity":
+        """From the `model` and `task` sections of a config."""
+        flags, task = as_dict(flags), as_dict(task)
+        frame = {name: task[name] for name in FRAME if name in task}
+        return cls(flags.get("vocabulary_digest"), _direction(task), frame, _settings(flags))
+
+    @classmethod
+    def stored(cls, state: Mapping[str, Any]) -> "Identity":
+        return cls.of(model_flags(state), state.get("args") or (state.get("cfg") or {}).get("task"))
+
+    def text_differences(self, other: "Identity") -> list[str]:
+        """All that an ensemble's models must share."""
+        found = ["their dictionaries"] * _are_different(self.vocabulary, other.vocabulary)
+        if self.direction and other.direction and self.direction != other.direction:
+            found.append(f"the direction ({' to '.join(self.direction)} and {' to '.join(other.direction)})")
+        return found + _differences(self.frame, other.frame)
+
+    def differences(self, other: "Identity") -> list[str]:
+        return self.text_differences(other) + _differences(self.settings, other.settings)
+
+
+def refuse_differences(first: object, second: object, differences: Sequence[str], consequence: str) -> None:
+    if differences:
+        raise InputError(f"{first} and {second} differ in {', '.join(differences)}; {consequence}")
+
+
+def check_ensemble(paths: Sequence[str | Path]) -> None:
+    """Its models may be of any kinds and sizes."""
+    local = [Path(path) for path in paths if Path(path).is_file()]
+    identities = [Identity.stored(read_checkpoint(path)) for path in local] if len(local) > 1 else []
+    for path, identity in zip(local[1:], identities[1:], strict=False):
+        refuse_differences(local[0], path, identities[0].text_differences(identity), "they cannot be an ensemble")
+
+
+def as_dict(section: Any) -> dict[str, Any]:
+    if OmegaConf.is_config(section):
+        return {name: section[name] for name in section if not OmegaConf.is_missing(section, name)}
+    return vars(section) if isinstance(section, argparse.Namespace) else dict(section or {})
+
+
+def architecture_of(flags: Mapping[str, Any]) -> str:
+    return flags.get("arch") or flags.get("_name") or ""
+
+
+def flag_names(architecture: str) -> list[str]:
+    """The settings that `--arch` brings to the command line, as a config spells them."""
+    parser = argparse.ArgumentParser(add_help=False)
+    if architecture in ARCH_MODEL_REGISTRY:
+        ARCH_MODEL_REGISTRY[architecture].add_args(parser)
+    return [action.dest for action in parser._actions]
+
+
+def own_config(flags: Mapping[str, Any]) -> Any:
+    """The config of one of our models, in which a setting that is newer than the flags has its default."""
+    config_class = getattr(ARCH_MODEL_REGISTRY.get(architecture_of(flags)), "config_class", None)
+    return config_class and config_class.from_args(argparse.Namespace(**flags))
+
+
+def _settings(flags: Mapping[str, Any]) -> dict[str, Any]:
+    if config := own_config(flags):
+        left_out = {*SAFE, *config.idle_flags(), *(name for name in vars(config) if "drop" in name)}
+        settings = {name: value for name, value in vars(config).items() if name not in left_out}
+        if "residual" in settings:  # as a stock Transformer says it
+            settings |= {f"{side}_normalize_before": config.residual == "pre" for side in ("encoder", "decoder")}
+    else:
+        settings = {name: flags[name] for name in STOCK if flags.get(name) is not None}
+        settings |= {"rotary_positions": False, "qk_norm": False, "swiglu": False}
+    if settings.get("share_all_embeddings"):
+        settings.pop("share_decoder_input_output_embed", None)
+    return settings
+
+
+def _direction(task: Mapping[str, Any]) -> tuple[str, str] | None:
+    """Without `--source-lang`, an earlier release's checkpoint has only its data folder to tell."""
+    if (task.get("_name") or task.get("task")) != "translation":
+        return None
+    source, target = task.get("source_lang"), task.get("target_lang")
+    if not (source and target) and task.get("data"):
+        with suppress(OSError):
+            source, target = data_utils.infer_language_pair(utils.split_paths(task["data"])[0])
+    return (source, target) if source and target else None
+
+
+def _are_different(first: object, second: object) -> bool:
+    return first is not None and second is not None and first != second
+
+
+def _differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    names: Iterable[str] = [name for name in first if name in second and first[name] != second[name]]
+    if "residual" in names:
+        names = [name for name in names if not name.endswith("normalize_before")]
+    return [f"{flag_name(name)} ({first[name]} and {second[name]})" for name in names]
