@@ -16,6 +16,7 @@ PACKAGE = "gtrans_plugin"
 MOVED = {
     "": ["models.generator"],
     "checkpoint_file": ["checkpoints.file"],
+    "checkpoints.average": ["checkpoints.file"],
     "checkpoints.export": ["export.stock", "export.ctranslate2", "export.groups", "export.source"],
     "checkpoints.huggingface": ["files"],
     "evaluation": ["analysis.scores", "text.lines"],

@@ -49,5 +49,5 @@ def test_what_cannot_be_averaged_is_refused(gtrans_run, checkpoint, admin_checkp
     assert "has only 6 different" in refused("gtrans average", gtrans_run, "--last 7", output)
     assert "--last N or --best N" in refused("gtrans average", gtrans_run, output)
     assert "different models" in refused("gtrans average", checkpoint, admin_checkpoint, output)
-    assert "is one of the checkpoints" in refused("gtrans average", checkpoint, "--output", checkpoint)
+    assert "is also an input" in refused("gtrans average", checkpoint, "--output", checkpoint)
     assert not list(tmp_path.iterdir())

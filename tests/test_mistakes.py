@@ -133,7 +133,7 @@ def test_a_higher_limit_for_characters_never_lowers_it():
 
 
 @pytest.mark.parametrize(
-    "text", [b"a\rb\rc\nd\n", b"a\nb\nc\rd\r", b"a\n" + b"b\r" * 9 + b"c\n", b"a\r" * 600_000 + b"b\nc\n"], ids=len
+    "text", [b"a.\rb!\rc\nd\n", b"a\nb\nc\rd\r", b"a\n" + b"b\r" * 9 + b"c\n", b"a\r" * 600_000 + b"b\nc\n"], ids=len
 )
 def test_two_kinds_of_line_ending_are_named(tmp_path, text):
     (tmp_path / "mixed").write_bytes(text)

@@ -113,7 +113,7 @@ def test_the_fast_ways_keep_the_score(data, checkpoint, text, sources, tmp_path,
     monkeypatch.setattr("gtrans_plugin.corpus.shortlist.WORDS_FOR_EACH", 10)
     export_onnx(data, checkpoint, tmp_path / "fast", fast=True)
     operators = str(onnx.load(tmp_path / "fast/model.onnx").graph.node)
-    assert "MatMulInteger" in operators and "Unique" in operators
+    assert "MatMulInteger" in operators and "ScatterElements" in operators
 
     def bleu(*model, **options):
         translations = Translator(*model, batch_size=2, **options).translate(sources)

@@ -145,10 +145,16 @@ def test_every_gpu_is_used_in_its_best_precision(monkeypatch, tmp_path):
     found = Device.find([])
     command = Training(tmp_path, tmp_path, found.flags(), found.ranks, found.environment()).shell_line()
     assert command.startswith("TORCH_ALLOW_TF32") and "torchrun --standalone --nproc-per-node 4 --no-python" in command
-    assert [Device.find(flags).precision_flags(flags) for flags in ([], ["--fp32"], ["--amp"], ["--cpu"])] == [
-        ["--bf16"],
-        *[[]] * 3,
-    ]
+    for has_bf16 in (False, True):
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda has=has_bf16: has)
+        chosen = [Device.find(flags).precision_flags(flags) for flags in ([], ["--fp32"], ["--amp"], ["--cpu"])]
+        assert chosen == [["--bf16"], [], [], ["--bf16"] * has_bf16]
+
+
+def test_a_short_run_takes_longer_steps_sooner():
+    usual = plan.Schedule(5e-3, 200, 2048, 0.1, 0, 0.9, 250)
+    short, medium, long = (plan.hurried(usual, plan.TINY.weights, CPU, time * MINUTE) for time in (0.1, 10, 600))
+    assert (short.lr, long) == (0.014, usual) and short.lr > medium.lr > long.lr and short.warmup_updates < 20
 
 
 @pytest.mark.parametrize("peak", [0.6, 1.0, 2.0])

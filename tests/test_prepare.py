@@ -15,7 +15,7 @@ def arguments(text, destination, splits=("train", "valid", "test")):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def decoded(folder, split, language):

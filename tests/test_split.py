@@ -108,7 +108,7 @@ def test_a_refused_corpus_leaves_no_folder(tmp_path, pairs, message):
 
 def test_an_input_is_not_overwritten_and_columns_are_not_ignored(tmp_path):
     write_splits([corpus(tmp_path / "a.tsv", numbered(50))], EN_FR, tmp_path)
-    with pytest.raises(InputError, match=r"train\.en would be overwritten"):
+    with pytest.raises(InputError, match=r"train\.en is an input"):
         write_splits([str(tmp_path / "train")], EN_FR, tmp_path)
     with pytest.raises(InputError, match="--columns has no use"):
         write_splits([str(tmp_path / "train")], EN_FR, tmp_path / "out", columns="1,2")

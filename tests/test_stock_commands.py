@@ -151,7 +151,7 @@ def test_a_checkpoint_knows_its_format(either):
 def test_resuming_as_another_model_or_optimiser(data, checkpoint, tmp_path):
     shutil.copy(checkpoint, tmp_path)
     resume = ["fairseq-train", data, USER_DIR, SCHEDULE, GTRANS, "--save-dir", tmp_path]
-    assert "does not fit this model: size mismatch" in refused(*resume, "--encoder-ffn-embed-dim 8")
+    assert "--encoder-ffn-embed-dim (64 and 8)" in refused(*resume, "--encoder-ffn-embed-dim 8")
     assert "--reset-optimizer" in refused(*resume, "--optimizer radam")
 
 

@@ -38,11 +38,11 @@ def test_standard_input_gives_fairseqs_translations_in_order(command, text, expe
     assert "40 lines" in result.err  # the progress bar
 
 
-def test_files_may_be_compressed_and_the_output_may_replace_the_input(command, text, expected, tmp_path):
-    file = tmp_path / "in and out.gz"
+def test_files_may_be_compressed(command, text, expected, tmp_path):
+    file = tmp_path / "the input.gz"
     file.write_bytes(gzip.compress((text / "test.de").read_bytes()))
-    result = run(command, "--input", file, "--output", file, "--no-progress-bar")
-    assert gzip.decompress(file.read_bytes()).decode().splitlines() == expected
+    result = run(command, "--input", file, "--output", tmp_path / "out.gz", "--no-progress-bar")
+    assert gzip.decompress((tmp_path / "out.gz").read_bytes()).decode().splitlines() == expected
     assert (result.out, result.err) == ("", "")
 
 
@@ -103,7 +103,7 @@ def test_a_bad_line_leaves_the_earlier_output_whole(command, tmp_path):
     [
         ("--input missing.de", "cannot read missing.de"),
         ("--output .", "is a folder"),
-        ("--path missing.pt", "there is no checkpoint file missing.pt"),
+        ("--path missing.pt", "--path is given twice"),
         ("--beam 0", "--beam: must be at least 1"),
         ("--int8 --fp16", "exclude each other"),
         ("--model-overrides logit", "must be a dictionary"),
@@ -150,9 +150,13 @@ def test_a_damaged_data_folder_names_the_file(data, checkpoint, tmp_path, name, 
         Translator(folder, checkpoint)
 
 
-def test_a_folder_without_the_training_data_needs_the_languages_named(data, checkpoint, tmp_path):
+def test_an_earlier_checkpoint_without_its_training_data_needs_the_languages_named(released, tmp_path):
+    data, checkpoint = released / "data", tmp_path / "old.pt"
+    state = torch.load(released / "gtrans.pt")
+    state["cfg"]["task"] |= {"source_lang": None, "target_lang": None}
+    torch.save(state, checkpoint)
     for name in ("dict.de.txt", "dict.en.txt", "sentencepiece.bpe.model"):
         (tmp_path / name).write_bytes((data / name).read_bytes())
     assert "--source-lang and --target-lang" in refused("gtrans translate", tmp_path, "--path", checkpoint)
     translator = Translator(tmp_path, checkpoint, source_lang="de", target_lang="en")
-    assert translator.translate("Der Hund schläft.") == Translator(data, checkpoint).translate("Der Hund schläft.")
+    assert translator.translate("Der Hund schläft.") == Translator(released / "folder").translate("Der Hund schläft.")

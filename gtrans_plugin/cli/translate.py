@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--buffer-size", type=count, metavar="N", help="lines to read ahead (default: 2000, or 1 at a terminal)")
     add("--fp16", action="store_true", help="half precision, for a GPU")
     add("--int8", action="store_true", help="8-bit matrix products, on the CPU")
-    add("--early-stop", action="store_true", help="end a search once no live beam beats a finished one as it stands")
+    add("--early-stop", action="store_true", help="end a search once no live beam is likely to win")
     add("--shortlist", type=Path, metavar="DATA", help="score only likely words, learnt from this data folder")
     add("--model-overrides", type=overrides, metavar="DICT", help="for example \"{'group_mix': 'logit'}\"")
     add_group_arguments(parser)

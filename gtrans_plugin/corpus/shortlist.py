@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..models.vocabulary import load_dictionary
 
 COMMON_WORDS = 100
-WORDS_FOR_EACH = 50
+WORDS_FOR_EACH = 100
 MOST_MEETINGS = 20_000_000  # of a source and a target token; a larger corpus is sampled evenly
 ROUNDS = 3
 

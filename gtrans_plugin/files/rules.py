@@ -38,7 +38,8 @@ def check_outputs(
             continue
         if (key := _identity(path)) in read:
             name = "standard input" if read[key] == STANDARD_INPUT else read[key]
-            raise InputError(f"{flag} {path} is also an input ({name}), which would be lost; choose another name")
+            alias = f" ({name})" * (name != path)
+            raise InputError(f"{flag} {path} is also an input{alias}, which would be lost; choose another name")
         if is_stream(path):
             continue
         if (other := written.setdefault(key or os.path.realpath(path), flag)) != flag:

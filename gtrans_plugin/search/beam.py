@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..nn.candidates import WordScores
+from .limits import FREE_TOKENS
 
 
 class Beams(Protocol):
@@ -38,7 +39,7 @@ class BeamSearch:
     """fairseq's rules: of a step's best `2 * beam` candidates, those in the first half that end the
     sentence are kept, and the best `beam` others go on. A sentence is done once `beam` have ended.
 
-    With `stop_after`, it is also done once so many have ended that beat every live beam as it stands.
+    With `stop_after`, it is also done once so many have ended that beat every live beam, were its end to come next for free.
     """
 
     beam: int
@@ -107,9 +108,11 @@ class BeamSearch:
 
     def _ended(self, tokens: Tensor, totals: Tensor, ends: Tensor) -> tuple[list[tuple[int, Ranked]], list[float]]:
         """The candidates that end here, by row, and each row's best live score. The step's one wait for the device."""
-        scores = totals[:, :, -1] / (tokens.size(2) - 1) ** self.length_penalty
+        length = tokens.size(2) - 1
+        scores = totals[:, :, -1] / length**self.length_penalty
         on_host = torch.where(torch.stack([ends, ~ends]), scores, -math.inf).cpu()
-        on_host, live = on_host[0, :, : self.beam], on_host[1].amax(dim=1).tolist()
+        hope = (length / (length + FREE_TOKENS)) ** self.length_penalty
+        on_host, live = on_host[0, :, : self.beam], (hope * on_host[1].amax(dim=1)).tolist()
         places = (on_host > -math.inf).nonzero()
         if len(places) == 0:
             return [], live

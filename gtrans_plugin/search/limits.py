@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 DEFAULT_LIMIT = (0, 200)  # fairseq's --max-len-a and --max-len-b
 CHARACTER_MAX_LEN_A = 2.0
+FREE_TOKENS = 1  # the earlier stop scores a live beam as if its end came next, at no cost
 MAX_BEAM = 10_000
 MOST_SHARED_BEAMS = 32  # in our searches beams share one history, whose cost grows with their square
 

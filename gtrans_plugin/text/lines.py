@@ -15,6 +15,7 @@ from ..errors import InputError
 
 MAX_LINE_BYTES = 1_000_000
 MOST_STRAY_CRS = 4
+FULL_STOPS = tuple(mark.encode() for mark in ".!?。")
 BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -89,10 +90,14 @@ def _split(stream: IO[bytes], name: str) -> Iterator[bytes]:
     for number in itertools.count(1):
         if not line:
             return
-        if b"\r" in line[:-2] and _seems_several(line, number):
-            raise _mixed_endings(name, number)
+        following = None
+        if b"\r" in line[:-2]:
+            if number == 1 and line.strip().count(b"\r") > 1:
+                following = stream.readline(MAX_LINE_BYTES + 2)
+            if following == b"" or _seems_several(line):
+                raise _mixed_endings(name, number)
         yield line
-        line = stream.readline(MAX_LINE_BYTES + 2)
+        line = following or stream.readline(MAX_LINE_BYTES + 2)
 
 
 def _split_at_cr(text: bytes, stream: IO[bytes], name: str) -> Iterator[bytes]:
@@ -107,12 +112,12 @@ def _split_at_cr(text: bytes, stream: IO[bytes], name: str) -> Iterator[bytes]:
         text = more and rest + more
 
 
-def _seems_several(line: bytes, number: int) -> bool:
-    """Files with both endings were joined, so fewer CRs show it at the start and at the end."""
-    parts = sum(1 for part in line.split(b"\r") if part.strip())
-    if not line.endswith(b"\n"):
-        return parts > (1 if line.endswith(b"\r") else 2)
-    return parts > (2 if number == 1 else MOST_STRAY_CRS + 1)
+def _seems_several(line: bytes) -> bool:
+    """It has many CRs, or a few that each follow a full stop, or one more ends the file."""
+    *inner, _ = line.strip().split(b"\r")
+    inner = [part.rstrip() for part in inner if part.strip()]
+    are_sentences = len(inner) > 1 and all(part.endswith(FULL_STOPS) for part in inner)
+    return len(inner) > MOST_STRAY_CRS or are_sentences or (bool(inner) and line.endswith(b"\r"))
 
 
 def _mixed_endings(name: str, number: int) -> InputError:

@@ -1,7 +1,6 @@
 """The Transformer's layers as nodes. A stream is [sentences * positions, width], so that each product is one Gemm."""
 
 import copy
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -80,30 +79,24 @@ class Layers:
 
         return self.sublayer(x, layer.final_layer_norm, hidden, layer.fc2)
 
-    def heads(self, x: Value, attention: Any, *linears: Any) -> list[Value]:
-        """Each linear map of `x`, as [sentences, heads, positions, head_width]."""
+    def project(self, x: Value, *linears: Any) -> list[Value]:
+        """Each linear map of `x`, as [sentences, positions, width]."""
         weight, bias = (torch.cat([getattr(one, name) for one in linears]) for name in ("weight", "bias"))
-        split = self.by_sentence(self.linear(x, weight, bias), len(linears) * attention.heads, attention.head_width)
-        parts = self.graph.Transpose(split, perm=[0, 2, 1, 3])
-        return (
-            self.graph.Split(parts, axis=1, num_outputs=len(linears), outputs=len(linears)) if linears[1:] else [parts]
-        )
+        parts, count = self.by_sentence(self.linear(x, weight, bias), len(weight)), len(linears)
+        return self.graph.Split(parts, axis=2, num_outputs=count, outputs=count) if count > 1 else [parts]
 
     def compared(self, x: Value, attention: Any, rotation: tuple[Value, Value] | None = None) -> Value:
         """Queries or keys, normalised and turned if the model does so."""
-        g = self.graph
+        g, heads, width = self.graph, attention.heads, attention.head_width
         if attention.qk_norm:
-            x = g.RMSNormalization(x, torch.ones(attention.head_width), epsilon=NORM_EPSILON)
-        return g.RotaryEmbedding(x, *rotation) if rotation else x
+            x = g.RMSNormalization(g.Reshape(x, [-1, width]), torch.ones(width), epsilon=NORM_EPSILON)
+            x = self.by_sentence(x, heads * width)
+        return g.RotaryEmbedding(x, *rotation, num_heads=heads) if rotation else x
 
     def attend(self, queries: Value, keys: Value, values: Value, mask: Value, attention: Any) -> Value:
-        g = self.graph
-        if os.environ.get("PLAIN"):
-            scores = g.Mul(g.MatMul(queries, g.Transpose(keys, perm=[0, 1, 3, 2])), attention.head_width**-0.5)
-            mixed = g.MatMul(g.Softmax(g.Add(scores, mask)), values)
-        else:
-            mixed = g.Attention(queries, keys, values, mask)
-        return g.Reshape(g.Transpose(mixed, perm=[0, 2, 1, 3]), [-1, attention.heads * attention.head_width])
+        heads = attention.heads
+        mixed = self.graph.Attention(queries, keys, values, mask, q_num_heads=heads, kv_num_heads=heads)
+        return self.graph.Reshape(mixed, [-1, heads * attention.head_width])
 
     def self_attention(
         self,
@@ -117,11 +110,11 @@ class Layers:
         attention = layer.self_attn
 
         def inner(x: Value) -> Value:
-            queries, keys, values = self.heads(x, attention, *attention.qkv_proj.parts)
+            queries, keys, values = self.project(x, *attention.qkv_proj.parts)
             queries, keys = (self.compared(one, attention, rotation) for one in (queries, keys))
             if history is not None:
                 history[:] = keys, values = [
-                    self.graph.Concat(*pair, axis=2) for pair in zip(history, (keys, values), strict=True)
+                    self.graph.Concat(*pair, axis=1) for pair in zip(history, (keys, values), strict=True)
                 ]
             return self.attend(queries, keys, values, mask, attention)
 
@@ -129,14 +122,14 @@ class Layers:
 
     def read(self, memory: Value, layer: Any) -> list[Value]:
         attention = layer.encoder_attn
-        keys, values = self.heads(memory, attention, *attention.kv_proj.parts)
+        keys, values = self.project(memory, *attention.kv_proj.parts)
         return [self.compared(keys, attention), values]
 
     def cross_attention(self, x: Value, layer: Any, keys: Value, values: Value, mask: Value) -> Value:
         attention = layer.encoder_attn
 
         def inner(x: Value) -> Value:
-            (queries,) = self.heads(x, attention, attention.q_proj)
+            (queries,) = self.project(x, attention.q_proj)
             return self.attend(self.compared(queries, attention), keys, values, mask, attention)
 
         return self.sublayer(x, layer.encoder_attn_layer_norm, inner, attention.out_proj)

@@ -13,6 +13,7 @@ from onnx import GraphProto
 
 from ...corpus.shortlist import Shortlist
 from ...models.bart import BartDecoder
+from ...search.limits import FREE_TOKENS
 from ...text.symbols import EOS, PAD
 from .graph import FLOAT, INT, Graph, Value
 from .layers import Layers
@@ -48,6 +49,7 @@ class Search:
         limit = g.Max(limit, [len(self.start) - 1])
         steps = g.Unsqueeze(g.Range(0, g.Squeeze(g.Add(limit, 1)), 1), [1])
         self.per_length = g.Pow(g.Cast(g.Add(steps, 1), to=FLOAT), g.Neg(lenpen))
+        self.per_hoped_length = g.Pow(g.Cast(g.Add(steps, 1 + FREE_TOKENS), to=FLOAT), g.Neg(lenpen))
         self.may_end = g.Where(g.Less(steps, g.Min(g.input("min_length", INT, [1], [1]), limit)), -math.inf, 0.0)
         self.may_go_on = g.Where(g.Equal(steps, limit), -math.inf, 0.0)
         self.width = g.Add(limit, 1)
@@ -81,9 +83,7 @@ class Search:
         }
         state["paths"] = g.Cast(state["paths"], to=INT)
         for index, layer in enumerate(decoder.layers):
-            nothing = g.ConstantOfShape(
-                g.Concat(sentences, [layer.self_attn.heads, 0, layer.self_attn.head_width], axis=0)
-            )
+            nothing = g.ConstantOfShape(g.Concat(sentences, [0, layer.self_attn.out_proj.in_features], axis=0))
             state |= dict(zip(_cache_names(index), [nothing, nothing, *layers.read(memory, layer)], strict=True))
 
         self.first_position = PAD + 1
@@ -119,8 +119,10 @@ class Search:
         sentences = g.Shape(state["rows"])
         outer, words = Layers(g, sentences, self.int8), None
         if self.shortlist:
+            # Marking the words is many times faster than `Unique`.
             own = g.Reshape(g.Gather(self.shortlist.by_source, state["source"]), [-1])
-            words = g.Unique(g.Cast(g.Concat(self.shortlist.always, own, axis=0), to=INT))
+            always = np.isin(np.arange(self.model.decoder.output_projection.out_features), self.shortlist.always)
+            words = g.Reshape(g.NonZero(g.ScatterElements(always, own, g.Expand(True, g.Shape(own)))), [-1])
         best = g.Concat(sentences, self.nbest, axis=0)
         fixed = Fixed(
             Predictor(outer, self.model.decoder, words),
@@ -200,7 +202,9 @@ class Search:
         scores, picks = g.TopK(g.Concat(state["scores"], new, axis=1), self.nbest, outputs=2)
         rows = g.GatherElements(g.Concat(fixed.ended_rows, g.Mod(beams, self.beam), axis=1), picks, axis=1)
         to_beat = g.Gather(scores, [-1], axis=1) if self.early_stop else -math.inf
-        has_hope = g.Greater(g.Mul(g.Gather(going, [0], axis=1), per_length), to_beat)
+        has_hope = g.Greater(
+            g.Mul(g.Gather(going, [0], axis=1), g.Gather(self.per_hoped_length, state["step"])), to_beat
+        )
         return scores, rows, g.Where(has_hope, g.Gather(counts, [-1], axis=1), self.beam)
 
 
