@@ -10,9 +10,9 @@ import random
 import shutil
 from pathlib import Path
 
-import torch
 from commands import GTRANS, SCHEDULE, USER_DIR, run
 
+from gtrans_plugin.checkpoints.file import read_checkpoint
 from gtrans_plugin.text.demo import write_demo_corpus
 
 WATCH = """
@@ -130,6 +130,6 @@ def contents(folder):
         for path in (Path(parent, name) for name in names if not name.startswith(".") and not name.endswith(".tmp")):
             data = path.read_bytes()
             if path.name.startswith("checkpoint"):
-                data = b"".join(weight.numpy().tobytes() for weight in torch.load(path)["model"].values())
+                data = b"".join(weight.numpy().tobytes() for weight in read_checkpoint(path)["model"].values())
             found[str(path.relative_to(folder))] = hashlib.sha256(data).hexdigest()
     return found

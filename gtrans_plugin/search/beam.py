@@ -39,7 +39,7 @@ class BeamSearch:
     """fairseq's rules: of a step's best `2 * beam` candidates, those in the first half that end the
     sentence are kept, and the best `beam` others go on. A sentence is done once `beam` have ended.
 
-    With `stop_after`, it is also done once so many have ended that beat every live beam, were its end to come next for free.
+    With `stop_after`, it is also done once so many have ended that no live beam is likely to beat.
     """
 
     beam: int
