@@ -326,7 +326,8 @@ def test_the_onnx_graph_finds_the_torch_searchs_hypotheses(model, early_stop, nb
 
     search = Search(model, [2], {"beam": 4, "lenpen": 0.7, "max_length": max_length}, 1023, early_stop)
     session = runtime.InferenceSession(onnx_model(search, {}).SerializeToString())
-    tokens, scores = session.run(None, {"source": batch["net_input"]["src_tokens"].numpy(), "nbest": [nbest]})
+    inputs = {"source": batch["net_input"]["src_tokens"], "nbest": torch.tensor([nbest])}
+    tokens, scores = session.run(None, {name: value.numpy() for name, value in inputs.items()})
     found = [[path[: path.index(2) + 1] for path in paths] for paths in tokens.tolist()]
     assert found == [[one["tokens"].tolist() for one in best[:nbest]] for best in expected]
     assert_close(

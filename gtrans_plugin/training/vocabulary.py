@@ -45,6 +45,7 @@ def check_for_stock_model(cfg: Any, task: FairseqTask) -> None:
 def check_direction(cfg: Any, task: FairseqTask) -> None:
     """With one vocabulary for both languages, a model would read its target language without complaint."""
     if type(task) is TASK_REGISTRY["translation"]:
-        own = [getattr(cfg.task, f"{side}_lang", None) for side in ("source", "target")]
+        stored = getattr(cfg, "task", None)  # a caller that brings its own task and state need not have one
+        own = [getattr(stored, f"{side}_lang", None) for side in ("source", "target")]
         if own[0] != own[1] and own == [task.cfg.target_lang, task.cfg.source_lang]:
             raise InputError(f"the model translates the other way; give --source-lang {own[0]} --target-lang {own[1]}")
