@@ -26,6 +26,9 @@ def test_a_repeated_flag_adds_up_or_is_named(capsys):
     assert len(parse_arguments(["inspect", "m", "--path", "a", "b", "--path", "c"]).path) == 3
     assert parse_arguments(["translate", "m", "--beam", "2", "--beam", "3"]).beam == 3
     assert "--beam is given twice; 3 is used" in capsys.readouterr().err
+    args = parse_arguments(["prepare", "-s", "de", "--trainpref", "t", "--destdir", "a", "--destdir", "b"])
+    assert args.destdir.name == "b"
+    assert "--destdir is given twice; b is used" in capsys.readouterr().err
     for words, message in (("--path a --path b", "--path is given twice"), ("--bean 2", "did you mean --beam?")):
         with pytest.raises(SystemExit):
             parse_arguments(["translate", "m", *words.split()])

@@ -8,10 +8,11 @@ from typing import Any
 from ..errors import nearest
 
 FILES = ("F", "FILE", "LIST", "TABLE", "CHECKPOINT", "CORPUS", "MODEL")  # as --help shows them
+DESTINATIONS = ("output", "destdir")  # a script may override these, and loses no input by it
 
 
 class Once(argparse.Action):
-    """Lists and dictionaries add up, and a second file is refused. Anything else takes its last value, and says so."""
+    """Lists and dictionaries add up, and a second input is refused. All else takes its last value, and says so."""
 
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: str | None = None
@@ -23,7 +24,7 @@ class Once(argparse.Action):
                 value = earlier + value
             elif isinstance(value, dict):
                 value = earlier | value
-            elif self.type is Path or self.metavar in FILES:
+            elif self.dest not in DESTINATIONS and (self.type is Path or self.metavar in FILES):
                 parser.error(f"{self.option_strings[0]} is given twice, but takes one value")
             else:
                 print(f"{parser.prog}: {self.option_strings[0]} is given twice; {value} is used", file=sys.stderr)

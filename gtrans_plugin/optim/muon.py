@@ -3,12 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from fairseq.optim import register_optimizer
 from omegaconf import II
+from omegaconf.errors import ConfigKeyError
 from torch import Tensor, nn
 
 from ..errors import InputError
@@ -101,8 +103,9 @@ class MuonOptimizer(AdamFamily):
             raise InputError("--optimizer muon needs a model with weight matrices to train")
         settings = self.optimizer_config
         muon = BatchedMuon(matrices, settings["lr"], cfg.weight_decay, cfg.muon_momentum)
-        if getattr(cfg, "bf16", None) is True:
-            muon.cpu_dtype = torch.bfloat16
+        with suppress(ConfigKeyError):  # an optimiser's config may come without the rest of a run's
+            if getattr(cfg, "bf16", None) is True:
+                muon.cpu_dtype = torch.bfloat16
         self._optimizer = Combined(muon, torch.optim.AdamW([{"params": others}], fused=True, **settings))
 
     @staticmethod
