@@ -172,7 +172,7 @@ def test_score_gives_fairseqs_log_probabilities_and_survives_a_long_line(data, c
             [*(x * math.log(2) for x in expected), -math.inf], abs=2e-3
         )
     assert "line 41 is beyond" in result.err
-    assert "has 40 lines but" in refused(*command, "--target", text / "test.en")
+    assert "has 40 lines but" in refused(*command[:-1], text / "test.en")
 
 
 @pytest.mark.slow

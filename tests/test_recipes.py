@@ -113,4 +113,5 @@ def test_bart_is_pretrained_and_then_classifies_and_summarises(real_data, text, 
     result = shell(ROOT / "examples/bart_summarise.sh", "bart/model", *flags, short, cwd=tmp_path, SUMMARIES="2")
     run = tmp_path / "my runs/scitldr"
     files = ("data", "checkpoints/checkpoint_best.pt", "valid.source", "summaries", "valid.target")
-    assert_scored(result, *(run / name for name in files), beam=4, max_len_b=60, no_repeat_ngram_size=3)
+    search = {"beam": 4, "max_len_b": 60, "no_repeat_ngram_size": 3, "copy_spans": False, "split_sentences": False}
+    assert_scored(result, *(run / name for name in files), **search)
