@@ -60,7 +60,7 @@ SMALL = {
 VARIANTS = [
     "gtrans_tiny --group-mix logit --residual pre --decoder-embed-dim 16",
     "gtrans_tiny --residual admin --encoder-group-type dense --decoder-group-type sparse --share-all-embeddings",
-    "admin_tiny --residual pre --rotary-positions --swiglu --qk-norm --decoder-embed-dim 16",
+    "admin_tiny --residual pre --rotary-positions --swiglu --qk-norm --decoder-embed-dim 16 --interleaved-decoder",
     "bytenet_tiny --block multiplicative --unfold-a 1 --share-all-embeddings",
     "bytenet_tiny --recurrent decoder",
     "bytenet_tiny --recurrent both --unfold-b 2",

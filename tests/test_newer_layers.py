@@ -1,4 +1,4 @@
-"""Rotary positions, SwiGLU and normalised queries and keys, against their equations."""
+"""Rotary positions, SwiGLU, normalised queries and keys and the interleaved decoder, against their equations."""
 
 import math
 from pathlib import Path
@@ -13,6 +13,7 @@ from gtrans_plugin.export import stock
 from gtrans_plugin.models.transformer_config import TransformerConfig
 
 FLAGS = ["--rotary-positions", "--swiglu", "--qk-norm"]
+INTERLEAVED = "--interleaved-decoder"
 WIDTH, HEADS, HEAD_WIDTH = 16, 2, 8
 MODEL = f"""--arch admin_tiny --residual pre --encoder-layers 2 --decoder-layers 2 --encoder-embed-dim {WIDTH}
     --encoder-ffn-embed-dim 24 --encoder-attention-heads {HEADS} --decoder-attention-heads {HEADS} --dropout 0"""
@@ -43,23 +44,28 @@ def naive_attention(module, x, memory, flags, causal=False):
     return module.out_proj(output)
 
 
+def naive_feed_forward(layer, x, flags):
+    hidden = layer.fc1(layer.final_layer_norm.normalise(x))
+    if "--swiglu" in flags:
+        gates, values = hidden[:, : layer.fc2.in_features], hidden[:, layer.fc2.in_features :]
+        return layer.fc2(gates / (1 + (-gates).exp()) * values)
+    return layer.fc2(hidden.clamp(min=0))
+
+
 def naive_stack(stack, tokens, flags, memory=None):
     x = stack.embed(tokens, torch.arange(len(tokens)) + stack.pad + 1)
     for layer in stack.layers:
         normalised = layer.self_attn_layer_norm.normalise(x)
         x = x + naive_attention(layer.self_attn, normalised, normalised, flags, causal=memory is not None)
         if memory is not None:
+            if INTERLEAVED in flags:
+                x = x + naive_feed_forward(layer.between, x, flags)
             x = x + naive_attention(layer.encoder_attn, layer.encoder_attn_layer_norm.normalise(x), memory, flags)
-        hidden = layer.fc1(layer.final_layer_norm.normalise(x))
-        if "--swiglu" in flags:
-            gates, values = hidden[:, : layer.fc2.in_features], hidden[:, layer.fc2.in_features :]
-            x = x + layer.fc2(gates / (1 + (-gates).exp()) * values)
-        else:
-            x = x + layer.fc2(hidden.clamp(min=0))
+        x = x + naive_feed_forward(layer, x, flags)
     return stack.layer_norm(x)
 
 
-@pytest.mark.parametrize("flags", [*FLAGS, " ".join(FLAGS)])
+@pytest.mark.parametrize("flags", [*FLAGS, INTERLEAVED, " ".join([*FLAGS, INTERLEAVED])])
 @torch.no_grad()
 def test_a_padded_batch_follows_the_equations(flags):
     model, pairs = shake(build(f"{MODEL} {flags}")), make_pairs(4)
@@ -75,11 +81,15 @@ def test_swiglu_keeps_the_size():
     assert gated == pytest.approx(plain, rel=0.01)
 
 
-@pytest.mark.parametrize("flag", FLAGS)
-def test_what_cannot_hold_the_layers_refuses_them(flag, monkeypatch):
+@pytest.mark.parametrize("flag", [*FLAGS, INTERLEAVED])
+def test_a_plain_transformer_cannot_hold_the_layers(flag, monkeypatch):
     monkeypatch.setattr(stock, "load_for_export", lambda *_: (build(f"{MODEL} {flag}"), None, TASK))
     with pytest.raises(InputError, match=f"has {flag}, which a plain Transformer cannot hold"):
         stock.stock_checkpoint(Path("data"), Path("model.pt"), ema=False)
+
+
+@pytest.mark.parametrize("flag", FLAGS)
+def test_xlmr_cannot_start_the_layers(flag):
     with pytest.raises(InputError, match=f"--pretrained-encoder excludes {flag}"):
         TransformerConfig(pretrained_encoder="xlmr", **{flag[2:].replace("-", "_"): True})
 

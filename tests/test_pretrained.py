@@ -15,6 +15,7 @@ from torch.testing import assert_close
 from gtrans_plugin import Translator
 from gtrans_plugin.checkpoints.load import load_models
 from gtrans_plugin.models.vocabulary import load_codec
+from gtrans_plugin.nn.layers import Context
 from gtrans_plugin.text.lines import read_lines
 
 transformers = pytest.importorskip("transformers", reason="needs the `pretrained` extra")
@@ -155,9 +156,25 @@ def test_multilingual_gtrans_starts_from_xlmr(imported, text, tmp_path, decoder)
     assert torch.allclose(ours.decoder.layers[1].self_attn.v_proj.weight, theirs) == decoder
 
 
+def test_an_interleaved_decoder_layer_is_two_of_xlmrs(imported, text, tmp_path):
+    xlmr = imported / "xlmr/fairseq"
+    prepare(text, tmp_path, "-s de -t en --vocab", xlmr)
+    model = "--arch gtrans_tiny --pretrained-decoder --interleaved-decoder --lr 1e-20 --max-update 1"
+    train(tmp_path, tmp_path, model, "--pretrained-encoder", xlmr)
+    (ours,), _, _ = load_models(tmp_path, [tmp_path / "checkpoint_last.pt"])
+    (layer,) = ours.eval().decoder.layers
+
+    # One token sees only itself, so with the first layer's output as the source, both attentions are XLM-R's own.
+    original = transformers.AutoModelForMaskedLM.from_pretrained(imported / "xlmr/original").roberta
+    embedded, first, second, _ = original(torch.tensor([[9]]), output_hidden_states=True).hidden_states
+    unmasked = torch.zeros(1, 1, 1, 1)
+    assert_close(layer(embedded, Context(unmasked, first, unmasked)), second, **CLOSE)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
+        ("--pretrained-decoder --interleaved-decoder --decoder-layers 2", "--decoder-layers 2 does not fit"),
         ("", "gtrans prepare --source-vocab"),
         ("--encoder-layers 4", "--encoder-layers 4 does not fit"),
         ("--residual pre", "--residual pre does not fit"),

@@ -22,6 +22,7 @@ NOT_IN_FAIRSEQ = {
     "checkpoint_activations",
     "pretrained_encoder",
     "pretrained_decoder",
+    "interleaved_decoder",
     *NEWER_LAYERS,
 }
 
@@ -64,7 +65,7 @@ def stock_checkpoint(data: Path, path: Path, ema: bool) -> dict[str, Any]:
 def _require_plain(model: Any, path: Path) -> None:
     if not isinstance(getattr(model, "config", None), TransformerConfig):
         raise InputError(f"{path} is not a GTrans or an Admin model, so there is nothing to fold")
-    if flags := model.config.newer_layer_flags():
+    if flags := model.config.newer_layer_flags() + ["--interleaved-decoder"] * model.config.interleaved_decoder:
         raise InputError(f"{path} has {', '.join(flags)}, which a plain Transformer cannot hold; use --format folder")
     if not model.encoder.fusion.is_plain:
         raise InputError(f"{path} fuses encoder layers (--encoder-group-type), which a plain Transformer cannot")

@@ -107,7 +107,7 @@ def _settings(flags: Mapping[str, Any]) -> dict[str, Any]:
             settings |= {f"{side}_normalize_before": config.residual == "pre" for side in ("encoder", "decoder")}
     else:
         settings = {name: flags[name] for name in STOCK if flags.get(name) is not None}
-        settings |= {"rotary_positions": False, "qk_norm": False, "swiglu": False}
+        settings |= dict.fromkeys(["rotary_positions", "qk_norm", "swiglu", "interleaved_decoder"], False)
     if settings.get("share_all_embeddings"):
         settings.pop("share_decoder_input_output_embed", None)
     return settings

@@ -164,7 +164,9 @@ class Decoder(Stack, FairseqIncrementalDecoder):
     ) -> None:
         FairseqIncrementalDecoder.__init__(self, dictionary)
         width = config.decoder_embed_dim
-        make_layer = partial(DecoderLayer, memory_width=config.encoder_embed_dim)
+        make_layer = partial(
+            DecoderLayer, memory_width=config.encoder_embed_dim, interleaved=config.interleaved_decoder
+        )
         self.build("decoder", config, embed_tokens, fusion, make_layer)
         self.layer_norm = nn.LayerNorm(width) if config.residual == "pre" else None
         self.mixer = mixer

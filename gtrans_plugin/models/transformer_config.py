@@ -47,12 +47,13 @@ class TransformerConfig(Config):
 
     _: KW_ONLY
     pretrained_encoder: str = flag(None, PATH, "start the encoder from this XLM-R, a folder from `gtrans import`")
-    pretrained_decoder: bool = flag(False, SWITCH, "start the decoder from it too, but for its cross-attention")
+    pretrained_decoder: bool = flag(False, SWITCH, "start the decoder from it too")
     rotary_positions: bool = flag(False, SWITCH, "turn self-attention's queries and keys by their positions")
     swiglu: bool = flag(False, SWITCH, "gated feed-forward layers, with about as many weights as the plain ones")
     qk_norm: bool = flag(False, SWITCH, "normalise each head's queries and keys")
     encoder_layerdrop: float = flag(0.0, RATE, "LayerDrop: the chance that an update skips each encoder layer")
     decoder_layerdrop: float = flag(0.0, RATE, "the same for the decoder")
+    interleaved_decoder: bool = flag(False, SWITCH, "a feed-forward sublayer after each of the decoder's attentions")
 
     def newer_layer_flags(self) -> list[str]:
         return [flag_name(name) for name in NEWER_LAYERS if getattr(self, name)]

@@ -36,15 +36,12 @@ def swiglu_units(ffn_width: int) -> int:
     return 8 * max(1, round(ffn_width / 12))
 
 
-class Layer(nn.Module):
-    """What both kinds of layer have. `residual` makes the rule for each sublayer, in running order."""
+class FeedForward(nn.Module):
+    """A feed-forward sublayer. fairseq names its weights as a layer's own, so a layer derives from it."""
 
     final_layer_norm: Residual
 
-    def __init__(self, spec: LayerSpec, residual: Callable[[], Residual]) -> None:
-        super().__init__()
-        self.self_attn = SelfAttention(spec.width, spec.heads, spec.attention_dropout, spec.qk_norm)
-        self.self_attn_layer_norm = residual()
+    def add_feed_forward(self, spec: LayerSpec) -> None:
         units = swiglu_units(spec.ffn_width) if spec.swiglu else spec.ffn_width
         self.fc1 = nn.Linear(spec.width, 2 * units if spec.swiglu else units)
         self.fc2 = nn.Linear(units, spec.width)
@@ -53,9 +50,20 @@ class Layer(nn.Module):
         self.dropout = Dropout(spec.dropout)
 
     def feed_forward(self, x: Tensor) -> Tensor:
+        """[batch, length, width] -> the same shape"""
         rule = self.final_layer_norm
         hidden = self.activation_dropout(self.activation(self.fc1(rule.enter(x))))
         return rule(x, self.dropout(self.fc2(hidden)))
+
+
+class Layer(FeedForward):
+    """What both kinds of layer have. `residual` makes the rule for each sublayer, in running order."""
+
+    def __init__(self, spec: LayerSpec, residual: Callable[[], Residual]) -> None:
+        super().__init__()
+        self.self_attn = SelfAttention(spec.width, spec.heads, spec.attention_dropout, spec.qk_norm)
+        self.self_attn_layer_norm = residual()
+        self.add_feed_forward(spec)
 
 
 class EncoderLayer(Layer):
@@ -81,8 +89,16 @@ class Context:
 
 
 class DecoderLayer(Layer):
-    def __init__(self, spec: LayerSpec, residual: Callable[[], Residual], memory_width: int) -> None:
+    """If `interleaved`, a second feed-forward sublayer stands between the two attentions."""
+
+    def __init__(
+        self, spec: LayerSpec, residual: Callable[[], Residual], memory_width: int, interleaved: bool = False
+    ) -> None:
         super().__init__(spec, residual)
+        self.between = FeedForward() if interleaved else None
+        if self.between is not None:
+            self.between.add_feed_forward(spec)
+            self.between.final_layer_norm = residual()
         self.encoder_attn = CrossAttention(spec.width, spec.heads, spec.attention_dropout, memory_width, spec.qk_norm)
         self.encoder_attn_layer_norm = residual()
         self.final_layer_norm = residual()
@@ -94,6 +110,8 @@ class DecoderLayer(Layer):
         rule = self.self_attn_layer_norm
         history = None if cache is None else cache.history
         x = rule(x, self.dropout(self.self_attn(rule.enter(x), context.self_mask, history, context.rotation)))
+        if self.between is not None:
+            x = self.between.feed_forward(x)
 
         rule = self.encoder_attn_layer_norm
         keys_values = self.encoder_attn.read(context.memory) if cache is None else cache.memory

@@ -55,6 +55,8 @@ def decode(
         history = cache[:2]
         x = layers.self_attention(x, layer, masks[0], rotation, history)
         cache[:2] = history
+        if layer.between is not None:
+            x = layers.feed_forward(x, layer.between)
         outputs.append(x := layers.feed_forward(layers.cross_attention(x, layer, cache[2], cache[3], masks[1]), layer))
     return layers.fuse(outputs, decoder.fusion, decoder.layer_norm)
 
