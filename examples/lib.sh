@@ -216,10 +216,12 @@ decaying() {
     --max-update "$1" --max-tokens 2048 --no-epoch-checkpoints --distributed-world-size 1)
 }
 
+ADMIN_DROPOUT=(--attention-dropout 0.1 --activation-dropout 0.1)
+
 # deep_model admin|gtrans: sets MODEL to the flags of that very deep model, with its paper's WMT14 en-de schedule.
 deep_model() {
   case $1 in
-    admin) MODEL=(--arch admin_deep --optimizer radam --lr 1e-3 --max-tokens 3584) ;;
+    admin) MODEL=(--arch admin_deep --optimizer radam --lr 1e-3 --max-tokens 3584 --update-freq 8 "${ADMIN_DROPOUT[@]}") ;;
     gtrans) MODEL=(--arch gtrans_deep --lr 5e-4 --dropout 0.3 --max-tokens 1024 --update-freq 16) ;;
     *) die "the model is admin or gtrans, not '$1'" ;;
   esac

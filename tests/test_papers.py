@@ -18,7 +18,7 @@ PAPERS = ROOT / "examples/papers"
 BRIEF = "--max-update 1 --update-freq 1 --no-epoch-checkpoints --no-last-checkpoints"
 NARROW = f"--encoder-embed-dim 16 --encoder-ffn-embed-dim 16 --max-target-positions 32 {BRIEF}"
 WMT14_SEARCH = {
-    "gtrans": {"beam": 8},
+    "gtrans": {"beam": 8, "lenpen": 0, "no_repeat_ngram_size": 4},
     "admin": {"beam": 4, "lenpen": 0.6},
     "bytenet": {"beam": 12, "lenpen": 0, "max_len_a": 1.5, "max_len_b": 50},
 }
@@ -62,6 +62,7 @@ def settings(folder):
 
 
 def test_iwslt14(stand_in, tmp_path):
+    pytest.importorskip("sacremoses")
     sets = ["TED.dev2010", "TEDX.dev2012", "TED.tst2010", "TED.tst2011", "TED.tst2012"]
     stand_in("de-en.tgz", sides("de-en/train.tags.de-en.{}", *(f"de-en/IWSLT14.{one}.de-en.{{}}.xml" for one in sets)))
     result = recipe("iwslt14", "pre-ln", NARROW, cwd=tmp_path)
@@ -70,6 +71,8 @@ def test_iwslt14(stand_in, tmp_path):
     assert_scored(result, *(folder / name for name in files), beam=8)
     assert len(list(read_lines(folder / "pre-ln/test.en"))) == 10
     assert (folder / "text/valid.de").read_text().islower()
+    assert (folder / "text/test.en").read_text().endswith(" .\n") and "|tok:none|" in result.stdout
+    assert "fairseq's have 160239 7283 6750" in result.stderr
     assert settings(folder / "pre-ln")["model"].residual == "pre"
 
 
@@ -77,7 +80,7 @@ def test_iwslt14(stand_in, tmp_path):
     ("language", "model", "flags", "expected"),
     [
         ("de", "gtrans", NARROW, {"encoder_layers": 60, "decoder_layers": 36, "decoder_group_type": "dense"}),
-        ("fr", "admin", NARROW, {"decoder_layers": 12, "admin_init": "profile", "warmup_updates": 8000}),
+        ("fr", "admin", NARROW, {"admin_init": "profile", "warmup_updates": 8000, "attention_dropout": 0.1}),
         ("de", "bytenet", f"--inner-dim 4 {BRIEF}", {"encoder_layers": 30, "label_smoothing": 0}),
     ],
     ids=["gtrans", "admin", "bytenet"],
@@ -106,16 +109,24 @@ def test_wmt14(stand_in, tmp_path, language, model, flags, expected):
 
 
 def directions(result):
-    assert re.search(r"^mean BLEU \d", result.stdout, re.MULTILINE)
     return re.findall(r"^(\w+-\w+)\nBLEU\S+tok:(\w+)", result.stdout, re.MULTILINE)
 
 
 def test_iwslt17(stand_in, tmp_path):
-    names = ["train.tags.nl-en.{}", "IWSLT17.TED.dev2010.nl-en.{}.xml", "IWSLT17.TED.tst2010.nl-en.{}.xml"]
+    names = ["train.tags.nl-en.{}", "IWSLT17.TED.dev2010.nl-en.{}.xml"]
     files = sides(*(f"DeEnItNlRo-DeEnItNlRo/{name}" for name in names), languages=("nl", "en"))
     stand_in("DeEnItNlRo-DeEnItNlRo.zip", files)
+    assert "or set TEST_SET=tst2010" in shell(PAPERS / "iwslt17.sh", "gtrans", cwd=tmp_path).stderr
+
+    for source, target in (("nl", "en"), ("en", "nl")):
+        pair = f"{source}-{target}"
+        stand_in(f"{pair}.tgz", [f"{pair}/IWSLT17.TED.tst2017.mltlng.{pair}.{source}.xml"])
+        (inside := tmp_path / f"outer/2017-01-mted-test/texts/{source}/{target}").mkdir(parents=True)
+        shutil.move(tmp_path / f"my runs/archives/{pair}.tgz", inside)
+    outer = shutil.make_archive(tmp_path / "made", "gztar", tmp_path / "outer")
+    shutil.move(outer, tmp_path / "my runs/archives/2017-01-mted-test.tgz")
     result = recipe("iwslt17", "gtrans", NARROW, cwd=tmp_path, LANGUAGES="nl")
-    assert directions(result) == [("nl-en", "13a"), ("en-nl", "13a")]
+    assert directions(result) == [("nl-en", "13a"), ("en-nl", "13a")] and "\nmean BLEU " in result.stdout
     other = shell(PAPERS / "iwslt17.sh", "admin", NARROW, cwd=tmp_path, LANGUAGES="nl it")
     assert other.returncode == 1 and "was prepared without it-en" in other.stderr
 
@@ -130,18 +141,31 @@ def test_opus100_takes_the_languages_that_have_a_test_set(stand_in, text, tmp_pa
     )
     make_xlmr(text, tmp_path / "original")
     run("gtrans import", tmp_path / "original", "--output", tmp_path / "xlmr")
-    result = recipe("opus100", "gtrans xlmr --decoder-layers 3", BRIEF, cwd=tmp_path)
+    result = recipe("opus100", "gtrans xlmr", BRIEF, cwd=tmp_path)
     assert directions(result) == [("zh-en", "13a"), ("en-zh", "zh")]
+    assert re.findall("mean BLEU (.+) English", result.stdout) == ["into", "out of"]
+    assert settings(tmp_path / "my runs/opus100/gtrans")["model"].interleaved_decoder
+
+
+def test_a_mean_takes_the_scores_whose_heading_matches(tmp_path):
+    scores = "de-en\nBLEU|x = 10.0 1/2\nchrF2|x = 90\nen-de\nBLEU|x = 7.0\nfr-en\nBLEU|x = 20.0\n"
+    command = ["bash", "-c", "source \"$0\"; with_mean '-en$' into | with_mean '^en-' from", PAPERS / "lib.sh"]
+    printed = subprocess.run(command, input=scores, capture_output=True, text=True, check=True).stdout
+    assert printed == f"{scores}into 15.00\nfrom 7.00\n"
 
 
 def test_nist(text, tmp_path):
-    names = {"train.zh": "train.de", "train.en": "train.en", "valid.zh": "valid.de", "valid.en": "valid.en"}
+    names = {"train.zh": "train.de", "train.en": "train.en", "mt06.zh": "valid.de"}
+    names |= {f"mt06.en{number}": "valid.en" for number in range(4)}
     names |= {"mt03.zh": "test.de"} | {f"mt03.en{number}": "test.en" for number in range(3)}
     for name, original in names.items():
         shutil.copy(text / original, tmp_path / name)
     assert "no file ./mt03.en3" in shell(PAPERS / "nist.sh", "gtrans .", cwd=tmp_path).stderr
     shutil.copy(text / "test.en", tmp_path / "mt03.en3")
-    assert "mt03\nBLEU|nrefs:4|case:lc" in recipe("nist", "gtrans .", NARROW, cwd=tmp_path).stdout
+    printed = recipe("nist", "gtrans .", NARROW, cwd=tmp_path).stdout
+    score = re.search(r"mt03\nBLEU\|nrefs:4\|case:lc\S+ = (\S+)", printed)[1]
+    assert printed.endswith(f"mean BLEU {score}\n")
+    assert (tmp_path / "my runs/nist/text/mt06.en").read_text() == (text / "valid.en").read_text()
 
 
 def test_a_damaged_archive_is_named(tmp_path):
@@ -162,6 +186,14 @@ def test_markup_goes_and_its_entities_become_text(tmp_path):
     segments = b'\xef\xbb\xbf<seg id="1"> A &amp; B </seg>\r\n<p>\r\n'
     join(tmp_path, {"train.tags.de": talks, "a.en.sgm": segments})
     assert [(tmp_path / f"out.{side}").read_text() for side in ("de", "en")] == ["<3 Hund\n", "A & B\n"]
+
+
+def test_fairseqs_iwslt14_keeps_titles_and_measures_tokens(tmp_path):
+    pytest.importorskip("sacremoses")
+    german = b"<url>u</url>\n<talkid>1</talkid>\n<title>Der Titel</title>\nJa, ja, ja!\nSo ist es.\n"
+    english = b"<url>u</url>\n<talkid>1</talkid>\n<title>The Title</title>\nYes yes yes\nThat's it.\n"
+    join(tmp_path, {"train.tags.de": german, "train.tags.en": english}, "--like-fairseq", "--clean", "--lowercase")
+    assert (tmp_path / "out.en").read_text() == "the title\nthat &apos;s it .\n"
 
 
 def test_cleaning_keeps_the_pairs_aligned(tmp_path):

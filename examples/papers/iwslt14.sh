@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# IWSLT14 German to English (Cettolo et al. 2014), lowercased, with fairseq's usual split. It needs a GPU.
+# IWSLT14 German to English (Cettolo et al. 2014), tokenised, lowercased and split as fairseq has it. It needs a GPU.
 #
 #   bash examples/papers/iwslt14.sh gtrans|admin|post-ln|pre-ln [more flags for fairseq-train]
 # shellcheck source=examples/papers/lib.sh
@@ -10,14 +10,27 @@ run=$RUNS/iwslt14
 use_venv
 
 if ! is_prepared "$run/data"; then
+  use_extras moses
   unpack https://dl.fbaipublicfiles.com/fairseq/data/iwslt14/de-en.tgz
-  corpus "$run/text/train" de en "$UNPACKED"/de-en/train.tags.de-en.{de,en} --lowercase --clean \
+  corpus "$run/text/train" de en "$UNPACKED"/de-en/train.tags.de-en.{de,en} --like-fairseq --lowercase --clean \
     --hold-out 23 "$run/text/valid"
-  corpus "$run/text/test" de en --lowercase \
+  corpus "$run/text/test" de en --like-fairseq --lowercase \
     "$UNPACKED"/de-en/IWSLT14.{TED.dev2010,TEDX.dev2012,TED.tst2010,TED.tst2011,TED.tst2012}.de-en.{de,en}.xml
   prepare_text "$run" --source-lang de --target-lang en --vocab-size "${VOCAB_SIZE:-10000}"
+  touch "$run/text/tokenised"  # an earlier release left raw text here
+fi
+sizes=$(for split in train valid test; do wc -l < "$run/text/$split.de"; done | xargs)
+[[ $sizes == '160239 7283 6750' ]] ||
+  say "The splits have $sizes pairs, and fairseq's have 160239 7283 6750: the score is not comparable with published ones"
+
+if [[ $1 == admin ]]; then
+  SCHEDULE+=(--optimizer radam --lr 7e-4 --warmup-updates 6000 --max-epoch 90 "${ADMIN_DROPOUT[@]}")
 fi
 
 train "$run/data" "$run/$1" "${MODEL[@]}" "${SCHEDULE[@]}" "${@:2}"
 translate "$run/data" "$run/$1/checkpoint_best.pt" "$run/text/test.de" "$run/$1/test.en" --beam 8
-report "$run/data" de en "$run/$1/test.en"
+if [[ -f $run/text/tokenised ]]; then
+  score "$run/text/test.en" "$run/$1/test.en" --tokenize none --force
+else
+  report "$run/data" de en "$run/$1/test.en"
+fi

@@ -67,7 +67,7 @@ train_multilingual() {
     --sampling-method temperature --sampling-temperature 5 "${@:4}"
 }
 
-# score_directions DATA SAVE_DIR PAIRS: each direction's scores, and the mean BLEU.
+# score_directions DATA SAVE_DIR PAIRS: each direction's scores.
 score_directions() {
   local pair source target text output
   for pair in ${3//,/ }; do
@@ -77,5 +77,14 @@ score_directions() {
     translate "$1" "$2/checkpoint_best.pt" "$text.$source.txt" "$output" --target-lang "$target" --beam 8
     echo "$pair"
     score_in "$target" "$text.$target.txt" "$output"
-  done | awk '{ print } /^BLEU/ { sum += $3; count++ } END { if (count) printf "mean BLEU %.2f\n", sum / count }'
+  done
+}
+
+# with_mean PATTERN LABEL: passes scores on, and adds the mean BLEU of those whose heading matches.
+with_mean() {
+  awk -v pattern="$1" -v label="$2" '
+    { print; fflush() }
+    /^BLEU/ && heading ~ pattern { sum += $3; count++ }
+    { heading = $0 }
+    END { if (count) printf "%s %.2f\n", label, sum / count }'
 }

@@ -3,8 +3,9 @@
 #
 #   bash examples/papers/nist.sh gtrans|admin|post-ln|pre-ln FOLDER [more flags for fairseq-train]
 #
-# FOLDER holds plain text, one sentence a line: train.zh, train.en, valid.zh and valid.en, and for each test set
-# mtNN.zh with its four references, mtNN.en0 to mtNN.en3. BLEU ignores case, as is usual for these sets.
+# FOLDER holds plain text, one sentence a line: train.zh, train.en, and for each set mtNN.zh with its four references,
+# mtNN.en0 to mtNN.en3. It validates on mt06 with its first reference, unless there are valid.zh and valid.en.
+# BLEU ignores case, as is usual for these sets, and its mean leaves mt06 out.
 # shellcheck source=examples/papers/lib.sh
 source "$(dirname "$0")/lib.sh"
 
@@ -17,12 +18,20 @@ for source in "${tests[@]}"; do
 done
 use_venv
 
-is_prepared "$run/data" || gtrans prepare --source-lang zh --target-lang en --trainpref "$2/train" \
-  --validpref "$2/valid" --vocab-size "${VOCAB_SIZE:-40000}" --character-coverage 0.9995 --destdir "$run/data"
+if ! is_prepared "$run/data"; then
+  valid=$2/valid
+  if [[ ! -f $valid.zh ]]; then
+    [[ -f $2/mt06.zh ]] || die "there is no file $2/mt06.zh to validate on"
+    valid=$run/text/mt06
+    corpus "$valid" zh en "$2"/mt06.{zh,en0}
+  fi
+  gtrans prepare --source-lang zh --target-lang en --trainpref "$2/train" --validpref "$valid" \
+    --vocab-size "${VOCAB_SIZE:-40000}" --character-coverage 0.9995 --destdir "$run/data"
+fi
 train "$run/data" "$run/$1" "${MODEL[@]}" "${SCHEDULE[@]}" --update-freq 4 "${@:3}"
 for source in "${tests[@]}"; do
   name=$(basename "$source" .zh)
   translate "$run/data" "$run/$1/checkpoint_best.pt" "$source" "$run/$1/$name.en" --beam 8
   echo "$name"
   sacrebleu "$2/$name".en{0..3} --input "$run/$1/$name.en" --lowercase --format text --width 2
-done
+done | with_mean '^mt([^0]|0[^6])' 'mean BLEU'

@@ -5,12 +5,18 @@
 #
 # The folder is from `gtrans import FacebookAI/xlm-roberta-base --output XLMR_FOLDER`.
 # It takes every language that has a test set; LANGUAGES='de fr' takes fewer.
+# The decoder is the authors' interleaved one; DECODER=plain leaves its cross-attention untrained.
 # shellcheck source=examples/papers/lib.sh
 source "$(dirname "$0")/lib.sh"
 
 [[ ${1:-} =~ ^(gtrans|post-ln)$ && -d ${2:-} ]] || die "usage: $0 gtrans|post-ln XLMR_FOLDER [flags]"
 six_layers "$1" base
 run=$RUNS/opus100
+case ${DECODER:-interleaved} in
+  interleaved) MODEL+=(--interleaved-decoder) ;;
+  plain) ;;
+  *) die "DECODER is interleaved or plain, not '$DECODER'" ;;
+esac
 use_venv
 
 unpack https://object.pouta.csc.fi/OPUS-100/v1.0/opus-100-corpus-v1.0.tar.gz
@@ -26,4 +32,5 @@ is_prepared "$run/data" || gtrans prepare --lang-pairs "$pairs" --vocab "$2" --m
 
 train_multilingual "$run/data" "$run/$1" "$pairs" "${MODEL[@]}" --pretrained-encoder "$2" --pretrained-decoder \
   "${SCHEDULE[@]}" --lr 1e-4 --dropout 0.1 --update-freq 16 --max-epoch 10 "${@:3}"
-score_directions "$run/data" "$run/$1" "$pairs"
+score_directions "$run/data" "$run/$1" "$pairs" |
+  with_mean '-en$' 'mean BLEU into English' | with_mean '^en-' 'mean BLEU out of English'

@@ -15,8 +15,8 @@ units=(--vocab-size "${VOCAB_SIZE:-40000}")
 case ${2:-} in
   gtrans)
     deep_model gtrans
-    MODEL+=(--residual post --decoder-group-type dense)
-    search=(--beam 8)
+    MODEL+=(--residual post --decoder-group-type dense --max-epoch 100 --max-update 100000)
+    search=(--beam 8 --lenpen 0 --no-repeat-ngram-size 4)
     ;;
   admin)
     deep_model admin
@@ -46,7 +46,8 @@ if ! is_prepared "$data"; then
   corpus "$run/text/train" en "$language" "${files[@]}" --clean
   corpus "$run/text/valid" en "$language" "$UNPACKED"/dev/newstest2013.{en,"$language"}
   corpus "$run/text/test" en "$language" "$UNPACKED/test-full/newstest2014-${language}en"-{src.en,ref."$language"}.sgm
-  prepare_text "$run" --source-lang en --target-lang "$language" "${units[@]}" --destdir "$data"
+  gtrans prepare --source-lang en --target-lang "$language" "${units[@]}" --destdir "$data" \
+    --trainpref "$run/text/train" --validpref "$run/text/valid" --testpref "$run/text/test"
 fi
 
 train "$data" "$run/$2" "${MODEL[@]}" --keep-last-epochs 5 "${@:3}"
