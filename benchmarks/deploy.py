@@ -115,7 +115,7 @@ def tune_ctranslate2(runs: Path) -> dict[str, Any]:
         tried = []
         for kind, has_map, patience in [
             ("float32", False, 1),
-            *itertools.product(["int8"], [False, True], [1, 0.6, 0.2]),
+            *itertools.product(["int8"], [False, True], [1, 0.8, 0.6]),
         ]:
             options: dict[str, Any] = {"compute_type": kind, "use_vmap": has_map, "patience": patience}
             seconds, translations = run_ctranslate2(work, sources, 64, **options)
