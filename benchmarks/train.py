@@ -173,15 +173,15 @@ class Benchmark:
     def row_from(self) -> tuple[str, str]:
         self.tatoeba()
         corpus = self.corpus("tico19/all.en-fr.tmx.gz", ("en", "fr"), self.scale.lines and self.scale.real_pairs)
-        result = self.train("from", 3, corpus, "-s", "en", "-t", "fr", "--from", self.folder / "tatoeba/model")
+        result = self.train("from", 10, corpus, "-s", "en", "-t", "fr", "--from", self.folder / "tatoeba/model")
         return "that model, `--from`, on TICO-19", f"{describe(result)}; {result['steps']['before']['BLEU']:.2f} before"
 
     def row_monolingual(self) -> tuple[str, str]:
         pairs, corpus = self.scale.real_pairs, ("multi30k/raw/train", ("de", "en"))
         real = self.excerpt("real", *corpus, slice(pairs))
         english = self.excerpt("rest", *corpus, slice(pairs, self.scale.lines)).with_suffix(".en")
-        alone = self.train_multi30k("parallel", 10, real)
-        both = self.train_multi30k("monolingual", 10, real, "--monolingual", english)
+        alone = self.train_multi30k("parallel", 20, real)
+        both = self.train_multi30k("monolingual", 20, real, "--monolingual", english)
         return f"{pairs:,} Multi30k pairs and `--monolingual`", f"{describe(both)}; without, {describe(alone)}"
 
 
