@@ -7,7 +7,7 @@ source "$(dirname "$0")/../examples/lib.sh"
 
 benchmark=${1:-}
 choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained|multilingual|results'
-choices+='|text|traffic|train|deploy|serve|kills'
+choices+='|text|traffic|train|deploy|serve|kills|graft'
 [[ $benchmark =~ ^($choices)$ ]] || die "usage: $0 $choices [flags]"
 use_venv
 use_extras test
@@ -21,7 +21,7 @@ unless_trained() { [[ -f $corpus/$1/checkpoint4.pt ]] || "${@:2}" >&2; }
 if [[ $benchmark =~ speed|operators|memory|quality|text|deploy|serve ]]; then
   unless_trained checkpoints bash "$ROOT/examples/quickstart.sh" multi30k --fp32  # as the stock model is
 fi
-if [[ $benchmark =~ speed|operators|quality|deploy|serve ]]; then
+if [[ $benchmark =~ speed|operators|quality|deploy|serve|graft ]]; then
   unless_trained stock fairseq-train "$corpus/data" --save-dir "$corpus/stock" "${MULTI30K_SCHEDULE[@]}" \
     --arch transformer --encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128 --encoder-ffn-embed-dim 256 \
     --encoder-attention-heads 4 --decoder-attention-heads 4 --share-all-embeddings \

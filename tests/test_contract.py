@@ -60,6 +60,7 @@ SMALL = {
 VARIANTS = [
     "gtrans_tiny --group-mix logit --residual pre --decoder-embed-dim 16",
     "gtrans_tiny --residual admin --encoder-group-type dense --decoder-group-type sparse --share-all-embeddings",
+    "gtrans_tiny --decoder-group-type sparse --fade-in 1000",
     "admin_tiny --residual pre --rotary-positions --swiglu --qk-norm --decoder-embed-dim 16 --interleaved-decoder",
     "bytenet_tiny --block multiplicative --unfold-a 1 --share-all-embeddings",
     "bytenet_tiny --recurrent decoder",
@@ -275,6 +276,8 @@ def flag_cases():
                 others = [1 if kind is COUNT else "1"]
             elif kind is COUNT:
                 others = [(value or 1024) // 2]
+            elif item.name == "fade_in":
+                others = [10]
             elif kind.parser_options.get("type") is float:
                 others = [0.25 if kind.allows(0.25) else 1.5]
             else:

@@ -9,8 +9,8 @@ from fairseq.models import register_model
 from torch import Tensor
 
 from ..errors import InputError
-from ..nn.fusion import GroupMixer, LayerFusion
-from .config import COUNT, POSITIVE, Kind, flag, one_of, register_presets
+from ..nn.fusion import FadeIn, GroupMixer, LayerFusion
+from .config import COUNT, POSITIVE, WHOLE, Kind, flag, one_of, register_presets
 from .transformer import TransformerCore
 from .transformer_config import BASE, BIG, IWSLT, TINY, TransformerConfig
 
@@ -40,6 +40,7 @@ class GTransConfig(TransformerConfig):
     _: KW_ONLY
     encoder_groups: int = flag(None, COUNT, "use only the lowest so many encoder groups (default: all)")
     decoder_groups: str = flag(None, NUMBERS, "predict from these decoder groups only (default: all)")
+    fade_in: int = flag(0, WHOLE, "bring in the lower groups over so many updates, as `gtrans graft` does")
 
     @property
     def chosen_groups(self) -> list[int]:
@@ -66,6 +67,8 @@ class GTransConfig(TransformerConfig):
             idle |= dict.fromkeys(unused, "--decoder-group-type none")
         elif self.decoder_group_layers >= self.decoder_layers:
             idle |= dict.fromkeys(["softmax_temperature", "group_mix"], "a single decoder group")
+        if self.encoder_group_type == "none" and "group_mix" in idle:
+            idle["fade_in"] = "no lower groups"
         return idle
 
 
@@ -78,6 +81,8 @@ class GTransModel(TransformerCore):
         encoder = LayerFusion.for_encoder(config.encoder_layers, config.encoder_group_layers, config.encoder_group_type)
         decoder = LayerFusion.for_decoder(config.decoder_layers, config.decoder_group_layers, config.decoder_group_type)
         mixer = GroupMixer(len(decoder.groups), config.softmax_temperature, config.group_mix, config.chosen_groups)
+        if config.fade_in:
+            encoder.fade, mixer.fade = FadeIn(config.fade_in), FadeIn(config.fade_in)
         if config.encoder_groups:
             encoder.use(
                 [[one for one in encoder.groups[0] if one < config.encoder_groups * config.encoder_group_layers]]

@@ -3,14 +3,36 @@
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .candidates import WordScores
+
+LEAST_FACTOR = 1e-20  # as good as 0, with a finite logarithm
 
 
 def layer_groups(layers: int, size: int) -> list[range]:
     """Consecutive layers, `size` to a group. The last group may be short."""
     return [range(start, min(start + size, layers)) for start in range(0, layers, size)]
+
+
+class FadeIn(nn.Module):
+    """A factor on all but the top group, which rises from 0 to 1 over the first `updates` and then stays there."""
+
+    share: Tensor
+
+    def __init__(self, updates: int) -> None:
+        super().__init__()
+        self.updates = updates
+        self.register_buffer("share", torch.zeros(()))
+
+    def set_num_updates(self, count: int) -> None:
+        """fairseq calls it. A later fine-tuning counts from 0 again, so the share never falls."""
+        self.share.clamp_(min=min(1.0, count / self.updates))
+
+    def factors(self, groups: int) -> Tensor:
+        """[groups], in fp32."""
+        return F.pad(self.share.float().expand(groups - 1), (0, 1), value=1.0)
 
 
 class LayerFusion(nn.Module):
@@ -21,6 +43,7 @@ class LayerFusion(nn.Module):
         self.use(groups)
         self.gate_of = {layer: index for index, layer in enumerate(self.group_of)}
         self.gates = nn.Parameter(torch.zeros(len(self.gate_of))) if gated else None
+        self.fade: FadeIn | None = None
 
     def use(self, groups: Sequence[Sequence[int]]) -> None:
         """Narrows the fusion to some of its layers. Every gate stays, so that the same weights load."""
@@ -44,10 +67,16 @@ class LayerFusion(nn.Module):
 
     def layer_weights(self) -> dict[int, float]:
         """The learned weight of each layer that is read, by its number from 1. Empty if there are none."""
-        if self.gates is None:
+        if (gates := self._gate_values()) is None:
             return {}
-        weights = self.gates.sigmoid().tolist()
+        weights = gates.tolist()
         return {layer + 1: weights[self.gate_of[layer]] for layer in self.group_of}
+
+    def _gate_values(self) -> Tensor | None:
+        if self.gates is None:
+            return None
+        values = self.gates.sigmoid()
+        return values if self.fade is None else values * self.fade.factors(len(values)).to(values.dtype)
 
     @classmethod
     def for_encoder(cls, layers: int, size: int, kind: str) -> "LayerFusion":
@@ -74,7 +103,7 @@ class LayerFusion(nn.Module):
 
         `norm` is applied to each output that is used: a pre-LN stream is not normalised.
         """
-        gates = None if self.gates is None else self.gates.sigmoid().unbind()
+        gates = None if (values := self._gate_values()) is None else values.unbind()
         sums: dict[int, Tensor] = {}
         for layer, output in enumerate(outputs):
             group = self.group_of.get(layer)
@@ -107,6 +136,7 @@ class GroupMixer(nn.Module):
         self.temperature = temperature
         self.mix = mix
         self.scores = nn.Parameter(torch.zeros(groups)) if groups > 1 else None
+        self.fade: FadeIn | None = None
 
     @property
     def is_weighted(self) -> bool:
@@ -118,7 +148,10 @@ class GroupMixer(nn.Module):
         dtype = torch.promote_types(features.dtype, torch.float32)
         if self.scores is None:
             return features.new_zeros(1, dtype=dtype)
-        return (self.scores[self.chosen].to(dtype) / self.temperature).log_softmax(dim=0)
+        scores = self.scores.to(dtype) / self.temperature
+        if self.fade is not None:
+            scores = scores + self.fade.factors(len(scores)).clamp(min=LEAST_FACTOR).log()
+        return scores[self.chosen].log_softmax(dim=0)
 
     def group_weights(self) -> dict[int, float]:
         """`psi` of each group that predicts, by its number from 1."""

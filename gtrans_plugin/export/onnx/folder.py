@@ -16,10 +16,10 @@ from ...errors import InputError
 from ...search.limits import limit_terms
 from ...tasks.frame import MULTILINGUAL, frame_of
 from ...text.symbols import are_characters
+from ..core import as_core
 from ..folder import described_folder, task_languages
 from ..source import load_for_export
 from .search import Search
-from .stock import as_core
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def export_onnx(
     model, config, task = load_for_export(data, path, ema, groups)
     if config.task._name not in ("translation", MULTILINGUAL):
         raise InputError(f"{path} is for --task {config.task._name}, and --format onnx takes translation models only")
-    core = as_core(model, config, task, path).float().eval()
+    core = as_core(model, config, task, path, "--format onnx").float().eval()
     if 4 * sum(weight.numel() for weight in core.parameters()) > MOST_BYTES:
         raise InputError(f"{path} has more than the 2 GB of weights that an ONNX file can hold")
 

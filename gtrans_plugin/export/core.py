@@ -8,11 +8,11 @@ from typing import Any
 from fairseq.models.bart import BARTModel
 from fairseq.models.transformer import TransformerModel, TransformerModelBase
 
-from ...errors import InputError
-from ...models.config import flag_name
-from ...models.matching import as_dict
-from ...models.transformer import TransformerCore
-from ...models.transformer_config import TransformerConfig
+from ..errors import InputError
+from ..models.config import flag_name
+from ..models.matching import as_dict
+from ..models.transformer import TransformerCore
+from ..models.transformer_config import TransformerConfig
 
 UNSUPPORTED = (
     *("no_token_positional_embeddings", "adaptive_softmax_cutoff", "adaptive_input", "cross_self_attention"),
@@ -21,11 +21,12 @@ UNSUPPORTED = (
 )
 
 
-def as_core(model: Any, config: Any, task: Any, path: Path) -> TransformerCore:
+def as_core(model: Any, config: Any, task: Any, path: Path, wanted_by: str) -> TransformerCore:
+    """`wanted_by` names the command or format, for the errors."""
     if isinstance(model, TransformerCore):
         return model
     if type(model) not in (TransformerModel, TransformerModelBase, BARTModel):
-        raise InputError(f"{path} is a {type(model).__name__}, and --format onnx takes Transformers only")
+        raise InputError(f"{path} is a {type(model).__name__}, and {wanted_by} takes Transformers only")
     flags = as_dict(config.model)
     for side in ("encoder", "decoder"):  # hydra nests them
         flags |= {f"{side}_{name}": value for name, value in as_dict(flags.get(side)).items()}
@@ -35,7 +36,7 @@ def as_core(model: Any, config: Any, task: Any, path: Path) -> TransformerCore:
     problems += ["pre-LN on one side alone"] * (is_pre[0] != is_pre[1])
     problems += ["embeddings of another width"] * bool(model.decoder.project_in_dim or model.decoder.project_out_dim)
     if problems:
-        raise InputError(f"{path} has {', '.join(problems)}, which --format onnx does not support")
+        raise InputError(f"{path} has {', '.join(problems)}, which {wanted_by} does not support")
 
     settings = Namespace(**{item.name: flags.get(item.name) for item in fields(TransformerConfig)})
     settings.residual = "pre" if is_pre[0] else "post"
