@@ -177,10 +177,9 @@ def test_monolingual_text_is_back_translated_with_a_tag(text, tmp_path):
     usable = english[1500:1700]
     monolingual = write(tmp_path / "english.txt", [*usable, usable[0], "", held_out[0], "A Ω."])
     output, given = tmp_path / "run", ["--valid", text / "valid", "--test", text / "test", "--monolingual", monolingual]
-    printed = run(
-        "gtrans train -s de -t en", corpus, given, "--output", output, config(tmp_path, PLAN), LIMITS, "100"
-    ).out
-    assert "200 translated, 1 repeated, 1 in the validation or test set, 1 with characters" in printed
+    printed = run("gtrans train -s de -t en", corpus, given, "--output", output, config(tmp_path, PLAN), LIMITS, "100")
+    assert "200 translated, 1 repeated, 1 in the validation or test set, 1 with characters" in printed.out
+    assert "differ in the direction" not in printed.err
 
     codec, split = load_codec(output / "data", "de"), steps(output)["prepare"]["unused split"]
     sources, targets = (

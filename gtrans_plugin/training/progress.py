@@ -47,8 +47,8 @@ class Progress:
             left = "at least " * (not self.seconds) + f"{tqdm.format_interval(max(0, end - self.spent()))} left"
         return ", ".join(filter(None, [left, self.status, self.score]))
 
-    def follow(self, training: Training, label: str, curves: Path | None) -> None:
-        """Runs the training."""
+    def follow(self, training: Training, label: str, curves: Path | None, own_start: Path) -> None:
+        """Runs the training, and passes on its warnings but those about `own_start`, which the user did not choose."""
         patience, every = (
             int(value_of(training.flags, flag) or 0) for flag in ("--patience", "--save-interval-updates")
         )
@@ -74,7 +74,7 @@ class Progress:
                 if curves and time.monotonic() > drawn + REDRAW_SECONDS:
                     draw_curves(training, curves)
                     drawn = time.monotonic()
-            elif "| WARNING |" in line:
+            elif "| WARNING |" in line and str(own_start) not in line:
                 tqdm.write(f"fairseq-train: {line.split(' | ', 3)[-1].strip()}", sys.stderr)
 
         self.score = _score(validations[-1]) if validations else ""

@@ -240,6 +240,10 @@ class Run:
     def decoding_seconds(self, split: str) -> float:
         return decoding_seconds(self.steps["prepare"]["tokens"][split], self.weights, self.device)
 
+    @property
+    def reverse_model(self) -> Path:
+        return (self.folder / "reverse/checkpoint_best.pt").absolute()
+
     def _train_reverse(self) -> dict[str, float]:
         target, source = self.settings.languages
         seconds = self.seconds and REVERSE_SHARE * self.seconds
@@ -261,8 +265,7 @@ class Run:
             "beam": 1,
             "batch_size": 256,
         }
-        checkpoint = self.folder / "reverse/checkpoint_best.pt"
-        reverse = Translator(self.data, checkpoint, **search, **self.device.translator_options())
+        reverse = Translator(self.data, self.reverse_model, **search, **self.device.translator_options())
         lines = read_lines(Path(str(self.settings.monolingual)))
         held_out = {line for split in SPLITS[1:] for line in self.text(split)[1]}
         stem = self.data / self.steps["prepare"]["unused split"]
@@ -278,7 +281,7 @@ class Run:
             made_up = self.steps["back-translation"]["translated"]
             others["upsample_primary"] = backtranslation.real_repeats(self.steps["prepare"]["pairs"], made_up)
             # Its one table of embeddings already knows both languages.
-            others["finetune_from_model"] = (self.folder / "reverse/checkpoint_best.pt").absolute()
+            others["finetune_from_model"] = self.reverse_model
         return self._train("checkpoints", schedule, self.once("training seconds", self._training_seconds), others)
 
     def _training_seconds(self) -> float | None:
@@ -311,7 +314,7 @@ class Run:
         self.say(f"\n{training.shell_line()}\n")
         is_reverse = name == "reverse"
         curves = None if is_reverse else self.folder / "curves.png"
-        self.progress.follow(training, "reverse model's" if is_reverse else "training", curves)
+        self.progress.follow(training, "reverse model's" if is_reverse else "training", curves, self.reverse_model)
         if not training.last_checkpoint.is_file():
             raise InputError(f"fairseq-train saved no checkpoint (see {training.log})")
         return {"seconds": round(training.seconds_trained(), 1)}
