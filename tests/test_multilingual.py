@@ -84,5 +84,6 @@ def test_empty_and_over_long_lines(folder, tmp_path):
     checkpoint, flags = folder / "checkpoint_last.pt", "-t en --max-len-b 5"
     stock = generate(tmp_path, checkpoint, TASK, "--encoder-langtok tgt -s de --remove-bpe sentencepiece", flags)
     ours = run("gtrans translate", tmp_path, "--path", checkpoint, flags, "--input", tmp_path / "messy.de")
-    assert ours.out.splitlines() == stock.last_fields("D") and ours.out.startswith("\nT")
+    assert ours.out.splitlines() == stock.last_fields("D")
+    assert [bool(line) for line in ours.out.splitlines()] == [False, True, True]
     assert "line 2 has" in ours.err and "line 2 has" in stock.out + stock.err

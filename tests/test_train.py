@@ -136,7 +136,8 @@ def test_a_finished_run_changes_nothing_and_takes_no_other(trained, text):
 def test_the_printed_command_trains_by_itself_until_its_clock_ends(trained, tmp_path):
     (line,) = (line for line in lines(trained / "printed") if "fairseq-train" in line)
     flags = ["--save-dir", tmp_path, "--tensorboard-logdir", tmp_path, "--max-update", "0", "--stop-time-hours", "5e-4"]
-    result = run("fairseq-train", shlex.split(line)[1:], flags, "--disable-validation --log-interval 1")
+    printed = shlex.split(line.partition("fairseq-train")[2])  # environment variables may come before it
+    result = run("fairseq-train", printed, flags, "--disable-validation --log-interval 1")
     assert "Stopping training due to cumulative_training_time" in result.out + result.err
     schedule = torch.load(tmp_path / "checkpoint_last.pt")["optimizer_history"][-1]["lr_scheduler_state"]
     last_rate = float(result.logged("train_inner")[-1]["lr"])
