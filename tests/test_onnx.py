@@ -65,6 +65,12 @@ def test_the_command_and_the_docs_example_need_no_torch(onnx_folder, data, check
     assert without_torch(f"sys.modules['gtrans_plugin'] = None\n{example}", tmp_path) == expected
 
 
+def test_a_model_that_needs_torch_says_so_where_there_is_none(released):
+    command = "from gtrans_plugin.cli import main\ntry: main(['translate', 'folder'])\n"
+    said = without_torch(command + "except SystemExit as end: print(end)", released)
+    assert re.fullmatch(r"gtrans translate: error: this needs (torch|fairseq): .* pip install \.\n", said)
+
+
 def test_an_export_of_version_1_translates_as_it_did(released):
     expected = list(read_lines(released / "gtrans.en"))
     assert Translator(released / "onnx").translate(read_lines(released / "sources.de")) == expected

@@ -80,6 +80,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.stdout.flush()
     except InputError as error:
         sys.exit(f"gtrans {args.command}: error: {error}")
+    except ModuleNotFoundError as error:  # a deployment may leave torch out
+        sys.exit(f"gtrans {args.command}: error: this needs {error.name}: in the checkout, run pip install .")
     except OSError as error:
         _abandon_stuck_output()
         is_pipe = isinstance(error, BrokenPipeError)
