@@ -1,4 +1,4 @@
-"""The Transformer's layers as nodes. A stream is [sentences * positions, width], so that each product is one Gemm."""
+"""The Transformer's layers as nodes. A stream is [sentences, positions, width]."""
 
 import copy
 from collections.abc import Callable, Iterable
@@ -44,10 +44,11 @@ class Layers:
         return self.graph.Reshape(x, self._shapes[widths])
 
     def linear(self, x: Value, weight: Tensor, bias: Tensor | None = None) -> Value:
-        if not self.int8:
-            return self.graph.Gemm(x, weight, *([] if bias is None else [bias]), transB=1)
-        levels, scales = quantised(weight)
-        product = self.int8_product(x, levels.T, scales)
+        if self.int8:
+            levels, scales = quantised(weight)
+            product = self.int8_product(x, levels.T, scales)
+        else:
+            product = self.graph.MatMul(x, weight.T)
         return product if bias is None else self.graph.Add(product, bias)
 
     def int8_product(self, x: Value, levels: Any, scales: Any) -> Value:
@@ -80,9 +81,9 @@ class Layers:
         return self.sublayer(x, layer.final_layer_norm, hidden, layer.fc2)
 
     def project(self, x: Value, *linears: Any) -> list[Value]:
-        """Each linear map of `x`, as [sentences, positions, width]."""
+        """Each linear map of `x`, from one product."""
         weight, bias = (torch.cat([getattr(one, name) for one in linears]) for name in ("weight", "bias"))
-        parts, count = self.by_sentence(self.linear(x, weight, bias), len(weight)), len(linears)
+        parts, count = self.linear(x, weight, bias), len(linears)
         return self.graph.Split(parts, axis=2, num_outputs=count, outputs=count) if count > 1 else [parts]
 
     def compared(self, x: Value, attention: Any, rotation: tuple[Value, Value] | None = None) -> Value:
@@ -95,8 +96,7 @@ class Layers:
 
     def attend(self, queries: Value, keys: Value, values: Value, mask: Value, attention: Any) -> Value:
         heads = attention.heads
-        mixed = self.graph.Attention(queries, keys, values, mask, q_num_heads=heads, kv_num_heads=heads)
-        return self.graph.Reshape(mixed, [-1, heads * attention.head_width])
+        return self.graph.Attention(queries, keys, values, mask, q_num_heads=heads, kv_num_heads=heads)
 
     def self_attention(
         self,

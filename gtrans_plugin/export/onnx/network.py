@@ -13,7 +13,7 @@ from .layers import Layers, quantised
 
 
 def encode(layers: Layers, encoder: Any, source: Value) -> Value:
-    """[sentences, length], padded on either side -> [sentences * length, width]"""
+    """[sentences, length], padded on either side -> [sentences, length, width]"""
     g = layers.graph
     real = g.Cast(g.Not(g.Equal(source, PAD)), to=INT)
     positions = g.Add(g.Mul(g.CumSum(real, 1), real), PAD)
@@ -23,8 +23,8 @@ def encode(layers: Layers, encoder: Any, source: Value) -> Value:
             words = layers.linear(words, front.bridge.weight, front.bridge.bias)
         words = g.Mul(words, front.scale)
     else:
-        words = g.Gather(front.weight, g.Reshape(source, [-1]))
-    x = _embed(layers, encoder, words, g.Reshape(positions, [-1]))
+        words = g.Gather(front.weight, source)
+    x = _embed(layers, encoder, words, positions)
     mask, rotation = padding_mask(layers, source, g.Shape(source, start=1)), _rotation(layers, encoder, positions)
     outputs = []
     for layer in encoder.layers:
@@ -42,13 +42,13 @@ def padding_mask(layers: Layers, source: Value, queries: Value) -> Value:
 def decode(
     layers: Layers, decoder: Any, tokens: Value, position: Value, masks: tuple[Value, Value], caches: list[list[Value]]
 ) -> list[Value]:
-    """Each beam's last token [sentences, beams] at `position` [1] -> each group's features [sentences * beams, width].
+    """Each beam's last token [sentences, beams] at `position` [1] -> each group's features [sentences, beams, width].
 
     `masks` are of the history and of the source. Each layer's cache is the keys and values of both, in that order,
     and its history grows.
     """
     g = layers.graph
-    x = _embed(layers, decoder, g.Gather(decoder.embed_tokens.weight, g.Reshape(tokens, [-1])), position)
+    x = _embed(layers, decoder, g.Gather(decoder.embed_tokens.weight, tokens), position)
     rotation = decoder.rotations and _rotation(layers, decoder, g.Expand(position, g.Shape(tokens)))
     outputs = []
     for layer, cache in zip(decoder.layers, caches, strict=True):
@@ -82,11 +82,12 @@ class Predictor:
             terms = [g.Mul(*pair) for pair in zip(features, self.weights, strict=True)] if features[1:] else features
             return g.LogSoftmax(self._logits(layers, layers.total(terms)))
         each = g.Reshape(g.Softmax(self._logits(layers, g.Concat(*features, axis=0))), [len(features), -1])
-        return g.Reshape(g.MatMul([self.weights], each), g.Concat(g.Shape(features[0], end=1), [-1], axis=0))
+        return g.Reshape(g.MatMul([self.weights], each), [-1, len(self.table)])
 
     def _logits(self, layers: Layers, x: Value) -> Value:
+        x = layers.graph.Reshape(x, [-1, self.table.size(1)])
         if not self.picked:
-            return layers.linear(x, self.table)
+            return layers.linear(x, self.table) if layers.int8 else layers.graph.Gemm(x, self.table, transB=1)
         return layers.int8_product(x, *self.picked) if layers.int8 else layers.graph.MatMul(x, *self.picked)
 
 

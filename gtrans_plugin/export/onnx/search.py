@@ -21,7 +21,7 @@ from .network import Predictor, decode, encode, padding_mask
 
 State = dict[str, Value]
 
-STILL_OPEN = 0.85  # the share of its sentences down to which the inner loop goes on
+STILL_OPEN = 0.93  # the share of its sentences down to which the inner loop goes on
 BOS = 0
 TINY = float(np.finfo(np.float32).tiny)
 WHOLE_NUMBERS = dict.fromkeys(["step", "last", "paths", "ended", "rows", "source", "all_tokens"], INT)
