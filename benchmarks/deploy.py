@@ -5,6 +5,7 @@ import functools
 import itertools
 import json
 import logging
+import math
 import os
 import statistics
 import subprocess
@@ -74,7 +75,8 @@ def _ctranslate2(folder: Path, compute_type: str, by_batch: bool) -> Any:
     import ctranslate2
 
     threads = {"inter_threads": 1, "intra_threads": 1}
-    threads["inter_threads" if by_batch else "intra_threads"] = torch.get_num_threads()
+    if by_batch or compute_type == "float32":  # its int8 products get slower when threads share them
+        threads["inter_threads" if by_batch else "intra_threads"] = torch.get_num_threads()
     return ctranslate2.Translator(str(folder), compute_type=compute_type, **threads)
 
 
@@ -83,10 +85,11 @@ def run_ctranslate2(
 ) -> tuple[float, list[str]]:
     subwords = sentencepiece.SentencePieceProcessor(model_file=str(work.data / "sentencepiece.bpe.model"))
     sources, results = subwords.encode(lines, out_type=str), list[Any]()
-    engine = _ctranslate2(work.engine, compute_type, by_batch=len(lines) > batch_size > 1)
+    engine = _ctranslate2(work.engine, compute_type, by_batch=batch_size > 1)
     if work.forced:  # fairseq takes one more step than its limit, for the end of the sentence
         options |= dict.fromkeys(["min_decoding_length", "max_decoding_length"], workers.FORCED_LENGTH + 1)
-    translate = partial(engine.translate_batch, beam_size=5, max_batch_size=batch_size, **options)
+    share = min(batch_size, math.ceil(len(lines) / torch.get_num_threads()))  # so that each thread has a batch
+    translate = partial(engine.translate_batch, beam_size=5, max_batch_size=share, **options)
     calls = [sources] if batch_size > 1 else [[one] for one in sources]
     seconds = workers.timed(lambda: results.extend(one for call in calls for one in translate(call)))
     return seconds, [subwords.decode(result.hypotheses[0]) for result in results]
