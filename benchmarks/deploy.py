@@ -5,7 +5,6 @@ import functools
 import itertools
 import json
 import logging
-import math
 import os
 import statistics
 import subprocess
@@ -71,13 +70,17 @@ def time_ours(model: tuple[Path, ...], lines: list[str], batch_size: int, forced
 
 
 @functools.cache
-def _ctranslate2(folder: Path, compute_type: str, by_batch: bool) -> Any:
+def _ctranslate2(folder: Path, compute_type: str, **threads: int) -> Any:
     import ctranslate2
 
-    threads = {"inter_threads": 1, "intra_threads": 1}
-    if by_batch or compute_type == "float32":  # its int8 products get slower when threads share them
-        threads["inter_threads" if by_batch else "intra_threads"] = torch.get_num_threads()
     return ctranslate2.Translator(str(folder), compute_type=compute_type, **threads)
+
+
+def fastest_threads(sentences: int, batch_size: int, compute_type: str) -> dict[str, int]:
+    """CTranslate2's threads take a batch each if there are several. One sentence in int8 is slower on two than one."""
+    if sentences > batch_size > 1:
+        return {"inter_threads": torch.get_num_threads(), "intra_threads": 1}
+    return {"intra_threads": 1 if batch_size == 1 and compute_type == "int8" else torch.get_num_threads()}
 
 
 def run_ctranslate2(
@@ -85,11 +88,10 @@ def run_ctranslate2(
 ) -> tuple[float, list[str]]:
     subwords = sentencepiece.SentencePieceProcessor(model_file=str(work.data / "sentencepiece.bpe.model"))
     sources, results = subwords.encode(lines, out_type=str), list[Any]()
-    engine = _ctranslate2(work.engine, compute_type, by_batch=batch_size > 1)
+    engine = _ctranslate2(work.engine, compute_type, **fastest_threads(len(lines), batch_size, compute_type))
     if work.forced:  # fairseq takes one more step than its limit, for the end of the sentence
         options |= dict.fromkeys(["min_decoding_length", "max_decoding_length"], workers.FORCED_LENGTH + 1)
-    share = min(batch_size, math.ceil(len(lines) / torch.get_num_threads()))  # so that each thread has a batch
-    translate = partial(engine.translate_batch, beam_size=5, max_batch_size=share, **options)
+    translate = partial(engine.translate_batch, beam_size=5, max_batch_size=batch_size, **options)
     calls = [sources] if batch_size > 1 else [[one] for one in sources]
     seconds = workers.timed(lambda: results.extend(one for call in calls for one in translate(call)))
     return seconds, [subwords.decode(result.hypotheses[0]) for result in results]
