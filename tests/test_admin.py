@@ -112,6 +112,7 @@ def test_the_first_update_under_autocast_reaches_every_weight():
 
 
 @pytest.mark.parametrize("flag", ["--restore-file", "--finetune-from-model"])
+@pytest.mark.slow
 def test_resuming_and_fine_tuning_keep_the_profile(data, admin_checkpoint, tmp_path, flag):
     before = read_checkpoint(admin_checkpoint)
     updates = before["optimizer_history"][-1]["num_updates"] + 1 if flag == "--restore-file" else 1
@@ -129,12 +130,14 @@ def test_resuming_and_fine_tuning_keep_the_profile(data, admin_checkpoint, tmp_p
         "--task translation_multi_simple_epoch --lang-pairs de-en",
     ],
 )
+@pytest.mark.slow
 def test_profiling_happens_by_itself(data, tmp_path, flags):
     result = train(data, tmp_path, "--arch admin_tiny", SMALL, flags, "--max-update 2")
     assert (result.out + result.err).count("profiled Admin") == 1
     assert (starts(read_checkpoint(tmp_path / "checkpoint_last.pt")["model"]) > 1.05).all()
 
 
+@pytest.mark.slow
 def test_two_ranks_share_one_profile_and_resume(data, tmp_path):
     """They end where one process does on the same batches, which ranks with their own omegas would not."""
     flags = f"--arch admin_tiny {SMALL} --cpu --warmup-updates 1 --adam-eps 1e-3 --disable-validation"

@@ -7,6 +7,8 @@ from torch.testing import assert_close
 
 from gtrans_plugin.checkpoints.load import read_checkpoint
 
+pytestmark = pytest.mark.slow
+
 
 def assert_mean_of(output, paths):
     each = [read_checkpoint(path)["model"] for path in paths]

@@ -54,6 +54,7 @@ def test_step_one_changes_the_papers_parameters_and_step_two_all(two_steps, bart
 
 
 @pytest.mark.parametrize("update", [2, 3, 4])
+@pytest.mark.slow
 def test_it_resumes_on_either_side_of_the_switch(two_steps, data, bart, tmp_path, update):
     shutil.copy(two_steps / f"checkpoint_1_{update}.pt", tmp_path / "checkpoint_last.pt")
     train(data, tmp_path, flags(bart), "--tune-after 3 --max-update 6 --disable-validation")
@@ -63,6 +64,7 @@ def test_it_resumes_on_either_side_of_the_switch(two_steps, data, bart, tmp_path
 @pytest.mark.parametrize(
     "precision", ["--fp16 --fp16-init-scale 1 --fp16-no-flatten-grads", "--optimizer muon", "--store-ema"]
 )
+@pytest.mark.slow
 def test_the_switch_works_under_other_optimisers(data, bart, tmp_path, precision):
     options = "--tune-after 1 --max-update 2 --save-interval-updates 1 --disable-validation --max-tokens 100"
     train(data, tmp_path, flags(bart), options, precision)
@@ -83,6 +85,7 @@ def test_it_is_fairseqs_bart_behind_the_new_encoder(two_steps, data, bart):
     assert_close(ours(source, None, prefix)[0][prefix != 1], expected[prefix != 1], atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_it_decodes_without_the_bart_file(text, english, bart, tmp_path):
     prefixes = [word for split in ("train", "valid", "test") for word in (f"--{split}pref", text / split)]
     data, own_bart = tmp_path / "data", shutil.copy(bart, tmp_path / "bart.pt")

@@ -10,6 +10,8 @@ from gtrans_plugin import InputError, Translator
 from gtrans_plugin.checkpoints.average import average_checkpoints, last_checkpoints
 from gtrans_plugin.checkpoints.file import model_flags, read_checkpoint
 
+pytestmark = pytest.mark.slow
+
 SHORT = "--train-subset test --max-tokens 200"
 
 

@@ -33,6 +33,8 @@ from torch.utils._pytree import tree_map_only
 from gtrans_plugin import ByteNetModel
 from gtrans_plugin.models.config import COUNT, SWITCH, flag_name
 
+pytestmark = pytest.mark.slow
+
 ARCHITECTURES = [name for name, cls in ARCH_MODEL_REGISTRY.items() if cls.__module__.startswith("gtrans_plugin")]
 FAMILIES = {ARCH_MODEL_REGISTRY[name]: name for name in reversed(ARCHITECTURES)}
 

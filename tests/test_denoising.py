@@ -125,11 +125,13 @@ def test_the_noise_follows_the_seed_and_the_epoch_alone(documents):
     assert samples(documents, epoch=2) != first != samples(documents, seed=2)
 
 
+@pytest.mark.slow
 def test_pretraining_learns(english, bart):
     result = run("fairseq-validate", english, USER_DIR, "--path", bart, "--max-tokens 600 --log-format json")
     assert float(result.logged("valid")[-1]["valid_nll_loss"]) < 4  # of 8.8 at the start
 
 
+@pytest.mark.slow
 def test_it_starts_with_bart_base_and_workers(english, tmp_path):
     flags = "--arch bart_base --encoder-attention-heads 2 --decoder-attention-heads 2"
     flags += " --decoder-ffn-embed-dim 64 --num-workers 1 --max-update 2"

@@ -9,6 +9,8 @@ from torch.testing import assert_close
 from gtrans_plugin import Translator
 from gtrans_plugin.checkpoints.load import load_models
 
+pytestmark = pytest.mark.slow
+
 
 def export(data, checkpoint, output, kind="fairseq"):
     run("gtrans export", data, "--path", checkpoint, "--format", kind, "--output", output)

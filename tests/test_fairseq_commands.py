@@ -15,6 +15,8 @@ from torch.testing import assert_close
 from gtrans_plugin import GTransModel, Translator
 from gtrans_plugin.checkpoints.load import read_checkpoint
 
+pytestmark = pytest.mark.slow
+
 DETOKENISE = "--remove-bpe sentencepiece"
 
 

@@ -13,6 +13,8 @@ from torch.testing import assert_close
 from gtrans_plugin import GTransModel, InputError, Scorer, Translator
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 
 def export(data, checkpoint, output, *flags):
     """From a copy of the data that is then deleted, into a folder that is then moved."""
@@ -116,7 +118,6 @@ def test_a_pretrained_bart_opens_in_fairseq(released, tmp_path):
         Translator(folder)
 
 
-@pytest.mark.slow
 def test_a_stock_model_and_its_moving_average(data, sources, tmp_path):
     heads = "--encoder-attention-heads 2 --decoder-attention-heads 2"
     train(data, tmp_path, "--arch transformer", SMALL, heads, "--max-epoch 1 --store-ema --ema-decay 0.9")
@@ -129,7 +130,6 @@ def test_a_stock_model_and_its_moving_average(data, sources, tmp_path):
     assert TransformerModel.from_pretrained(str(folder)).translate(sources, max_len_b=20) == expected
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fairseq", "gtrans"])
 def test_the_other_formats_take_the_moving_average(data, tmp_path, kind):
     plain = "--encoder-group-type none --decoder-group-type none"
@@ -140,7 +140,6 @@ def test_the_other_formats_take_the_moving_average(data, tmp_path, kind):
     assert torch.equal(exported, state["extra_state"]["ema"][name]) and not torch.equal(exported, state["model"][name])
 
 
-@pytest.mark.slow
 def test_a_multilingual_model(text, sources, tmp_path):
     data, task = tmp_path / "data", "--task translation_multi_simple_epoch --encoder-langtok tgt"
     splits = ["--trainpref", text / "train", "--validpref", text / "valid"]

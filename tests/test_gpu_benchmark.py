@@ -11,6 +11,8 @@ from test_recipes import shell
 from gtrans_plugin.checkpoints.file import read_checkpoint
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 SUITE = """import json, os, signal, time, pytest
 pytestmark = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 """

@@ -9,6 +9,8 @@ from torch.testing import assert_close
 from gtrans_plugin import Translator
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 STOCK = f"--arch transformer {SMALL} --encoder-attention-heads 2 --decoder-attention-heads 2"
 
 
@@ -42,7 +44,6 @@ def test_the_fade_scales_all_but_the_top_group(updates, share):
     assert_close(log_probs(model, batch), expected.log()[batch["target"] != 1])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("norm", ["", "--encoder-normalize-before --decoder-normalize-before"], ids=["post", "pre"])
 def test_a_stock_transformer_keeps_its_translations(data, tmp_path, norm):
     train(data, tmp_path, STOCK, norm, "--max-epoch 1")

@@ -9,6 +9,8 @@ import venv
 import pytest
 from commands import GTRANS, ROOT, SCHEDULE, words
 
+pytestmark = pytest.mark.slow
+
 PACKAGED = ["gtrans_plugin", "gtrans_startup", "gtrans_startup.pth", "setup.py", "pyproject.toml", "MANIFEST.in"]
 
 

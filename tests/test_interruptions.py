@@ -4,6 +4,8 @@ import pytest
 import torch
 from commands import BYTENET, BYTENET_LM, GRU, GTRANS, PRETRAINING, SCHEDULE, USER_DIR, last_weights, refused, train
 
+pytestmark = pytest.mark.slow
+
 # 40 sentences make a few updates an epoch, so a run stops and resumes both inside and between epochs.
 RUN = "--train-subset test --max-tokens 200 --max-update 7 --save-interval-updates 2 --dropout 0.2"
 ADMIN = f"{GTRANS} --residual admin"

@@ -17,6 +17,8 @@ from gtrans_plugin.search.limits import limit_terms
 from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.training.settings import read_settings
 
+pytestmark = pytest.mark.slow
+
 DOG, CAT = "Der Hund schläft.", "Die Katze läuft."
 
 

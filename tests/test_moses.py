@@ -15,6 +15,8 @@ from gtrans_plugin import InputError, Scorer
 from gtrans_plugin.inference.moses import score_nbest_list, score_phrase_table
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 ENTRY = "der Hund ||| the dog ||| 0.5 2.718"
 
 

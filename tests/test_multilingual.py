@@ -9,6 +9,8 @@ from sacrebleu import corpus_bleu
 from gtrans_plugin import Translator
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 PAIRS = "--lang-pairs de-en,de-up,en-de"
 TASK = f"--task translation_multi_simple_epoch {PAIRS}"
 

@@ -19,6 +19,8 @@ pytest.importorskip("onnxruntime")
 
 from gtrans_plugin.export.onnx.folder import export_onnx  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def sources(text):

@@ -52,6 +52,7 @@ def test_updates_are_those_of_torchs_optimizers(name, monkeypatch):
 @pytest.mark.parametrize(
     "flags", ["--optimizer muon --fp16", "--optimizer radam --fp16 --fp16-no-flatten-grads", "--optimizer muon --amp"]
 )
+@pytest.mark.slow
 def test_they_learn_and_resume_under_fairseqs_mixed_precision(data, tmp_path, flags):
     flags = f"{GTRANS} {flags} --fp16-init-scale 1 --warmup-updates 2 --lr 0.03 --max-tokens 200 --cpu"
     losses = [

@@ -14,6 +14,8 @@ from test_recipes import assert_scored, shell
 from gtrans_plugin.checkpoints.file import read_checkpoint
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 PAPERS = ROOT / "examples/papers"
 BRIEF = "--max-update 1 --update-freq 1 --no-epoch-checkpoints --no-last-checkpoints"
 NARROW = f"--encoder-embed-dim 16 --encoder-ffn-embed-dim 16 --max-target-positions 32 {BRIEF}"

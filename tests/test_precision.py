@@ -11,6 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from gtrans_plugin.criterions import FusedProbabilityCriterion
 
+pytestmark = pytest.mark.slow
+
 # With so large an epsilon, Adam's step follows the gradient's size, as SGD's does.
 OPTIMIZERS = ["sgd", "adam --adam-eps 1", "fused_adam --adam-eps 1", "radam", "muon --adam-eps 1"]
 
@@ -144,7 +146,6 @@ def test_cudnns_attention_is_left_out():
     assert not torch.backends.cuda.cudnn_sdp_enabled() and torch.backends.cuda.mem_efficient_sdp_enabled()
 
 
-@pytest.mark.slow
 def test_a_half_precision_average_is_saved_and_resumed_in_fp32(device, data, tmp_path):
     flags = [GTRANS, device, "--bf16 --store-ema --ema-decay 0.9 --max-tokens 100 --disable-validation"]
     train(data, tmp_path, *flags, "--max-update 2")

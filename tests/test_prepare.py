@@ -107,6 +107,7 @@ def test_a_split_is_never_left_beside_another_vocabulary(data, text, tmp_path):
     assert contents(folder) == contents(data)
 
 
+@pytest.mark.slow
 def test_multi30k(real_data, tmp_path):
     prefix = real_data / "multi30k/raw/train"
     report = run("gtrans prepare -s de -t en --vocab-size 4000 --trainpref", prefix, "--destdir", tmp_path).out

@@ -18,6 +18,8 @@ from gtrans_plugin.models.vocabulary import load_codec
 from gtrans_plugin.nn.layers import Context
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 transformers = pytest.importorskip("transformers", reason="needs the `pretrained` extra")
 
 SENTENCES = ["The dog sees a small cat.", "Der Bär läuft, doesn't it?"]

@@ -25,6 +25,8 @@ from commands import (
     words,
 )
 
+pytestmark = pytest.mark.slow
+
 # Adam would turn rounding noise in a gradient near zero into a whole step. An epoch is 3 batches, so a rank idles.
 RUN = """--cpu --optimizer sgd --momentum 0.9 --lr 0.1 --warmup-updates 1 --weight-decay 0.01 --dropout 0
     --train-subset test --batch-size 16 --max-tokens 4000"""

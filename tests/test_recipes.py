@@ -15,6 +15,8 @@ from gtrans_plugin import Translator
 from gtrans_plugin.checkpoints.file import model_flags, read_checkpoint
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 
 def shell(*parts, cwd, **env):
     settings = {"GTRANS_VENV": sys.prefix, "GTRANS_RUNS": str(cwd / "my runs"), **env}

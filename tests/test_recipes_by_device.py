@@ -11,6 +11,8 @@ from test_recipes import shell
 
 from gtrans_plugin.checkpoints.file import model_flags, read_checkpoint
 
+pytestmark = pytest.mark.slow
+
 WORKERS = f"--num-workers {min(4, len(os.sched_getaffinity(0)))}"
 STAND_IN = """import sys
 if any(word.endswith("examples/device.py") for word in sys.orig_argv):

@@ -7,6 +7,8 @@ import pytest
 import torch
 from commands import GTRANS, SCHEDULE, USER_DIR, refused, train
 
+pytestmark = pytest.mark.slow
+
 RUN = f"{GTRANS} --train-subset test --max-tokens 200 --save-interval-updates 1 --keep-interval-updates 1 --cpu"
 
 

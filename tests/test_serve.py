@@ -19,6 +19,8 @@ from gtrans_plugin.inference.server.batching import Batcher
 from gtrans_plugin.inference.server.models import Route
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("fastapi")
 LibreTranslateAPI = pytest.importorskip("libretranslatepy").LibreTranslateAPI
 
@@ -154,7 +156,6 @@ def test_sigterm_finishes_a_request_in_flight_and_no_text_is_logged(onnx_folder)
         assert server.communicate(timeout=60) == ("", "") and server.returncode == 0
 
 
-@pytest.mark.slow
 def test_a_torch_folder_beside_an_export(onnx_folder, released, tmp_path):
     folder = tmp_path / "other"
     shutil.copytree(released / "folder", folder)

@@ -8,6 +8,8 @@ import pytest
 import torch
 from commands import ROOT, run
 
+pytestmark = pytest.mark.slow
+
 
 def python(code, cwd, **env):
     return subprocess.run([sys.executable, "-c", code], cwd=cwd, env=os.environ | env, capture_output=True, text=True)

@@ -12,6 +12,8 @@ from sacrebleu import corpus_bleu
 from gtrans_plugin import Translator
 from gtrans_plugin.checkpoints.file import FORMAT_VERSION, model_flags
 
+pytestmark = pytest.mark.slow
+
 STOCK = f"--arch transformer {SMALL} --encoder-attention-heads 2 --decoder-attention-heads 2"
 SOURCES = ["Der Hund schläft.", "", "Der Hund " * 600, "Die Katze schläft."]
 REFERENCES = ["The dog sleeps.", "Nothing.", "Dogs.", "The cat жж sleeps ю in ф peace."]

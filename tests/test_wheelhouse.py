@@ -11,6 +11,8 @@ import pytest
 from commands import ROOT
 from test_recipes import shell
 
+pytestmark = pytest.mark.slow
+
 NEEDS = {
     "gtrans_plugin-0.1.0": ["fairseq==0.12.2", "torch>=2.9", "tqdm>=4", "sacrebleu>=2", "ruff; extra == 'plots'"],
     "fairseq-0.12.2": ["omegaconf<2.1", "torchaudio", "numpy<1.20; python_version < '3.7'", "numpy", "sacrebleu"],

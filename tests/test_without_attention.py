@@ -10,6 +10,8 @@ from sacrebleu import corpus_bleu
 from gtrans_plugin import Scorer, Translator
 from gtrans_plugin.text.lines import read_lines
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="session")
 def bytenet_checkpoint(once, data):
