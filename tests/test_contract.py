@@ -63,6 +63,7 @@ VARIANTS = [
     "gtrans_tiny --group-mix logit --residual pre --decoder-embed-dim 16",
     "gtrans_tiny --residual admin --encoder-group-type dense --decoder-group-type sparse --share-all-embeddings",
     "gtrans_tiny --decoder-group-type sparse --fade-in 1000",
+    "gtrans_tiny --encoder-group-type none --decoder-group-type channels --word-shortcut --value-fusion",
     "admin_tiny --residual pre --rotary-positions --swiglu --qk-norm --decoder-embed-dim 16 --interleaved-decoder",
     "bytenet_tiny --block multiplicative --unfold-a 1 --share-all-embeddings",
     "bytenet_tiny --recurrent decoder",

@@ -28,9 +28,10 @@ def rotation_matrix(position):
     return matrix
 
 
-def naive_attention(module, x, memory, flags, causal=False):
+def naive_attention(module, x, memory, flags, causal=False, values=None):
     """One sentence, one head and one pair of tokens at a time. Only the distance between the two is used."""
-    queries, keys, values = module.q_proj(x), module.k_proj(memory), module.v_proj(memory)
+    queries, keys = module.q_proj(x), module.k_proj(memory)
+    values = module.v_proj(memory) if values is None else values
     output = torch.zeros_like(x)
     for head in (slice(start, start + HEAD_WIDTH) for start in range(0, WIDTH, HEAD_WIDTH)):
         for i, query in enumerate(queries[:, head]):

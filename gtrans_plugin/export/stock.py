@@ -12,6 +12,8 @@ from omegaconf import OmegaConf
 from ..checkpoints.file import read_checkpoint
 from ..checkpoints.fold import folded_weights
 from ..errors import InputError
+from ..models.config import flag_name
+from ..models.gtrans import SHORTCUTS
 from ..models.transformer_config import NEWER_LAYERS, TransformerConfig
 from .source import check_checkpoint_output, load_for_export, save_checkpoint
 
@@ -65,7 +67,8 @@ def stock_checkpoint(data: Path, path: Path, ema: bool) -> dict[str, Any]:
 def _require_plain(model: Any, path: Path) -> None:
     if not isinstance(getattr(model, "config", None), TransformerConfig):
         raise InputError(f"{path} is not a GTrans or an Admin model, so there is nothing to fold")
-    if flags := model.config.newer_layer_flags() + ["--interleaved-decoder"] * model.config.interleaved_decoder:
+    unheld = (*NEWER_LAYERS, *SHORTCUTS, "interleaved_decoder")
+    if flags := [flag_name(name) for name in unheld if getattr(model.config, name, False)]:
         raise InputError(f"{path} has {', '.join(flags)}, which a plain Transformer cannot hold; use --format folder")
     if not model.encoder.fusion.is_plain:
         raise InputError(f"{path} fuses encoder layers (--encoder-group-type), which a plain Transformer cannot")

@@ -9,11 +9,14 @@ from fairseq.models import register_model
 from torch import Tensor
 
 from ..errors import InputError
+from ..nn.channels import ChannelFusion
 from ..nn.fusion import FadeIn, GroupMixer, LayerFusion
-from .config import COUNT, POSITIVE, WHOLE, Kind, flag, one_of, register_presets
+from .config import COUNT, POSITIVE, SWITCH, WHOLE, Kind, flag, one_of, register_presets
+from .stacks import Decoder, Encoder
 from .transformer import TransformerCore
-from .transformer_config import BASE, BIG, IWSLT, TINY, TransformerConfig
+from .transformer_config import BASE, BIG, IWSLT, NEWER_LAYERS, TINY, TransformerConfig
 
+SHORTCUTS = ("word_shortcut", "value_fusion")
 NUMBERS = Kind(
     "group numbers from 1, like 1,2",
     lambda text: bool(re.fullmatch(r"[1-9]\d*(,[1-9]\d*)*", str(text))),
@@ -26,10 +29,14 @@ class GTransConfig(TransformerConfig):
     encoder_group_layers: int = flag(3, COUNT, "layers in each encoder group; the last may have fewer")
     decoder_group_layers: int = flag(2, COUNT, "layers in each decoder group; the last may have fewer")
     encoder_group_type: str = flag(
-        "sparse", one_of("sparse", "dense", "none"), "fuse each group's last layer, every layer, or nothing"
+        "sparse",
+        one_of("sparse", "dense", "none", "channels"),
+        "fuse each group's last layer, every layer, or nothing; or those last layers and the input, channel by channel",
     )
     decoder_group_type: str = flag(
-        "dense", one_of("dense", "sparse", "none"), "a group is all its layers or its last; or no groups"
+        "dense",
+        one_of("dense", "sparse", "none", "channels"),
+        "a group is all its layers or its last; no groups; or one prediction from a sum, channel by channel",
     )
     softmax_temperature: float = flag(
         None, POSITIVE, "divides the group weights' scores (default: sqrt of the decoder's width)"
@@ -41,6 +48,8 @@ class GTransConfig(TransformerConfig):
     encoder_groups: int = flag(None, COUNT, "use only the lowest so many encoder groups (default: all)")
     decoder_groups: str = flag(None, NUMBERS, "predict from these decoder groups only (default: all)")
     fade_in: int = flag(0, WHOLE, "bring in the lower groups over so many updates, as `gtrans graft` does")
+    word_shortcut: bool = flag(False, SWITCH, "mix each source word's embedding into the encoder's result")
+    value_fusion: bool = flag(False, SWITCH, "mix the first layer's values into each later self-attention's")
 
     @property
     def chosen_groups(self) -> list[int]:
@@ -54,32 +63,54 @@ class GTransConfig(TransformerConfig):
             ("decoder", max(self.chosen_groups, default=-1) + 1),
         ):
             layers, size, kind = (getattr(self, f"{side}_{name}") for name in ("layers", "group_layers", "group_type"))
+            if highest and kind == "channels":
+                raise InputError(f"--{side}-groups cannot take groups out of --{side}-group-type channels")
             if highest > (groups := 0 if kind == "none" else math.ceil(layers / size)):
                 raise InputError(f"--{side}-groups names group {highest}, but the {side} has {groups}")
         self.softmax_temperature = self.softmax_temperature or math.sqrt(self.decoder_embed_dim)
 
     def idle_flags(self) -> dict[str, str]:
         idle = super().idle_flags()
-        if self.encoder_group_type != "sparse" and not self.encoder_groups:
+        if self.encoder_group_type not in ("sparse", "channels") and not self.encoder_groups:
             idle["encoder_group_layers"] = f"--encoder-group-type {self.encoder_group_type}"
-        if self.decoder_group_type == "none":
-            unused = ["decoder_group_layers", "softmax_temperature", "group_mix"]
-            idle |= dict.fromkeys(unused, "--decoder-group-type none")
+        if self.decoder_group_type in ("none", "channels"):
+            unused = [
+                "softmax_temperature",
+                "group_mix",
+                *["decoder_group_layers"] * (self.decoder_group_type == "none"),
+            ]
+            idle |= dict.fromkeys(unused, f"--decoder-group-type {self.decoder_group_type}")
         elif self.decoder_group_layers >= self.decoder_layers:
             idle |= dict.fromkeys(["softmax_temperature", "group_mix"], "a single decoder group")
-        if self.encoder_group_type == "none" and "group_mix" in idle:
+        if self.encoder_group_type in ("none", "channels") and "group_mix" in idle:
             idle["fade_in"] = "no lower groups"
+        if self.encoder_layers == self.decoder_layers == 1:
+            idle["value_fusion"] = "a single layer"
         return idle
+
+    def fusion_of(self, side: str) -> LayerFusion:
+        names = ("layers", "group_layers", "group_type", "embed_dim")
+        layers, size, kind, width = (getattr(self, f"{side}_{name}") for name in names)
+        if kind == "channels":
+            return ChannelFusion(layers, size, width)
+        return (LayerFusion.for_encoder if side == "encoder" else LayerFusion.for_decoder)(layers, size, kind)
 
 
 @register_model("gtrans")
 class GTransModel(TransformerCore):
     config_class = GTransConfig
 
+    def __init__(self, config: GTransConfig, encoder: Encoder, decoder: Decoder) -> None:
+        super().__init__(config, encoder, decoder)
+        if config.word_shortcut:
+            encoder.add_shortcut()
+        if config.value_fusion:
+            encoder.fuse_values()
+            decoder.fuse_values()
+
     @staticmethod
     def build_fusion(config: GTransConfig) -> tuple[LayerFusion, LayerFusion, GroupMixer]:  # type: ignore[override]
-        encoder = LayerFusion.for_encoder(config.encoder_layers, config.encoder_group_layers, config.encoder_group_type)
-        decoder = LayerFusion.for_decoder(config.decoder_layers, config.decoder_group_layers, config.decoder_group_type)
+        encoder, decoder = config.fusion_of("encoder"), config.fusion_of("decoder")
         mixer = GroupMixer(len(decoder.groups), config.softmax_temperature, config.group_mix, config.chosen_groups)
         if config.fade_in:
             encoder.fade, mixer.fade = FadeIn(config.fade_in), FadeIn(config.fade_in)
@@ -112,13 +143,21 @@ DEEP = {
     "residual": "admin",
     "admin_init": "analytic",
 }
+# Ours, not the paper's: see docs/gtrans.md.
+V2 = {
+    "residual": "pre",
+    **dict.fromkeys([*NEWER_LAYERS, *SHORTCUTS], True),
+    **dict.fromkeys(["encoder_group_type", "decoder_group_type"], "channels"),
+    **dict.fromkeys(["encoder_group_layers", "decoder_group_layers"], 1),
+}
 PRESETS = {
     "gtrans_tiny": TINY | {"encoder_group_layers": 2},
-    # The best variant on Multi30k's validation set: see docs/results.md.
+    # Of the paper's variants, the best on Multi30k's validation set: see docs/results.md.
     "gtrans_encoder_tiny": TINY | {"encoder_group_layers": 2, "decoder_group_type": "none"},
     "gtrans_iwslt_de_en": IWSLT,
     "gtrans_base": BASE,
     "gtrans_big": BIG,
     "gtrans_deep": BASE | DEEP,
+    "gtrans_v2_tiny": TINY | V2,
 }
 register_presets("gtrans", GTransConfig, PRESETS)

@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from ..nn.admin import analytic_omega
 from ..nn.attention import additive_mask, causal_mask
 from ..nn.cache import KeyValueCache, LayerCache
+from ..nn.channels import WordShortcut
 from ..nn.dropout import Dropout
 from ..nn.embedding import Sinusoids, embedding_table, token_positions
 from ..nn.fusion import GroupMixer, LayerFusion
@@ -77,10 +78,17 @@ class Stack(nn.Module):
         rules = _residual_rules(config, width)
         self.layers = nn.ModuleList(make_layer(spec, partial(next, rules)) for _ in range(fusion.depth))
         self.fusion = fusion
+        self.fuses_values = False
         if config.admin_init == "analytic":
             sublayers = self.admin_rules()
             for rule in sublayers:
                 rule.omega_start.fill_(analytic_omega(len(sublayers)))
+
+    def fuse_values(self) -> None:
+        """Mixes the first layer's values into each later self-attention's (Zhou et al. 2024, arXiv 2410.17897)."""
+        self.fuses_values = len(self.layers) > 1
+        for layer in self.layers[1:]:
+            layer.self_attn.value_gate = nn.Parameter(torch.zeros(()))
 
     def admin_rules(self) -> list[AdminResidual]:
         """The rule of each sublayer, in running order; none unless the residuals are Admin's."""
@@ -104,9 +112,11 @@ class Stack(nn.Module):
         skipped = [False] * len(self.layers)
         if self.training and self.layerdrop:  # drawn on the host, so nothing waits for the device
             skipped = (torch.rand(len(skipped), device="cpu") < self.layerdrop).tolist()
+        first = self.layers[0]
+        values = first.self_attn.v_proj(first.self_attn_layer_norm.enter(x)) if self.fuses_values else None
         for layer, is_skipped, rest in zip(self.layers, skipped, arguments, strict=False):
             if not is_skipped:
-                x = checkpoint(layer, x, *rest, use_reentrant=False) if recompute else layer(x, *rest)
+                x = checkpoint(layer, x, *rest, values, use_reentrant=False) if recompute else layer(x, *rest, values)
             yield x
 
 
@@ -128,6 +138,11 @@ class Encoder(Stack, FairseqEncoder):
         self.build("encoder", config, embed_tokens, fusion, EncoderLayer)
         normalised = config.residual == "pre" or fusion.is_gated
         self.layer_norm = nn.LayerNorm(config.encoder_embed_dim) if normalised else None
+        self.shortcut: WordShortcut | None = None
+
+    def add_shortcut(self) -> None:
+        width = self.embed_tokens.embedding_dim
+        self.shortcut, self.layer_norm = WordShortcut(width), nn.LayerNorm(width)
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
         """[batch, length], padded on either side."""
@@ -135,7 +150,10 @@ class Encoder(Stack, FairseqEncoder):
         x = self.embed(src_tokens, positions)
         padding = src_tokens == self.pad
         mask = additive_mask(~padding.unsqueeze(1), x.dtype)
-        memory = self.fusion(self.layer_outputs(x, itertools.repeat((mask, self.rotation(positions))))).squeeze(0)
+        outputs = self.layer_outputs(x, itertools.repeat((mask, self.rotation(positions))))
+        memory = self.fusion(outputs, embedded=x).squeeze(0)
+        if self.shortcut is not None:
+            memory = self.shortcut(memory, self.embed_tokens(src_tokens))
         if self.layer_norm is not None:
             memory = self.layer_norm(memory)
         return {"encoder_out": [memory.transpose(0, 1)], "encoder_padding_mask": [padding]}
@@ -228,7 +246,7 @@ class Decoder(Stack, FairseqIncrementalDecoder):
             (context, caches[index] if caches else None, alignments if index == depth - 1 else None)
             for index in range(depth)
         )
-        return self.fusion(self.layer_outputs(x, arguments), self.layer_norm)
+        return self.fusion(self.layer_outputs(x, arguments), self.layer_norm, embedded=x)
 
     def reorder_incremental_state(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:
         for cache in incremental_state.get(CACHES, ()):

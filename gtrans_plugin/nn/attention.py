@@ -86,14 +86,26 @@ class SelfAttention(Attention):
     def __init__(self, width: int, heads: int, dropout: float, qk_norm: bool = False) -> None:
         super().__init__(width, heads, dropout, width, qk_norm)
         self.qkv_proj = JoinedLinear(self.q_proj, self.k_proj, self.v_proj)
+        self.value_gate: nn.Parameter | None = None  # the first layer's share of the values, before a sigmoid
 
     def forward(
-        self, x: Tensor, mask: Tensor, history: KeyValueCache | None = None, rotation: Tensor | None = None
+        self,
+        x: Tensor,
+        mask: Tensor,
+        history: KeyValueCache | None = None,
+        rotation: Tensor | None = None,
+        first_values: Tensor | None = None,
     ) -> Tensor:
-        """[batch, length, width] -> the same shape. With a history, the keys are its own and then `x`'s."""
+        """[batch, length, width] -> the same shape. With a history, the keys are its own and then `x`'s.
+
+        `first_values` are those of the stack's first layer, in the shape of `x`.
+        """
         parts = self.split_heads(self.qkv_proj(x))
-        if self.qk_norm or rotation is not None:
+        if self.qk_norm or rotation is not None or self.value_gate is not None:
             compared, values = parts.split([2, 1], dim=2)
+            if self.value_gate is not None:
+                assert first_values is not None
+                values = torch.lerp(values, self.split_heads(first_values), self.value_gate.sigmoid().to(values.dtype))
             compared = self.normalise(compared)
             parts = torch.cat([compared if rotation is None else rotate(compared, rotation), values], dim=2)
         if history is None:

@@ -98,10 +98,13 @@ class LayerFusion(nn.Module):
     def last_layer(cls, layers: int) -> "LayerFusion":
         return cls([[layers - 1]], gated=False)
 
-    def forward(self, outputs: Iterable[Tensor], norm: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    def forward(
+        self, outputs: Iterable[Tensor], norm: Callable[[Tensor], Tensor] | None = None, embedded: Tensor | None = None
+    ) -> Tensor:
         """Each layer's output [...], in turn -> [groups, ...]. Only running sums are held.
 
         `norm` is applied to each output that is used: a pre-LN stream is not normalised.
+        `embedded` is the first layer's input, which the paper's fusion does not read.
         """
         gates = None if (values := self._gate_values()) is None else values.unbind()
         sums: dict[int, Tensor] = {}

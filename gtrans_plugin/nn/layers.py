@@ -71,10 +71,12 @@ class EncoderLayer(Layer):
         super().__init__(spec, residual)
         self.final_layer_norm = residual()
 
-    def forward(self, x: Tensor, mask: Tensor, rotation: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, mask: Tensor, rotation: Tensor | None = None, first_values: Tensor | None = None
+    ) -> Tensor:
         """[batch, length, width] -> the same shape"""
         rule = self.self_attn_layer_norm
-        x = rule(x, self.dropout(self.self_attn(rule.enter(x), mask, rotation=rotation)))
+        x = rule(x, self.dropout(self.self_attn(rule.enter(x), mask, None, rotation, first_values)))
         return self.feed_forward(x)
 
 
@@ -104,12 +106,18 @@ class DecoderLayer(Layer):
         self.final_layer_norm = residual()
 
     def forward(
-        self, x: Tensor, context: Context, cache: LayerCache | None = None, alignments: list[Tensor] | None = None
+        self,
+        x: Tensor,
+        context: Context,
+        cache: LayerCache | None = None,
+        alignments: list[Tensor] | None = None,
+        first_values: Tensor | None = None,
     ) -> Tensor:
         """[batch, length, width] -> the same shape. Appends its attention to `alignments`, if given."""
         rule = self.self_attn_layer_norm
         history = None if cache is None else cache.history
-        x = rule(x, self.dropout(self.self_attn(rule.enter(x), context.self_mask, history, context.rotation)))
+        attended = self.self_attn(rule.enter(x), context.self_mask, history, context.rotation, first_values)
+        x = rule(x, self.dropout(attended))
         if self.between is not None:
             x = self.between.feed_forward(x)
 

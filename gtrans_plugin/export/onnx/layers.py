@@ -1,7 +1,7 @@
 """The Transformer's layers as nodes. A stream is [sentences, positions, width]."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...nn.attention import NORM_EPSILON
+from ...nn.channels import ChannelFusion, WordShortcut
 from ...nn.fusion import LayerFusion
 from ...nn.layers import swiglu
 from ...nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual
@@ -104,14 +105,22 @@ class Layers:
         layer: Any,
         mask: Value,
         rotation: tuple[Value, Value] | None,
+        first_values: list[Value],
         history: list[Value] | None = None,
     ) -> Value:
-        """`history` holds the earlier keys and values, and gets those with `x`'s added."""
+        """`history` holds the earlier keys and values, and gets those with `x`'s added.
+
+        A stack's first layer leaves its values in the empty `first_values`, for the layers that fuse them.
+        """
         attention = layer.self_attn
 
         def inner(x: Value) -> Value:
             queries, keys, values = self.project(x, *attention.qkv_proj.parts)
             queries, keys = (self.compared(one, attention, rotation) for one in (queries, keys))
+            if not first_values:
+                first_values.append(values)
+            elif attention.value_gate is not None:
+                values = self.mix(values, first_values[0], attention.value_gate.sigmoid())
             if history is not None:
                 history[:] = keys, values = [
                     self.graph.Concat(*pair, axis=1) for pair in zip(history, (keys, values), strict=True)
@@ -134,8 +143,21 @@ class Layers:
 
         return self.sublayer(x, layer.encoder_attn_layer_norm, inner, attention.out_proj)
 
-    def fuse(self, outputs: Iterable[Value], fusion: LayerFusion, norm: Any = None) -> list[Value]:
+    def mix(self, x: Value, other: Value, share: Tensor) -> Value:
+        return self.graph.Add(self.graph.Mul(x, 1 - share), self.graph.Mul(other, share))
+
+    def add_words(self, memory: Value, words: Value, shortcut: WordShortcut) -> Value:
+        """A LayerNorm's gain does the mixing."""
+        g, share = self.graph, shortcut.share
+        return g.Add(g.LayerNormalization(memory, 1 - share), g.LayerNormalization(words, share))
+
+    def fuse(self, embedded: Value, outputs: Sequence[Value], fusion: LayerFusion, norm: Any = None) -> list[Value]:
         """Each group's features."""
+        if isinstance(fusion, ChannelFusion):
+            read = [embedded, *(outputs[layer] for layer in fusion.group_of)]
+            return [
+                self.norm(self.total([self.graph.Mul(*pair) for pair in zip(read, fusion.weights, strict=True)]), norm)
+            ]
         terms: list[list[Value]] = [[] for _ in fusion.groups]
         weights = fusion.layer_weights()
         for layer, output in enumerate(outputs):

@@ -24,12 +24,16 @@ def encode(layers: Layers, encoder: Any, source: Value) -> Value:
         words = g.Mul(words, front.scale)
     else:
         words = g.Gather(front.weight, source)
-    x = _embed(layers, encoder, words, positions)
+    x = embedded = _embed(layers, encoder, words, positions)
     mask, rotation = padding_mask(layers, source, g.Shape(source, start=1)), _rotation(layers, encoder, positions)
-    outputs = []
+    outputs: list[Value] = []
+    first_values: list[Value] = []
     for layer in encoder.layers:
-        outputs.append(x := layers.feed_forward(layers.self_attention(x, layer, mask, rotation), layer))
-    return layers.norm(layers.fuse(outputs, encoder.fusion)[0], encoder.layer_norm)
+        outputs.append(x := layers.feed_forward(layers.self_attention(x, layer, mask, rotation, first_values), layer))
+    (memory,) = layers.fuse(embedded, outputs, encoder.fusion)
+    if encoder.shortcut is not None:
+        memory = layers.add_words(memory, words, encoder.shortcut)
+    return layers.norm(memory, encoder.layer_norm)
 
 
 def padding_mask(layers: Layers, source: Value, queries: Value) -> Value:
@@ -48,17 +52,18 @@ def decode(
     and its history grows.
     """
     g = layers.graph
-    x = _embed(layers, decoder, g.Gather(decoder.embed_tokens.weight, tokens), position)
+    x = embedded = _embed(layers, decoder, g.Gather(decoder.embed_tokens.weight, tokens), position)
     rotation = decoder.rotations and _rotation(layers, decoder, g.Expand(position, g.Shape(tokens)))
-    outputs = []
+    outputs: list[Value] = []
+    first_values: list[Value] = []
     for layer, cache in zip(decoder.layers, caches, strict=True):
         history = cache[:2]
-        x = layers.self_attention(x, layer, masks[0], rotation, history)
+        x = layers.self_attention(x, layer, masks[0], rotation, first_values, history)
         cache[:2] = history
         if layer.between is not None:
             x = layers.feed_forward(x, layer.between)
         outputs.append(x := layers.feed_forward(layers.cross_attention(x, layer, cache[2], cache[3], masks[1]), layer))
-    return layers.fuse(outputs, decoder.fusion, decoder.layer_norm)
+    return layers.fuse(embedded, outputs, decoder.fusion, decoder.layer_norm)
 
 
 class Predictor:
