@@ -109,10 +109,10 @@ def run_all(runs: Path) -> None:
     for experiments in all_experiments(runs):
         for lock in (fcntl.LOCK_EX | fcntl.LOCK_NB, fcntl.LOCK_EX):  # first what is free, then wait for the rest
             for experiment in experiments:
-                _run_once(experiment, runs, lock)
+                run_once(experiment, runs, lock)
 
 
-def _run_once(experiment: Experiment, runs: Path, lock: int) -> None:
+def run_once(experiment: Experiment, runs: Path, lock: int) -> None:
     folder = experiment.folder(runs)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as claim:

@@ -7,7 +7,7 @@ source "$(dirname "$0")/../examples/lib.sh"
 
 benchmark=${1:-}
 choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained|multilingual|results'
-choices+='|text|traffic|train|deploy|serve|kills|graft'
+choices+='|text|traffic|train|deploy|serve|kills|graft|forms'
 [[ $benchmark =~ ^($choices)$ ]] || die "usage: $0 $choices [flags]"
 use_venv
 use_extras test
@@ -46,6 +46,7 @@ if [[ $benchmark == multilingual ]]; then
     [[ -f $RUNS/multilingual-$model/test.en-cs ]] || bash "$ROOT/examples/multilingual.sh" "$model" >&2
   done
 fi
+if [[ $benchmark == forms ]]; then export OMP_NUM_THREADS=1; fi
 if [[ $benchmark == results ]]; then
   # unless_made FILE RECIPE ARGUMENTS...: runs that recipe unless runs/FILE is there.
   unless_made() { [[ -f $RUNS/$1 ]] || bash "$ROOT/examples/$2.sh" "${@:3}" >&2; }

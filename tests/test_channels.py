@@ -1,4 +1,4 @@
-"""The fusion of the `gtrans_v2` presets, against its equations."""
+"""The fusion of `gtrans_v2_tiny`, against its equations."""
 
 from pathlib import Path
 

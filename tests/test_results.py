@@ -56,3 +56,31 @@ def test_an_interrupted_list_resumes_and_chooses_by_validation(benchmark_module,
     assert trained[2] == trained[3] and len(trained) == len(set(trained)) + 1
     longer = ["longer-post-ln.3", "longer-no-decoder-fusion.3", "longer-gtrans.3"]
     assert [name for name in trained if name.endswith(".3")] == ["post-ln.3", "sparse-decoder.3", *longer]
+
+
+def test_the_forms_tables_show_the_committed_scores(benchmark_module, capsys):
+    forms = benchmark_module("forms")
+    scores = json.loads(forms.STORE.read_text())
+    assert {forms.key(one) for one in forms.wanted(scores)} == set(scores)
+    forms.print_tables(scores)
+    tables = capsys.readouterr().out.strip().split("\n\n")
+    page = (ROOT / "docs/results.md").read_text()
+    assert len(tables) == 2 and [table for table in tables if table not in page] == []
+
+
+def test_a_form_trains_only_what_is_missing_at_validations_rate(benchmark_module, monkeypatch, tmp_path):
+    forms, store, trained = benchmark_module("forms"), tmp_path / "forms.json", []
+
+    def run_once(experiment, runs, _lock):
+        trained.append(forms.key(experiment))
+        folder = experiment.folder(runs)
+        folder.mkdir(parents=True)
+        (folder / "scores.json").write_text(json.dumps({"valid": {"BLEU": 2}, "test": {"BLEU": 0}}))
+        (folder / "train.log").write_text("| INFO | valid | epoch 004 | loss 3.7 | nll_loss 2.25 | ppl 4.76\n")
+
+    monkeypatch.setattr(forms, "run_once", run_once)
+    monkeypatch.setattr(forms, "FORMS", [forms.POST_LN])
+    store.write_text(json.dumps({"post-5e-3.1": {"valid": {"BLEU": 1}, "test": {"BLEU": 9}}}))
+    assert forms.complete(tmp_path, store) == json.loads(store.read_text())
+    assert trained == ["post-1e-2.1", "post-1e-2.2", "post-1e-2.3"]
+    assert json.loads(store.read_text())["post-1e-2.3"]["validation NLL"] == 2.25

@@ -1,4 +1,4 @@
-"""The fusion of the `gtrans_v2` presets: a learned sum of a stack's input and its layers, channel by channel."""
+"""The fusion of `gtrans_v2_tiny`: a learned sum of a stack's input and its layers, channel by channel."""
 
 from collections.abc import Callable, Iterable
 
