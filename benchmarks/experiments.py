@@ -44,8 +44,12 @@ class Experiment:
         flags = f"{self.flags} --warmup-updates 300"
         return replace(self, name=f"longer-{self.name}", flags=flags, updates=2 * self.updates)
 
+    @property
+    def key(self) -> str:
+        return f"{self.name}.{self.seed}"
+
     def folder(self, runs: Path) -> Path:
-        return runs / "results" / f"{self.name}.{self.seed}"
+        return runs / "results" / self.key
 
     def training(self, runs: Path) -> Training:
         flags = f"{SETTINGS.format(updates=self.updates)} --seed {self.seed} {self.flags}"

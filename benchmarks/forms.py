@@ -40,7 +40,7 @@ class Form:
         return Experiment(f"{self.name}-{rate}", f"{self.flags} {SHARED} --lr {rate}", updates=self.updates, seed=seed)
 
     def best_rate(self, scores: Scores) -> str:
-        return max(self.rates, key=lambda rate: scores[key(self.at(rate))]["valid"]["BLEU"])
+        return max(self.rates, key=lambda rate: scores[self.at(rate).key]["valid"]["BLEU"])
 
     def seeds(self, scores: Scores) -> list[Experiment]:
         return [self.at(self.best_rate(scores), seed) for seed in SEEDS]
@@ -49,12 +49,8 @@ class Form:
 POST_LN = Form("post", "post-LN", "--arch admin_tiny --residual post", ("5e-3", "1e-2"))
 PRE_LN = Form("pre", "pre-LN", "--arch admin_tiny --residual pre", ("1e-2", "2e-2", "4e-2"))
 ADMIN = Form("admin", "Admin", "--arch admin_tiny --admin-init analytic", ("5e-3", "1e-2", "2e-2"))
-V2 = Form("v2", "`gtrans_v2_tiny`", "--arch gtrans_v2_tiny", ("1e-2", "2e-2", "4e-2"), updates=940)  # each is dearer
+V2 = Form("v2", "`gtrans_v2_tiny`", "--arch gtrans_v2_tiny", ("1e-2", "2e-2", "4e-2"), updates=940)
 FORMS = [POST_LN, PRE_LN, ADMIN, V2]
-
-
-def key(experiment: Experiment) -> str:
-    return f"{experiment.name}.{experiment.seed}"
 
 
 def wanted(scores: Scores) -> Iterator[Experiment]:
@@ -72,9 +68,9 @@ def validation_nll(experiment: Experiment, runs: Path) -> float:
 def complete(runs: Path, store: Path) -> Scores:
     scores = json.loads(store.read_text()) if store.exists() else {}
     for experiment in wanted(scores):
-        if key(experiment) not in scores:
+        if experiment.key not in scores:
             run_once(experiment, runs, fcntl.LOCK_EX)
-            scores[key(experiment)] = experiment.scores(runs) | {"validation NLL": validation_nll(experiment, runs)}
+            scores[experiment.key] = experiment.scores(runs) | {"validation NLL": validation_nll(experiment, runs)}
             with staging_file(store) as staged:
                 staged.write_text(json.dumps(scores, indent=1) + "\n")
     return scores
@@ -82,11 +78,11 @@ def complete(runs: Path, store: Path) -> Scores:
 
 def print_tables(scores: Scores) -> None:
     def bleu(form: Form, split: str) -> list[float]:
-        return [scores[key(one)][split]["BLEU"] for one in form.seeds(scores)]
+        return [scores[one.key][split]["BLEU"] for one in form.seeds(scores)]
 
     rows = []
     for form in FORMS:
-        each = [scores[key(one)] for one in form.seeds(scores)]
+        each = [scores[one.key] for one in form.seeds(scores)]
         seconds, nll = (mean(one[name] for one in each) for name in ("training seconds", "validation NLL"))
         means = [f"{mean(bleu(form, split)):.2f} ± {stdev(bleu(form, split)):.2f}" for split in ("valid", "test")]
         p = "" if form == V2 else f"{ttest_ind(bleu(form, 'test'), bleu(V2, 'test'), equal_var=False).pvalue:.3f}"
@@ -99,7 +95,7 @@ def print_tables(scores: Scores) -> None:
     rows = [
         [
             form.title,
-            *(f"{scores[key(form.at(rate))]['valid']['BLEU']:.2f}" if rate in form.rates else "" for rate in rates),
+            *(f"{scores[form.at(rate).key]['valid']['BLEU']:.2f}" if rate in form.rates else "" for rate in rates),
         ]
         for form in FORMS
     ]

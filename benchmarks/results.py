@@ -107,7 +107,7 @@ def collect(runs: Path) -> dict[str, Any]:
     experiments = chain.from_iterable(all_experiments(runs))
     folder = runs / "results"
     return {
-        "runs": {one.folder(runs).name: {"flags": one.flags, **one.scores(runs)} for one in experiments},
+        "runs": {one.key: {"flags": one.flags, **one.scores(runs)} for one in experiments},
         "recipes": {name: kept(folder / f"{name}.json", measure_recipe, runs, name) for name in RECIPES},
         "seeds": compare_seeds(runs, POST_LN, best_variant(runs)),
         "longer seeds": compare_seeds(runs, *LONGER),

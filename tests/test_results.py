@@ -61,7 +61,7 @@ def test_an_interrupted_list_resumes_and_chooses_by_validation(benchmark_module,
 def test_the_forms_tables_show_the_committed_scores(benchmark_module, capsys):
     forms = benchmark_module("forms")
     scores = json.loads(forms.STORE.read_text())
-    assert {forms.key(one) for one in forms.wanted(scores)} == set(scores)
+    assert {one.key for one in forms.wanted(scores)} == set(scores)
     forms.print_tables(scores)
     tables = capsys.readouterr().out.strip().split("\n\n")
     page = (ROOT / "docs/results.md").read_text()
@@ -72,7 +72,7 @@ def test_a_form_trains_only_what_is_missing_at_validations_rate(benchmark_module
     forms, store, trained = benchmark_module("forms"), tmp_path / "forms.json", []
 
     def run_once(experiment, runs, _lock):
-        trained.append(forms.key(experiment))
+        trained.append(experiment.key)
         folder = experiment.folder(runs)
         folder.mkdir(parents=True)
         (folder / "scores.json").write_text(json.dumps({"valid": {"BLEU": 2}, "test": {"BLEU": 0}}))

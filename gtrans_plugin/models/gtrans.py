@@ -73,13 +73,12 @@ class GTransConfig(TransformerConfig):
         idle = super().idle_flags()
         if self.encoder_group_type not in ("sparse", "channels") and not self.encoder_groups:
             idle["encoder_group_layers"] = f"--encoder-group-type {self.encoder_group_type}"
+        if self.decoder_group_type == "none":
+            idle["decoder_group_layers"] = "--decoder-group-type none"
         if self.decoder_group_type in ("none", "channels"):
-            unused = [
-                "softmax_temperature",
-                "group_mix",
-                *["decoder_group_layers"] * (self.decoder_group_type == "none"),
-            ]
-            idle |= dict.fromkeys(unused, f"--decoder-group-type {self.decoder_group_type}")
+            idle |= dict.fromkeys(
+                ["softmax_temperature", "group_mix"], f"--decoder-group-type {self.decoder_group_type}"
+            )
         elif self.decoder_group_layers >= self.decoder_layers:
             idle |= dict.fromkeys(["softmax_temperature", "group_mix"], "a single decoder group")
         if self.encoder_group_type in ("none", "channels") and "group_mix" in idle:
