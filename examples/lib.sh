@@ -168,7 +168,7 @@ train() { fit "$1" "$2" --share-all-embeddings --criterion fused_probability --l
 ASKED=()
 
 # choose_by_device train|decode FLAGS...: sets CHOSEN to the flags that device.py adds, and GIVEN to FLAGS without
-# --fp32, which only the recipes know. On a GPU it also switches TF32 on.
+# --fp32, which only the recipes know. It also switches TF32 on for a GPU, and keeps memory and kernels for a CPU.
 choose_by_device() {
   local job=$1 answer flag
   shift
@@ -178,6 +178,10 @@ choose_by_device() {
   if [[ $answer == gpu* ]]; then
     export TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=${TORCH_ALLOW_TF32_CUBLAS_OVERRIDE:-1}
     echo "On the GPU${CHOSEN[*]:+, with ${CHOSEN[*]}}" >&2
+  elif [[ $job == train ]]; then  # the reasons are in gtrans_plugin/training/device.py
+    export MALLOC_MMAP_THRESHOLD_=${MALLOC_MMAP_THRESHOLD_:-$((2 ** 25))}
+    export MALLOC_TRIM_THRESHOLD_=${MALLOC_TRIM_THRESHOLD_:-$((2 ** 30))}
+    export ONEDNN_PRIMITIVE_CACHE_CAPACITY=${ONEDNN_PRIMITIVE_CACHE_CAPACITY:-16384}
   fi
   GIVEN=()
   for flag; do

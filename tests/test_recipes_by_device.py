@@ -10,6 +10,7 @@ from commands import GRU, ROOT, words
 from test_recipes import shell
 
 from gtrans_plugin.checkpoints.file import model_flags, read_checkpoint
+from gtrans_plugin.training.device import Device
 
 pytestmark = pytest.mark.slow
 
@@ -136,3 +137,12 @@ def test_a_run_resumes_on_the_other_device(library, data, tmp_path, begun_on_gpu
     assert [entry["num_updates"] for entry in state["optimizer_history"]] == [1, 2]
     assert state["cfg"]["common"]["bf16"] == begun_on_gpu
     assert model_flags(state)["gru_cell"] == ("torch" if begun_on_gpu else "paper")
+
+
+def test_the_recipes_and_gtrans_train_give_a_cpu_the_same_settings(library, monkeypatch):
+    device = Device(is_gpu=False, cpu_has_bf16=True)
+    for name in device.environment():
+        monkeypatch.delenv(name, raising=False)
+    printed = library("choose_by_device train; env", gpu=False).stdout.splitlines()
+    wanted = {f"{name}={value}" for name, value in device.environment().items()}
+    assert len(wanted) == 3 and wanted <= set(printed)

@@ -11,6 +11,7 @@ from .cache import KeyValueCache
 from .dropout import Dropout
 from .linear import JoinedLinear
 from .rotary import rotate
+from .short_rows import rms_norm, softmax
 
 NORM_EPSILON = 1e-6
 
@@ -64,12 +65,12 @@ class Attention(nn.Module):
 
     def normalise(self, x: Tensor) -> Tensor:
         """Queries or keys [..., head_width] -> the same shape; with `qk_norm`, at a root mean square of 1."""
-        return F.rms_norm(x, (self.head_width,), eps=NORM_EPSILON).to(x.dtype) if self.qk_norm else x
+        return rms_norm(x, NORM_EPSILON) if self.qk_norm else x
 
     def weights(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
         """The attention itself, [batch, heads, query_length, key_length], in fp32."""
         scores = (queries @ keys.transpose(2, 3)).float()
-        return torch.add(mask, scores, alpha=self.head_width**-0.5).softmax(dim=-1)
+        return softmax(torch.add(mask, scores, alpha=self.head_width**-0.5))
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
         """Three of [batch, heads, length, head_width] -> [batch, query_length, width]"""

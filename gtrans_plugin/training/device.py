@@ -15,9 +15,10 @@ from .flags import has_flag, value_of
 
 HALF_PRECISIONS = ("--fp16", "--bf16", "--amp", "--memory-efficient-fp16", "--memory-efficient-bf16")
 MOST_LOADER_WORKERS = 4
-CPU_KERNELS = (
-    16_384  # oneDNN compiles one for each shape of bfloat16 product, and by default keeps too few for an epoch
-)
+# oneDNN compiles a kernel for each shape of bfloat16 product, and by default keeps too few for an epoch.
+CPU_KERNELS = 16_384
+# By default glibc gives an update's memory back to the system, and the next update faults it in again.
+KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**30}
 
 # A speed is weights times tokens trained in a second. Speeds only size the plan: the clock ends the run.
 SPEED_PER_PRODUCT = 0.15  # a core's, against the multiplications that it does in a second
@@ -93,7 +94,7 @@ class Device:
         return flags + ["--distributed-backend", "gloo"] * (self.ranks > 1 and not self.is_gpu)
 
     def environment(self) -> dict[str, str]:
-        wanted = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": 1} if self.is_gpu else {}
+        wanted = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": 1} if self.is_gpu else dict(KEPT_MEMORY)
         wanted |= {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": CPU_KERNELS} if self.is_cpu_in_bf16 else {}
         return {name: os.environ.get(name, str(value)) for name, value in wanted.items()}
 
