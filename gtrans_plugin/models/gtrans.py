@@ -132,10 +132,9 @@ class GTransModel(TransformerCore):
         return super().load_state_dict(weights, *args, **kwargs)
 
 
+DEEP_LAYERS = {"encoder_layers": 60, "decoder_layers": 36}
 # Plain residuals and dense groups learn far more slowly at this depth: see docs/deep-models.md.
-DEEP = {
-    "encoder_layers": 60,
-    "decoder_layers": 36,
+DEEP = DEEP_LAYERS | {
     "encoder_group_layers": 6,
     "decoder_group_layers": 6,
     "decoder_group_type": "sparse",
@@ -158,5 +157,9 @@ PRESETS = {
     "gtrans_big": BIG,
     "gtrans_deep": BASE | DEEP,
     "gtrans_v2_tiny": TINY | V2,
+    "gtrans_v2_iwslt_de_en": IWSLT | V2,
+    "gtrans_v2_base": BASE | V2,
+    "gtrans_v2_big": BIG | V2,
+    "gtrans_v2_deep": BASE | DEEP_LAYERS | V2,
 }
 register_presets("gtrans", GTransConfig, PRESETS)
