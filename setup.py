@@ -43,6 +43,7 @@ setup(
         "onnx": ["onnx>=1.18", "onnxruntime>=1.23"],
         "plots": ["matplotlib>=3.6", "scikit-learn>=1.2"],
         "pretrained": ["tokenizers", "transformers>=5,<6"],
+        "scores": ["rouge-score", "scikit-learn>=1.2", "seqeval"],
         "serve": ["fastapi>=0.110", "language-data", "python-multipart", "uvicorn>=0.29"],
         "tensorboard": ["tensorboard"],
         "subword-nmt": ["subword-nmt>=0.3.8"],

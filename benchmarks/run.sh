@@ -55,7 +55,7 @@ if [[ $benchmark == results ]]; then
   unless_made record/test.de record
   unless_made bytenet-subwords/test.en bytenet subwords
   unless_made gru/test.en gru
-  unless_made bart-tiny/model/model.pt bart_pretrain multi30k
+  unless_made bart-tiny/model/model.pt bart_pretrain multi30k --dropout 0
   for start in scratch fixed tuned; do
     unless_made "bart-$start/test.en" bart_translation "$start" "$RUNS/bart-tiny/model"
   done

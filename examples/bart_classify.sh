@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Fine-tunes BART to judge CoLA's sentences, under fairseq's sentence_prediction task.
+# Fine-tunes BART to judge CoLA's sentences, under fairseq's sentence_prediction task, and leaves a model folder
+# for `gtrans label`.
 #
 #   bash examples/bart_classify.sh BART_FOLDER [more flags for fairseq-train]
 #
@@ -11,6 +12,7 @@ source "$(dirname "$0")/lib.sh"
 (($# >= 1)) || die "usage: $0 BART_FOLDER [flags]"
 run=$RUNS/cola
 use_venv
+use_extras bart
 say "CoLA (Warstadt et al. 2019)"
 fetch cola nyu-mll/CoLA-baselines/dd095d3646ed05a315280aaa8ed4ec84ba435b3e/acceptability_corpus/cola_public/raw \
   "$run/corpus"
@@ -19,9 +21,12 @@ splits=(--trainpref "$run/text/train" --validpref "$run/text/valid")
 gtrans prepare --source-lang source --vocab "$1" --destdir "$run/data/input0" "${splits[@]}"
 gtrans prepare --source-lang target --characters --destdir "$run/data/label" "${splits[@]}"
 
-decaying 2670 2e-5
+decaying 2500 2e-5
 fit "$run/data" "$run/checkpoints" --task sentence_prediction --num-classes 2 --init-token 0 --add-prev-output-tokens \
   --arch bart_base --finetune-from-model "$1/model.pt" --criterion sentence_prediction --weight-decay 0.01 \
   --best-checkpoint-metric accuracy --maximize-best-checkpoint-metric "${DECAY[@]}" --batch-size 32 "${@:2}"
-say "On CoLA's in-domain validation set"
-grep -a '| valid |' "$run/checkpoints/train.log" | tail -n 1 | grep -o '| accuracy [0-9.]*' | cut -c 3-
+gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --format folder --output "$run/model"
+
+say "On CoLA's in-domain development set"
+label "$run/model" "$run/text/test.source" "$run/test.labels"
+python "$ROOT/examples/bart_score.py" classes "$run/test.labels" "$run/text/test.target" "$run/text/train.target"

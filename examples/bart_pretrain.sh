@@ -23,7 +23,7 @@ fi
 
 decaying 2000 2e-3
 fit "$run/data" "$run/checkpoints" --task bart_denoising --arch bart_tiny --criterion cross_entropy --clip-norm 1 \
-  --dropout 0 "${DECAY[@]}" "${flags[@]}"
+  --dropout 0.1 --final-without-dropout 0.1 "${DECAY[@]}" "${flags[@]}"
 
 # An earlier release left its model there without a description, and an export replaces only its own.
 if [[ -f $run/model/model.pt && ! -f $run/model/gtrans.json ]]; then

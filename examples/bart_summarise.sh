@@ -11,6 +11,7 @@ source "$(dirname "$0")/lib.sh"
 (($# >= 1)) || die "usage: $0 BART_FOLDER [flags]"
 run=$RUNS/scitldr
 use_venv
+use_extras bart
 say "SciTLDR (Cachola et al. 2020), Apache-2.0"
 fetch scitldr allenai/scitldr/5ccad9c00a60ad75c9e04abf7f27d0f53f983b20/SciTLDR-Data/SciTLDR-A "$run/corpus"
 python "$ROOT/examples/extract.py" scitldr "$run/corpus" "$run/text"
@@ -21,9 +22,9 @@ decaying 1000 3e-5
 fit "$run/data" "$run/checkpoints" --arch bart_base --finetune-from-model "$1/model.pt" --criterion fused_probability \
   --label-smoothing 0.1 --clip-norm 0.1 --weight-decay 0.01 "${DECAY[@]}" "${@:2}"
 
-# SUMMARIES limits how many of the 619 validation abstracts are summarised.
-for side in source target; do head -n "${SUMMARIES:-619}" "$run/text/valid.$side" > "$run/valid.$side"; done
-translate "$run/data" "$run/checkpoints/checkpoint_best.pt" "$run/valid.source" "$run/summaries" \
+# SUMMARIES limits how many of the development set's 619 abstracts are summarised.
+for side in source target; do head -n "${SUMMARIES:-619}" "$run/text/test.$side" > "$run/test.$side"; done
+translate "$run/data" "$run/checkpoints/checkpoint_best.pt" "$run/test.source" "$run/summaries" \
   --beam 4 --max-len-b 60 --no-repeat-ngram-size 3 --no-split-sentences --no-copy-spans
 sed -n 1,3p "$run/summaries"
-score "$run/valid.target" "$run/summaries"
+python "$ROOT/examples/bart_score.py" summaries "$run/summaries" "$run/test.target" "$run/corpus/dev.jsonl"

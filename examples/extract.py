@@ -3,7 +3,7 @@
 import argparse
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
@@ -23,19 +23,33 @@ def phrases(table: Path) -> Examples:
         yield {0: "valid", 1: "test"}.get(zlib.crc32(source.encode()) % 40, "train"), source, target
 
 
+def _held_out(rows: Iterable[tuple[str, str]], one_in: int) -> Examples:
+    """Neither corpus has test labels here, so settings are chosen on a part of the training set."""
+    for number, row in enumerate(rows, start=1):
+        yield "train" if number % one_in else "valid", *row
+
+
 def scitldr(folder: Path) -> Examples:
-    """An abstract and its author's summary."""
-    for split, name in (("train", "train.jsonl"), ("valid", "dev.jsonl")):
+    """An abstract and its author's summary. The development set is the test set."""
+
+    def read(name: str) -> Iterator[tuple[str, str]]:
         for paper in map(json.loads, read_lines(folder / name)):
-            yield split, " ".join(paper["source"]), paper["target"][0]
+            yield " ".join(paper["source"]), paper["target"][0]
+
+    yield from _held_out(read("train.jsonl"), 20)
+    yield from (("test", *row) for row in read("dev.jsonl"))
 
 
 def cola(folder: Path) -> Examples:
-    """A sentence, and 1 if it is acceptable."""
-    for split, name in (("train", "in_domain_train.tsv"), ("valid", "in_domain_dev.tsv")):
+    """A sentence, and 1 if it is acceptable. The development set is the test set."""
+
+    def read(name: str) -> Iterator[tuple[str, str]]:
         for line in read_exact_lines(folder / name):
             _, label, _, sentence = line.split("\t")
-            yield split, sentence, label
+            yield sentence, label
+
+    yield from _held_out(read("in_domain_train.tsv"), 16)
+    yield from (("test", *row) for row in read("in_domain_dev.tsv"))
 
 
 def main() -> None:

@@ -252,6 +252,13 @@ translate() {
   decode gtrans translate "$1" --path "$2" --input "$3" --output "$4" --no-progress-bar "${@:5}"
 }
 
+# label MODEL INPUT OUTPUT FLAGS...: `gtrans label`, which has no half precision, on the device that trained.
+label() {
+  local device=()
+  if [[ " ${ASKED[*]-} " == *' --cpu '* ]]; then device=(--cpu); fi
+  gtrans label "$1" --input "$2" --output "$3" --no-progress-bar ${device[@]+"${device[@]}"} "${@:4}"
+}
+
 # score REFERENCE TRANSLATIONS [flags for sacrebleu]: BLEU and chrF, with their signatures.
 score() { sacrebleu "$1" --input "$2" --metrics bleu chrf --format text --width 2 "${@:3}" | sed 's/^ *//'; }
 

@@ -15,6 +15,7 @@ from . import aliases
 from .errors import InputError, print_input_errors_plainly
 
 if TYPE_CHECKING:
+    from .inference.labeller import Labeller
     from .inference.scorer import Scorer
     from .inference.translator import Translator
     from .models import (
@@ -36,6 +37,7 @@ __all__ = [
     "GRUModel",
     "GTransModel",
     "InputError",
+    "Labeller",
     "Scorer",
     "Translator",
 ]
@@ -44,7 +46,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         return aliases.old_attribute(__name__, name)
-    home = {"Scorer": ".inference.scorer", "Translator": ".inference.translator"}.get(name, ".models")
+    home = f".inference.{name.lower()}" if name in ("Labeller", "Scorer", "Translator") else ".models"
     return getattr(import_module(home, __name__), name)
 
 

@@ -97,7 +97,9 @@ def documents(tmp_path_factory):
 
 
 def samples(folder, epoch=1, **settings):
-    config = BartDenoisingConfig("bart_denoising", str(folder), **{"seed": 1, "dataset_impl": None} | settings)
+    config = BartDenoisingConfig(
+        "bart_denoising", str(folder), **{"seed": 1, "dataset_impl": None} | settings
+    )
     task = setup_task(OmegaConf.structured(config))
     task.load_dataset("train")
     dataset = task.dataset("train")
@@ -123,6 +125,44 @@ def test_the_noise_follows_the_seed_and_the_epoch_alone(documents):
     np.random.seed(5)
     assert samples(documents) == first and "<mask>" in first[0][0]
     assert samples(documents, epoch=2) != first != samples(documents, seed=2)
+
+
+def test_the_language_model_has_no_source(documents):
+    assert samples(documents, objective="language_model")[1] == ("<s></s>", "<s>eeeeffff</s>")
+
+
+def test_masked_seq2seq_predicts_only_the_half_that_it_masks(documents):
+    found = {samples(documents, epoch, objective="masked_seq2seq")[1] for epoch in range(1, 30)}
+    text = "eeeeffff"
+    assert found == {(f"<s>{text[:i]}{'<mask>' * 4}{text[i + 4 :]}</s>", f"<s>{text[i : i + 4]}</s>") for i in range(5)}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"objective": "language_model", "token_masking": 0.1}, "no use with --objective language_model"),
+        ({"final_without_dropout": 0.1, "max_update": 0}, "needs --max-update"),
+        ({"final_without_dropout": 10, "max_update": 5}, "must be from 0 to 1"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused(documents, settings, message):
+    with pytest.raises(InputError, match=message):
+        samples(documents, **settings)
+
+
+@pytest.mark.slow
+def test_dropout_stops_for_the_last_share_of_the_updates(english, tmp_path):
+    """With a rate of 0 the weights stay, so a loss is that of a run without dropout only if it has none itself."""
+
+    def losses(name, flags):
+        schedule = "--lr 0 --max-update 10 --log-interval 1 --disable-validation --sample-break-mode eos"
+        return [
+            one["loss"] for one in train(english, tmp_path / name, PRETRAINING, schedule, flags).logged("train_inner")
+        ]
+
+    dropped = losses("some", "--dropout 0.7 --attention-dropout 0.7 --relu-dropout 0.7 --final-without-dropout 0.3")
+    same = [one == other for one, other in zip(dropped, losses("none", ""), strict=True)]
+    assert same[7:] == [True] * 3 and not same[6] and sum(same) < 6
 
 
 @pytest.mark.slow

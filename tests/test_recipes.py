@@ -96,7 +96,7 @@ def test_phrase_table(real_data, tmp_path):
     assert test and not train & test
 
 
-def test_bart_is_pretrained_and_then_classifies_and_summarises(real_data, text, tmp_path):
+def test_bart_is_pretrained_and_then_classifies_tags_and_summarises(real_data, text, tmp_path):
     flags = ["--arch bart_tiny --max-update 1", SMALL]
     result = shell(
         ROOT / "examples/bart_pretrain.sh",
@@ -110,10 +110,13 @@ def test_bart_is_pretrained_and_then_classifies_and_summarises(real_data, text, 
     )
     assert result.returncode == 0, result.stderr[-3000:]
     result = shell(ROOT / "examples/bart_classify.sh", "bart/model", *flags, cwd=tmp_path)
-    assert re.search(r"^accuracy \d", result.stdout, re.MULTILINE), result.stderr[-3000:]
+    assert "the commonest label: Matthews 0.000, accuracy 69.26" in result.stdout, result.stderr[-3000:]
+    result = shell(ROOT / "examples/bart_tag.sh", "bart/model", *flags, "--max-tokens 1024", cwd=tmp_path)
+    assert len(re.findall(r"^BART: F1 \d", result.stdout, re.MULTILINE)) == 2, result.stderr[-3000:]
     short = "--max-tokens-valid 400"
     result = shell(ROOT / "examples/bart_summarise.sh", "bart/model", *flags, short, cwd=tmp_path, SUMMARIES="2")
+    assert re.search(r"^BART: ROUGE-1 \d", result.stdout, re.MULTILINE), result.stderr[-3000:]
     run = tmp_path / "my runs/scitldr"
-    files = ("data", "checkpoints/checkpoint_best.pt", "valid.source", "summaries", "valid.target")
     search = {"beam": 4, "max_len_b": 60, "no_repeat_ngram_size": 3, "copy_spans": False, "split_sentences": False}
-    assert_scored(result, *(run / name for name in files), **search)
+    model = Translator(run / "data", run / "checkpoints/checkpoint_best.pt", fp16=torch.cuda.is_available(), **search)
+    assert list(read_lines(run / "summaries")) == model.translate(list(read_lines(run / "test.source")))

@@ -21,6 +21,7 @@ from ..text.languages import choose_languages, split_pair
 from ..text.tokenizers import EARLIER_VOCABULARY, load_tokenizer
 from .file import IN_FOLDER, model_flags, read_checkpoint, require_finite
 from .folder import DESCRIPTION_NAME, Description, PathLike, as_path, checkpoint_paths, is_model_folder, open_folder
+from .labelling import LABELLING_TASKS, setup_labelling
 
 __all__ = ["load_codecs", "load_models", "read_checkpoint", "require_finite"]
 
@@ -86,6 +87,8 @@ def load_models(
         config = state["cfg"]
         if any_direction and config.task._name == MULTILINGUAL:
             languages = language_pairs(config.task)[0]
+        if config.task._name in LABELLING_TASKS:
+            task = task or setup_labelling(data, config.task, state.get("task_state") or {})
         task = task or setup_task(data, config.task, *languages)
         try:
             models += checkpoint_utils.load_model_ensemble([str(path)], task=task, state=state)[0]

@@ -19,6 +19,7 @@ from . import (
     graft,
     import_model,
     inspect_fusion,
+    label,
     prepare,
     score,
     score_nbest,
@@ -46,6 +47,7 @@ COMMANDS = {
     "score-phrases": score_phrases,
     "score-nbest": score_nbest,
     "embed": embed,
+    "label": label,
     "user-dir": user_dir,
 }
 

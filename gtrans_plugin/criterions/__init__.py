@@ -3,5 +3,6 @@
 import fairseq  # noqa: F401  (first: see registration.py)
 
 from .fused_probability import FusedProbabilityCriterion
+from .token_classification import TokenClassificationCriterion
 
-__all__ = ["FusedProbabilityCriterion"]
+__all__ = ["FusedProbabilityCriterion", "TokenClassificationCriterion"]

@@ -10,6 +10,7 @@ from omegaconf import OmegaConf
 
 from ..checkpoints.file import IN_FOLDER, read_checkpoint, save_checkpoint_as, without_training_state
 from ..checkpoints.folder import MODEL_NAME, Decoding, Description, TextRules, check_destination, writing_folder
+from ..checkpoints.labelling import LABELLING_TASKS, text_folder
 from ..checkpoints.load import MULTILINGUAL, language_pairs
 from ..models.vocabulary import load_dictionary
 from ..tasks.raw_text import raw_text_settings
@@ -32,11 +33,13 @@ def export_folder(
     """Writes a model folder, which `Translator(output)` opens. `decoding` and `text` become its defaults."""
     check_destination(output, data, path)
     model, config, task = load_for_export(data, path, ema, groups)
-    with described_folder(data, output, config, decoding, text, bpe_codes) as staging:
+    with described_folder(text_folder(data), output, config, decoding, text, bpe_codes) as staging:
         settings = _portable_config(config, task)
         if not hasattr(model, "config_class") and (staging / MODEL_FILE).is_file():  # it then opens without us too
             settings["bpe"] = {"_name": "sentencepiece", "sentencepiece_model": MODEL_FILE}
         state = without_training_state(read_checkpoint(path), model.state_dict())
+        if config.task._name in LABELLING_TASKS:
+            state["task_state"] = task.state_dict()
         save_checkpoint_as(state | {"args": None, "cfg": settings, IN_FOLDER: True}, staging / MODEL_NAME)
 
 
@@ -70,7 +73,7 @@ def task_languages(task: Any) -> tuple[list[str], list[str]]:
 def _portable_config(config: Any, task: Any) -> dict[str, Any]:
     """The config without the paths that loading would follow."""
     settings: Any = OmegaConf.to_container(config, resolve=True, enum_to_str=True)
-    changes: dict[str, Any] = {"data": ".", "user_dir": None, "use_ema": False}
+    changes: dict[str, Any] = {"data": ".", "vocab": "", "user_dir": None, "use_ema": False}
     if config.task._name == MULTILINGUAL:
         changes |= {"langs": list(task.langs), "lang_dict": None, "source_lang": None, "target_lang": None}
         changes |= dict.fromkeys(["fixed_dictionary", "source_dict", "target_dict"])

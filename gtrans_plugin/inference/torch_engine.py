@@ -13,6 +13,7 @@ from fairseq import utils
 
 from ..checkpoints.file import read_checkpoint
 from ..checkpoints.folder import Decoding
+from ..checkpoints.labelling import LABELLING_TASKS
 from ..checkpoints.load import load_codecs, load_models
 from ..corpus.shortlist import learn_shortlist
 from ..errors import InputError, nearest
@@ -39,6 +40,8 @@ class TorchEngine:
         )
         if config.task._name == "bart_denoising":
             raise InputError(f"{paths[0]} is only pretrained, so it does not translate")
+        if config.task._name in LABELLING_TASKS:
+            raise InputError(f"{paths[0]} gives labels, so it does not translate; use `gtrans label`")
         for model, source in zip(self.models, paths, strict=True):
             _check_model(model, source, overrides, running.int8)
             model.to(self.device, torch.float16 if running.fp16 else torch.float32).make_generation_fast_()

@@ -4,5 +4,6 @@ import fairseq  # noqa: F401  (first: see registration.py)
 
 from .denoising import BartDenoisingTask
 from .raw_text import RawText
+from .token_classification import TokenClassificationTask
 
-__all__ = ["BartDenoisingTask", "RawText"]
+__all__ = ["BartDenoisingTask", "RawText", "TokenClassificationTask"]

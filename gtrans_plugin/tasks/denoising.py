@@ -9,15 +9,18 @@ import torch
 from fairseq import utils
 from fairseq.data import Dictionary, LanguagePairDataset, TokenBlockDataset, data_utils
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
+from fairseq.modules import FairseqDropout
 from fairseq.tasks import FairseqTask, register_task
 from omegaconf import II, MISSING
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import InputError
 from ..models.vocabulary import MASK, load_dictionary
-from .noise import Noise
+from ..nn.dropout import Dropout
+from .noise import Noise, mask_half
 
 BreakMode: Any = ChoiceEnum(["complete_doc", "eos"])
+Objective: Any = ChoiceEnum(["denoising", "language_model", "masked_seq2seq"])
 
 
 def _option(default: Any, help: str) -> Any:
@@ -37,15 +40,19 @@ class BartDenoisingConfig(FairseqDataclass):
     document_rotation: float = _option(Noise.document_rotation, "chance that a sample starts at a random token")
     seed: int = II("common.seed")
     dataset_impl: Any = II("dataset.dataset_impl")
+    objective: Objective = _option("denoising", "undo the noises, or one of the paper's two baselines")
+    final_without_dropout: float = _option(0.0, "this last share of --max-update has no dropout; the paper's is 0.1")
+    max_update: int = II("optimization.max_update")
 
 
 class DenoisingDataset(LanguagePairDataset):
-    """Each block of sentences, noised as the source and whole as the target, both as `<s> ... </s>`."""
+    """Each block of sentences as the objective's source and target, both as `<s> ... </s>`."""
 
     def __init__(self, blocks: TokenBlockDataset, dictionary: Dictionary, noise: Noise, config: BartDenoisingConfig):
         sizes = np.array(blocks.sizes, dtype=np.int64) + 1
         super().__init__(blocks, sizes, dictionary, blocks, sizes, dictionary, left_pad_source=False)
         self.noise, self.seed, self.limit = noise, config.seed, config.tokens_per_sample
+        self.objective = str(config.objective)
         self.epoch = 1
 
     def set_epoch(self, epoch: int) -> None:
@@ -55,8 +62,14 @@ class DenoisingDataset(LanguagePairDataset):
         block, dictionary = self.src[index].numpy(), self.src_dict
         sentences = [line[:-1] for line in np.split(block, np.flatnonzero(block == dictionary.eos())[:-1] + 1)]
         random = np.random.default_rng([self.seed, self.epoch, index])
-        noised = self.noise(sentences, dictionary.index(MASK), random)[: self.limit - 2]  # spans of 0 add tokens
-        return {"id": index, "source": self._framed(noised), "target": self._framed(np.concatenate(sentences))}
+        target, mask = np.concatenate(sentences), dictionary.index(MASK)
+        if self.objective == "language_model":
+            source = target[:0]
+        elif self.objective == "masked_seq2seq":
+            source, target = mask_half(target, mask, random)
+        else:
+            source = self.noise(sentences, mask, random)[: self.limit - 2]  # spans of 0 add tokens
+        return {"id": index, "source": self._framed(source), "target": self._framed(target)}
 
     def _framed(self, tokens: np.ndarray) -> Tensor:
         return torch.from_numpy(np.concatenate([[self.src_dict.bos()], tokens, [self.src_dict.eos()]]))
@@ -73,6 +86,12 @@ class BartDenoisingTask(FairseqTask):
         if cfg.tokens_per_sample < 3:
             raise InputError(f"--tokens-per-sample must be at least 3, not {cfg.tokens_per_sample}")
         self.noise = Noise(**{item.name: getattr(cfg, item.name) for item in fields(Noise)})
+        if str(cfg.objective) != "denoising" and self.noise != Noise():
+            raise InputError(f"the noises' flags have no use with --objective {cfg.objective}")
+        if not 0 <= cfg.final_without_dropout <= 1:
+            raise InputError(f"--final-without-dropout must be from 0 to 1, not {cfg.final_without_dropout}")
+        if cfg.final_without_dropout and not cfg.max_update:
+            raise InputError("--final-without-dropout needs --max-update, the length of the run")
         self.dictionary = dictionary
         self.mask_idx = dictionary.add_symbol(MASK)
 
@@ -90,6 +109,14 @@ class BartDenoisingTask(FairseqTask):
         blocks = TokenBlockDataset(lines, lines.sizes, self.cfg.tokens_per_sample - 1, pad, eos, mode)
         self.datasets[split] = DenoisingDataset(blocks, self.dictionary, self.noise, self.cfg)
 
+    def train_step(
+        self, sample: Any, model: nn.Module, criterion: Any, optimizer: Any, update_num: int, *args: Any, **kwargs: Any
+    ) -> Any:
+        share = self.cfg.final_without_dropout
+        if share and update_num >= self.cfg.max_update - round(share * self.cfg.max_update):
+            _switch_dropout_off(model)
+        return super().train_step(sample, model, criterion, optimizer, update_num, *args, **kwargs)
+
     def build_dataset_for_inference(self, src_tokens: list[Tensor], src_lengths: list[int], **_: Any) -> Any:
         return LanguagePairDataset(src_tokens, src_lengths, self.dictionary, left_pad_source=False)
 
@@ -103,3 +130,12 @@ class BartDenoisingTask(FairseqTask):
     @property
     def target_dictionary(self) -> Dictionary:
         return self.dictionary
+
+
+def _switch_dropout_off(model: nn.Module) -> None:
+    """By its rates, which no checkpoint holds: `eval()` would also put fairseq's layers on a path without gradients."""
+    for module in model.modules():
+        if isinstance(module, FairseqDropout | nn.Dropout):
+            module.p = 0.0
+        elif isinstance(module, Dropout):
+            module.rate = 0.0

@@ -1,4 +1,4 @@
-"""BART's five noises (Lewis et al. 2019), on arrays of token ids."""
+"""BART's five noises (Lewis et al. 2019) and a baseline's masking, on arrays of token ids."""
 
 import math
 from collections.abc import Sequence
@@ -60,3 +60,12 @@ class Noise:
         lengths = np.diff(ends, prepend=0)
         untouched_before = np.sort(random.integers(size - lengths.sum() + 1, size=count))
         return untouched_before + ends - lengths, lengths
+
+
+def mask_half(tokens: np.ndarray, mask: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Masked sequence-to-sequence: the tokens with a mask for each in one span of half of them, and that span."""
+    length = (len(tokens) + 1) // 2
+    start = random.integers(len(tokens) - length + 1)
+    masked = tokens.copy()
+    masked[start : start + length] = mask
+    return masked, tokens[start : start + length]

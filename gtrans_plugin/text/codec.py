@@ -33,6 +33,16 @@ class Codec:
         translate, eos = self._to_dictionary.__getitem__, self.dictionary.eos()
         return [[*map(translate, ids), eos] for ids in self.tokenizer.encode(lines, threads)]
 
+    def encode_words(self, words: list[str]) -> tuple[list[int], list[int]]:
+        """A sentence's ids with its end, and the place after each word. A word with no id gets the unknown one."""
+        ids: list[int] = []
+        ends = []
+        # A byte-level tokeniser marks the start of a word by its space, which a sentence's first word lacks.
+        for own in self.encode([" " * bool(place) + tidy(word) for place, word in enumerate(words)]):
+            ids += own[:-1] or [self.dictionary.unk()]
+            ends.append(len(ids))
+        return [*ids, self.dictionary.eos()], ends
+
     def decode(self, ids: Iterable[int]) -> str:
         """Symbols that a task added, such as language tags, are left out."""
         return tidy(self.tokenizer.decode([self._to_tokenizer[one] for one in ids if one in self._to_tokenizer]))

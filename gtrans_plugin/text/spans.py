@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import regex
 
 from .placeholders import PLACEHOLDER
-from .words import TOKEN, UNSPACED
+from .words import SPACED_LETTER, TOKEN, UNSPACED
 
 _IN_URL = rf"[^\s<>\"“”«»()\p{{Extended_Pictographic}}\u3000-\u303f\uff01-\uff65{UNSPACED}]"
 _URL_START = r"(?<![a-zA-Z0-9])(?:[a-zA-Z][a-zA-Z0-9+]{1,15}://|www\.)"
@@ -25,6 +25,9 @@ _MAY_HOLD_ONE = regex.compile(r"[<@{%⟦\u20e3\ufe0f\U0001f000-\U0001ffff\u231a-
 _TAG = regex.compile(_KINDS["tag"])
 _AMOUNT_BEFORE = regex.compile(r"(?r)\d[\d.,]{0,30} ?$")
 _AMOUNT_AFTER = regex.compile(r" ?\d(?:[.,]?\d){0,30}")
+_WHOLE_WORD = regex.compile(
+    rf"[@#]?{SPACED_LETTER}(?:['\u2019._-]?{SPACED_LETTER}|[\p{{M}}\u200c\u200d])*|(?=\S)\X", regex.V1
+)
 _NEVER_CLOSED = regex.compile(r"<(?:br|hr|img|input|wbr)\b|.*/>$")
 
 
@@ -62,6 +65,14 @@ def copied_spans(line: str, can_spell: Callable[[str], bool]) -> list[Span]:
         else:
             spans.append(span)
     return [replace(span, output=line[span.start : span.end]) for span in spans]
+
+
+def words_and_marks(line: str) -> list[str]:
+    """A line as a tagger's words. Punctuation stands alone, but `don't`, `@name`, `3.5` and a link stay whole."""
+    literals, words = literal_spans(line), []
+    for (start, end), literal in zip(gaps(line, literals), [*literals, None], strict=True):
+        words += [*_WHOLE_WORD.findall(line, start, end), *([literal.output] if literal else [])]
+    return " ".join(words).split()
 
 
 def gaps(line: str, spans: list[Span]) -> Iterator[tuple[int, int]]:

@@ -27,6 +27,8 @@ def check_checkpoint(run: Resume) -> Iterator[None]:
         _check_identity(run, run.state)
         if run.keeps_optimizer and "last_optimizer_state" in run.state:
             _check_optimizer(run, run.state)
+        if run.keeps_optimizer:
+            _check_labels(run, run.state)
     yield
 
 
@@ -54,6 +56,14 @@ def _check_optimizer(run: Resume, state: dict[str, Any]) -> None:
         raise InputError(
             f"{run.path} was trained with --optimizer {old}, not {new}; add --reset-optimizer to change it"
         )
+
+
+def _check_labels(run: Resume, state: dict[str, Any]) -> None:
+    """A tagger's head knows its labels only by their places."""
+    old, new = ((one or {}).get("labels") for one in (state.get("task_state"), run.trainer.task.state_dict()))
+    if old and new and old != new:
+        changed = ", ".join(sorted(set(old) ^ set(new)))
+        raise InputError(f"{run.path} and the training set differ in the labels {changed}; use --finetune-from-model")
 
 
 def check_shards(trainer: Trainer) -> None:

@@ -17,7 +17,7 @@ from ..models.vocabulary import bind_vocabulary
 # Under others, such as multilingual_translation, the dictionaries of one model differ with the direction.
 TASKS_WITH_FIXED_DICTIONARIES = (
     *("translation", "translation_multi_simple_epoch", "language_modeling"),
-    *("bart_denoising", "sentence_prediction"),
+    *("bart_denoising", "sentence_prediction", "token_classification"),
 )
 
 
