@@ -155,3 +155,9 @@ def test_two_ranks_share_one_profile_and_resume(data, tmp_path):
     train(data, tmp_path / "one", flags, "--update-freq 2 --max-update 4")
     two, one = (read_checkpoint(tmp_path / name / "checkpoint_last.pt")["model"] for name in ("two", "one"))
     assert_close(two, one, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("flags", "warns"), [("17", False), ("18", True), ("18 --admin-init analytic", False)])
+def test_profiling_a_deep_stack_points_to_the_analytic_start(flags, warns, caplog):
+    loss_of(build(f"{ADMIN} --decoder-layers {flags}").train(), make_batch())
+    assert ("--admin-init analytic" in caplog.text) == warns

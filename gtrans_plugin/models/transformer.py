@@ -26,6 +26,7 @@ from .xlmr_init import init_from_xlmr
 logger = logging.getLogger(__name__)
 
 PROFILED_TOKENS = 8192  # the Admin paper's limit
+TOO_DEEP_TO_PROFILE = 18  # layers of a stack; see docs/deep-models.md
 
 # What a stock checkpoint holds beside its weights: markers, and each encoder layer's unused copies.
 STOCK_EXTRAS = re.compile(rf"\.(version|_float_tensor)$|{UNUSED_COPY.pattern}")
@@ -96,6 +97,8 @@ class TransformerCore(ConfiguredModel, FairseqEncoderDecoderModel):
                 distributed_utils.broadcast(rule.omega_start, 0, distributed_utils.get_data_parallel_group())
         self.needs_profile = False
         logger.info("profiled Admin's shortcut weights on %d sentences", len(source))
+        if max(len(self.encoder.layers), len(self.decoder.layers)) >= TOO_DEEP_TO_PROFILE:
+            logger.warning("at this depth a profiled model is slow to use its source; --admin-init analytic is faster")
 
     def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
         weights = {name: value for name, value in state_dict.items() if not STOCK_EXTRAS.search(name)}
