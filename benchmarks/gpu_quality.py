@@ -1,4 +1,4 @@
-"""The quickstart's Multi30k model in each half precision: trained, killed, resumed, decoded and scored."""
+"""`gtrans_tiny` on Multi30k in each half precision: trained, killed, resumed, decoded and scored."""
 
 import os
 import re

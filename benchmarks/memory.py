@@ -78,7 +78,7 @@ def measure_command(*command: object) -> list[str]:
 
 def translate_table(runs: Path) -> None:
     corpus, rows = runs / "multi30k", []
-    command = ["gtrans", "translate", corpus / "data", "--path", corpus / "checkpoints/checkpoint_best.pt"]
+    command = ["gtrans", "translate", corpus / "data", "--path", corpus / "gtrans/checkpoint_best.pt"]
     for copies in (0, 2, 20):
         with tempfile.TemporaryDirectory() as scratch:
             source = Path(scratch, "input")

@@ -21,7 +21,7 @@ def main() -> None:
     corpus = parser.parse_args().runs / "multi30k"
     data = corpus / "data"
     sources, references = (list(read_lines(data / f"test.de-en.{language}.txt")) for language in ("de", "en"))
-    stock, gtrans, admin = (corpus / name / "checkpoint_best.pt" for name in ("stock", "checkpoints", "admin"))
+    stock, gtrans, admin = (corpus / name / "checkpoint_best.pt" for name in ("stock", "gtrans", "admin"))
 
     def translate(path: Path, **options: Any) -> list[str]:
         return Translator(data, path, **options).translate(sources)

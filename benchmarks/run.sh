@@ -19,7 +19,8 @@ is_prepared "$corpus/data" || prepare_multi30k "$corpus" >&2
 unless_trained() { [[ -f $corpus/$1/checkpoint4.pt ]] || "${@:2}" >&2; }
 
 if [[ $benchmark =~ speed|operators|memory|quality|text|deploy|serve ]]; then
-  unless_trained checkpoints bash "$ROOT/examples/quickstart.sh" multi30k --fp32  # as the stock model is
+  # In fp32, as the stock model is.
+  unless_trained gtrans train "$corpus/data" "$corpus/gtrans" --arch gtrans_tiny "${MULTI30K_SCHEDULE[@]}" --fp32
 fi
 if [[ $benchmark =~ speed|operators|quality|deploy|serve|graft ]]; then
   unless_trained stock fairseq-train "$corpus/data" --save-dir "$corpus/stock" "${MULTI30K_SCHEDULE[@]}" \
@@ -52,7 +53,7 @@ if [[ $benchmark == results ]]; then
   unless_made() { [[ -f $RUNS/$1 ]] || bash "$ROOT/examples/$2.sh" "${@:3}" >&2; }
   export OMP_NUM_THREADS=1
   is_prepared "$RUNS/globalvoices/data" || prepare_global_voices "$RUNS/globalvoices" >&2
-  unless_made record/test.de record
+  for seed in 1 2; do SEED=$seed unless_made "record/seed-$seed/test.de" record; done
   unless_made bytenet-subwords/test.en bytenet subwords
   unless_made gru/test.en gru
   unless_made bart-tiny/model/model.pt bart_pretrain multi30k --dropout 0

@@ -36,7 +36,7 @@ RARE = 30  # a glossary's terms are in at most so many training sentences
 
 
 class Multi30k:
-    """Test 2016, and the quickstart's model with and without lessons."""
+    """Test 2016, and `gtrans_tiny` with and without lessons."""
 
     def __init__(self, runs: Path) -> None:
         text, taught = runs / "multi30k/text", runs / "multi30k-taught"
@@ -44,7 +44,7 @@ class Multi30k:
         self.sources, self.references = map(list, zip(*self.pairs, strict=True))
         self.train = list(read_aligned(text / "train.de", text / "train.en"))
         self.models = {
-            "not taught": (runs / "multi30k/data", runs / "multi30k/checkpoints/checkpoint4.pt"),
+            "not taught": (runs / "multi30k/data", runs / "multi30k/gtrans/checkpoint4.pt"),
             "taught": (taught / "data", taught / "checkpoints/checkpoint4.pt"),
             "taught, as many updates": (taught / "data", taught / "checkpoints/checkpoint_4_1116.pt"),
         }

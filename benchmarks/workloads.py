@@ -96,7 +96,7 @@ def untrained(data: Path, folder: Path, flags: list[str]) -> tuple[Path, int]:
 def tiny(runs: Path) -> Workload:
     """The trained models on Multi30k's test 2016: all of it in batches, and 50 sentences singly."""
     corpus = runs / "multi30k"
-    stock, gtrans = (corpus / name / "checkpoint_best.pt" for name in ("stock", "checkpoints"))
+    stock, gtrans = (corpus / name / "checkpoint_best.pt" for name in ("stock", "gtrans"))
     work = Workload(runs / "speed/tiny", stock, gtrans, forced=False)
     if not work.engine.exists():
         lines = (corpus / "text/test_2016_flickr.de").read_text("utf-8").splitlines()

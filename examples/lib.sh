@@ -130,6 +130,12 @@ vocabulary_of() {
 print(vocabulary_folder(pathlib.Path(sys.argv[1])))' "$1"
 }
 
+# architecture_of CHECKPOINT: its --arch.
+architecture_of() {
+  python -c 'import pathlib, sys; from gtrans_plugin.checkpoints.file import model_flags, read_checkpoint
+print(model_flags(read_checkpoint(pathlib.Path(sys.argv[1])))["arch"])' "$1"
+}
+
 # is_prepared DATA: whether `gtrans prepare` has finished that folder.
 is_prepared() { [[ -d $1 ]] && [[ $(find "$1" -maxdepth 1 -name 'train.*.idx') ]]; }
 

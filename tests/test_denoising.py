@@ -97,9 +97,7 @@ def documents(tmp_path_factory):
 
 
 def samples(folder, epoch=1, **settings):
-    config = BartDenoisingConfig(
-        "bart_denoising", str(folder), **{"seed": 1, "dataset_impl": None} | settings
-    )
+    config = BartDenoisingConfig("bart_denoising", str(folder), **{"seed": 1, "dataset_impl": None} | settings)
     task = setup_task(OmegaConf.structured(config))
     task.load_dataset("train")
     dataset = task.dataset("train")

@@ -122,6 +122,12 @@ def test_the_plan_counts_the_weights_of_the_model_that_it_builds():
     assert sum(map(torch.numel, model.parameters())) == pytest.approx(counted, rel=0.02)
 
 
+def test_a_new_run_is_gtrans_v2_and_a_begun_one_keeps_its_model(released):
+    assert recipe.new_model(plan.TINY)["arch"] == "gtrans_v2_tiny"
+    begun = recipe.new_model(plan.TINY, [released / "admin.pt"])
+    assert (begun["arch"], begun["residual"], begun["rotary_positions"]) == ("admin_tiny", "pre", True)
+
+
 def test_the_users_flags_win_and_take_their_dependants_away():
     args = parse(planned_flags("--lr=0.5 -a gru_encdec_tiny --optimizer sgd --lr-scheduler fixed --max-epoch 3 --fp32"))
     assert (args.lr, args.arch, args.optimizer, args.save_interval) == ([0.5], "gru_encdec_tiny", "sgd", 1)

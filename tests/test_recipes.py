@@ -38,9 +38,22 @@ def assert_scored(result, data, checkpoint, sources, translations, references, *
 
 
 def test_quickstart(tmp_path):
-    result = shell(ROOT / "examples/quickstart.sh", "demo", GTRANS, "--lr 8e-3", cwd=tmp_path)
+    result = shell(ROOT / "examples/quickstart.sh", "demo", SMALL, "--lr 8e-3", cwd=tmp_path)
     assert bleu(result) > 40  # which it could not be with the lines out of order
     assert "generated" in result.stdout and result.stdout.count("translation: ") == 3
+    assert quickstart_architecture(tmp_path) == "gtrans_v2_tiny"
+
+
+def quickstart_architecture(folder):
+    return model_flags(read_checkpoint(folder / "my runs/demo/checkpoints/checkpoint_last.pt"))["arch"]
+
+
+def test_the_quickstart_keeps_the_papers_form_for_its_flags_and_its_runs(tmp_path):
+    short = [SMALL, "--max-target-positions 40 --max-update"]
+    for flags in ([*short, "1 --group-loss weighted"], [*short, "2"]):
+        result = shell(ROOT / "examples/quickstart.sh", "demo", *flags, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr[-3000:]
+        assert quickstart_architecture(tmp_path) == "gtrans_tiny"
 
 
 def test_own_data(text, tmp_path):

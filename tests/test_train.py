@@ -162,7 +162,8 @@ def test_fine_tuning_keeps_the_model_and_stops_with_validation(trained, text, tm
     printed = run(*command, "-- --cpu --patience 1").out
 
     done = steps(tmp_path / "run")
-    assert done["test"]["BLEU"] > done["before"]["BLEU"] + 5 and f"from {done['before']['BLEU']:.2f} before" in printed
+    assert sum(line.endswith(" The end.") for line in lines(tmp_path / "run/test.txt")) > 20  # of 40
+    assert done["test"]["BLEU"] > 50 and f"from {done['before']['BLEU']:.2f} before" in printed
     assert "lacks 1 characters of the de text: Ω" in printed
     assert "early stop" in (tmp_path / "run/checkpoints/train.log").read_text("utf-8")
     old, new = (Translator(folder, cpu=True) for folder in (start, tmp_path / "run/model"))

@@ -2,10 +2,11 @@
 
 import importlib.util
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..checkpoints.file import model_flags, read_checkpoint
 from ..models.config import flag_name
 from ..models.transformer_config import NEWER_LAYERS, size
 from .flags import as_flags, has_flag
@@ -16,9 +17,12 @@ NEVER = 10**9  # epochs
 GREEDY = json.dumps({"beam": 1, "max_len_a": 2, "max_len_b": 10})
 
 
-def new_model(shape: Shape) -> dict[str, Any]:
+def new_model(shape: Shape, checkpoints: Iterable[Path] = ()) -> dict[str, Any]:
+    """A run whose `checkpoints` are of the plain pre-LN model goes on with that."""
     sizes = size((shape.layers, shape.layers), shape.width, shape.ffn_width, shape.heads)
-    return {"arch": "admin_tiny", "residual": "pre", **dict.fromkeys(NEWER_LAYERS, True), **sizes}
+    if any(model_flags(read_checkpoint(path)).get("arch") == "admin_tiny" for path in checkpoints):
+        return {"arch": "admin_tiny", "residual": "pre", **dict.fromkeys(NEWER_LAYERS, True), **sizes}
+    return {"arch": "gtrans_v2_tiny", **sizes}
 
 
 def training_flags(

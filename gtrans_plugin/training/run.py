@@ -305,7 +305,8 @@ class Run:
         if self.origin:
             model = self.origin.settings()
         else:
-            model, others = recipe.new_model(self.planned(Shape)), {"share_all_embeddings": True, **others}
+            model = recipe.new_model(self.planned(Shape), self.folder.glob("*/checkpoint_last.pt"))
+            others = {"share_all_embeddings": True, **others}
         # A run keeps the precision that it began with: fairseq could not load its optimiser under another.
         flags = [*self.device.flags(), *self.once("precision", lambda: self.device.precision_flags(given))]
         flags += recipe.training_flags(model, self.optimizer, schedule, seconds, others, given)
