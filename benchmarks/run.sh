@@ -47,12 +47,13 @@ if [[ $benchmark == multilingual ]]; then
     [[ -f $RUNS/multilingual-$model/test.en-cs ]] || bash "$ROOT/examples/multilingual.sh" "$model" >&2
   done
 fi
-if [[ $benchmark == forms ]]; then export OMP_NUM_THREADS=1; fi
+if [[ $benchmark =~ forms|results ]]; then
+  export OMP_NUM_THREADS=1
+  is_prepared "$RUNS/globalvoices/data" || prepare_global_voices "$RUNS/globalvoices" >&2
+fi
 if [[ $benchmark == results ]]; then
   # unless_made FILE RECIPE ARGUMENTS...: runs that recipe unless runs/FILE is there.
   unless_made() { [[ -f $RUNS/$1 ]] || bash "$ROOT/examples/$2.sh" "${@:3}" >&2; }
-  export OMP_NUM_THREADS=1
-  is_prepared "$RUNS/globalvoices/data" || prepare_global_voices "$RUNS/globalvoices" >&2
   for seed in 1 2; do SEED=$seed unless_made "record/seed-$seed/test.de" record; done
   unless_made bytenet-subwords/test.en bytenet subwords
   unless_made gru/test.en gru

@@ -65,7 +65,7 @@ def test_the_forms_tables_show_the_committed_scores(benchmark_module, capsys):
     forms.print_tables(scores)
     tables = capsys.readouterr().out.strip().split("\n\n")
     page = (ROOT / "docs/results.md").read_text()
-    assert len(tables) == 2 and [table for table in tables if table not in page] == []
+    assert len(tables) == 5 and [table for table in tables if table not in page] == []
 
 
 def test_a_form_trains_only_what_is_missing_at_validations_rate(benchmark_module, monkeypatch, tmp_path):
