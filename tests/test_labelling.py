@@ -89,6 +89,7 @@ def test_raw_text_spaced_words_and_conll_get_the_learned_labels(tagger, text, en
     assert run("gtrans label", unexported, "--input-format conll --input", tagger / "test.conll").out == expected
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_every_word_gets_one_label_whatever_its_tokens(tagger):
     labeller, sentences = Labeller(tagger / "m"), [["", "\ufeff", "東京", "the", "dog"], [], ["\u00a0"]]
     found = labeller.label_words(sentences)

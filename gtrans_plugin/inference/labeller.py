@@ -1,6 +1,8 @@
 """Labels for the words or the sentences of raw text, from a fine-tuned BART."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from fairseq import utils
@@ -17,6 +19,13 @@ from ..tasks.token_classification import bart_input
 from ..text.lines import require_texts, tidy
 from .batches import BATCH_TOKENS, batches_by_length
 from .scorer import TooLongError
+
+
+@contextmanager
+def _quiet_inference() -> Iterator[None]:
+    with torch.inference_mode(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Support for mismatched")  # fairseq's masks: nothing that a user can act on
+        yield
 
 
 class Labeller:
@@ -52,7 +61,7 @@ class Labeller:
         encoded = [self._codec.encode_words(list(require_texts(words, "a sentence"))) for words in sentences]
         found: list[list[str]] = [[] for _ in encoded]
         for places, batch in self._batches([ids for ids, _ in encoded]):
-            with torch.inference_mode():
+            with _quiet_inference():
                 best = label_logits(self.model, batch)[:, len(self._start) :].argmax(dim=2).tolist()
             for place, of_tokens in zip(places, best, strict=True):
                 found[place] = [self.labels[of_tokens[end]] for end in encoded[place][1]]
@@ -65,7 +74,7 @@ class Labeller:
         encoded = self._codec.encode([tidy(line) for line in require_texts(sentences, "sentences")])
         found = [""] * len(encoded)
         for places, batch in self._batches(encoded):
-            with torch.inference_mode():
+            with _quiet_inference():
                 logits, _ = self.model(**batch, classification_head_name=self._head, return_all_hiddens=False)
             for place, best in zip(places, logits.argmax(dim=1).tolist(), strict=True):
                 found[place] = self.labels[best]
