@@ -72,7 +72,7 @@ TABLES = {
         ADMIN.deep("1e-2", seed_count=1),
         V2.deep("2e-2", "4e-2"),
     ],
-    "Global Voices": [PRE_LN.on_news("1e-2", "2e-2"), V2.on_news("2e-2")],
+    "Global Voices": [PRE_LN.on_news("5e-3", "1e-2", "2e-2"), V2.on_news("2e-2")],
     "Layers in a group": [in_groups_of(size) for size in (1, 2, 3, 6, 12)],
 }
 FORMS = [form for forms in TABLES.values() for form in forms]
