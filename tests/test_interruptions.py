@@ -1,8 +1,23 @@
 """Runs that are killed, or whose disk fills, resume to the weights of a run that was left alone."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
-from commands import BYTENET, BYTENET_LM, GRU, GTRANS, PRETRAINING, SCHEDULE, USER_DIR, last_weights, refused, train
+from commands import (
+    BYTENET,
+    BYTENET_LM,
+    GRU,
+    GTRANS,
+    PRETRAINING,
+    SCHEDULE,
+    USER_DIR,
+    last_weights,
+    refused,
+    train,
+    words,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +44,18 @@ FILL_THE_DISK = """
 import resource, signal
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+"""
+SLOW_BATCHES = """
+import sys, torch, gtrans_plugin
+from fairseq.data import LanguagePairDataset
+from fairseq_cli.train import cli_main
+collate, square = LanguagePairDataset.collater, torch.ones(300, 300)
+def collate_slowly(*args, **kwargs):
+    for _ in range(100):
+        square @ square
+    return collate(*args, **kwargs)
+LanguagePairDataset.collater = collate_slowly
+cli_main()
 """
 
 
@@ -92,3 +119,12 @@ def test_a_missing_restore_file_overwrites_nothing(data, tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert "would overwrite" in refused("fairseq-train", data, USER_DIR, SCHEDULE, *flags, "--save-dir", tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_run_that_ends_while_batches_are_being_made_exits_cleanly(data, tmp_path):
+    flags = "--max-tokens 100 --max-update 1 --data-buffer-size 1000 --disable-validation --no-save"
+    command = [sys.executable, "-c", SLOW_BATCHES, *words(data, USER_DIR, GRU, SCHEDULE, flags)]
+    # A forked command would skip Python's shutdown.
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "done training" in result.stdout + result.stderr
