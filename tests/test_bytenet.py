@@ -10,6 +10,7 @@ from building import TASK, build, collate, log_probs, make_pairs, parse, shake
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
+from gtrans_plugin.nn.convolution import DilatedConv
 
 SMALL = "--inner-dim 6 --decoder-layers 4 --max-dilation 4 --dropout 0"
 TRANSLATOR = f"--arch bytenet_tiny {SMALL} --encoder-layers 4"
@@ -99,6 +100,18 @@ def test_it_equals_the_equations(flags):
     batch = collate(pairs)
     expected = torch.cat([naive(model, *pairs[index]) for index in batch["id"].tolist()])
     assert_close(log_probs(model, batch), expected.float())
+
+
+@pytest.mark.parametrize("time_first", [False, True])
+@pytest.mark.parametrize("length", [1, 4, 5, 19])
+@pytest.mark.parametrize(("kernel", "causal"), [(3, False), (5, False), (2, True), (3, True)])
+def test_a_convolution_and_its_gradients_are_torchs(kernel, causal, length, time_first):
+    conv = DilatedConv(3, 5, kernel, 4, causal).double()
+    x, grad = torch.randn(2, length, 3).double().requires_grad_(), torch.randn(2, length, 5).double()
+    found = conv(x.transpose(0, 1), time_first=True).transpose(0, 1) if time_first else conv(x)
+    expected = torch.stack([convolve(one, conv.taps.weight, conv.taps.bias, 4, causal) for one in x])
+    assert_close(found, expected)
+    assert_close(*(torch.autograd.grad(y, [x, *conv.parameters()], grad) for y in (found, expected)))
 
 
 def positions_that_matter(stack, length, position):

@@ -28,8 +28,8 @@ class MultiplicativeUnit(nn.Module):
         super().__init__()
         self.conv = DilatedConv(width, 4 * width, kernel, dilation, causal)
 
-    def forward(self, h: Tensor, past: StepCache | None = None) -> Tensor:
-        gates, update = self.conv(h, past).split(3 * h.size(2), dim=2)
+    def forward(self, h: Tensor, past: StepCache | None = None, time_first: bool = False) -> Tensor:
+        gates, update = self.conv(h, past, time_first).split(3 * h.size(2), dim=2)
         first, second, third = gates.sigmoid().chunk(3, dim=2)
         return first * torch.addcmul(second * h, third, update.tanh()).tanh()
 
@@ -52,9 +52,9 @@ class Block(nn.Module):
             after = [MultiplicativeUnit(inner, 1, 1, causal)]
         self.up = nn.Sequential(*after, nn.Linear(inner, 2 * inner), Dropout(dropout))
 
-    def forward(self, x: Tensor, live: Tensor | None, past: StepCache | None) -> Tensor:
+    def forward(self, x: Tensor, live: Tensor | None, past: StepCache | None, time_first: bool = False) -> Tensor:
         h = self.down(x)
-        return x + self.up(self.dilated(h if live is None else h * live, past))
+        return x + self.up(self.dilated(h if live is None else h * live, past, time_first))
 
 
 class ConvStack(nn.Module):
@@ -63,9 +63,13 @@ class ConvStack(nn.Module):
         self.blocks = nn.ModuleList(blocks)
 
     def forward(self, x: Tensor, live: Tensor | None = None, past: StepCache | None = None) -> Tensor:
+        time_first = past is None
+        if time_first:
+            x = x.transpose(0, 1).contiguous()
+            live = None if live is None else live.transpose(0, 1)
         for block in self.blocks:
-            x = block(x, live, past)
-        return x
+            x = block(x, live, past, time_first)
+        return x.transpose(0, 1).contiguous() if time_first else x
 
 
 class LSTM(nn.LSTM):
