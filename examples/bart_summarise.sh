@@ -4,7 +4,6 @@
 #   bash examples/bart_summarise.sh BART_FOLDER [more flags for fairseq-train]
 #
 # The folder is from `gtrans import facebook/bart-base`. For one from bart_pretrain.sh, add --arch bart_tiny.
-# It has run for a few updates only, so its schedule is untried.
 # shellcheck source=examples/lib.sh
 source "$(dirname "$0")/lib.sh"
 
@@ -18,7 +17,7 @@ python "$ROOT/examples/extract.py" scitldr "$run/corpus" "$run/text"
 gtrans prepare --source-lang source --target-lang target --vocab "$1" --destdir "$run/data" \
   --trainpref "$run/text/train" --validpref "$run/text/valid"
 
-decaying 1000 3e-5
+decaying 120 5e-5
 fit "$run/data" "$run/checkpoints" --arch bart_base --finetune-from-model "$1/model.pt" --criterion fused_probability \
   --label-smoothing 0.1 --clip-norm 0.1 --weight-decay 0.01 "${DECAY[@]}" "${@:2}"
 
