@@ -5,7 +5,6 @@
 #   bash examples/bart_classify.sh BART_FOLDER [more flags for fairseq-train]
 #
 # The folder is from `gtrans import facebook/bart-base`. For one from bart_pretrain.sh, add --arch bart_tiny.
-# It has run for a few updates only, so its schedule is untried.
 # shellcheck source=examples/lib.sh
 source "$(dirname "$0")/lib.sh"
 
@@ -21,10 +20,12 @@ splits=(--trainpref "$run/text/train" --validpref "$run/text/valid")
 gtrans prepare --source-lang source --vocab "$1" --destdir "$run/data/input0" "${splits[@]}"
 gtrans prepare --source-lang target --characters --destdir "$run/data/label" "${splits[@]}"
 
-decaying 2500 2e-5
+# The text is in order of length, and --no-shuffle keeps like lengths together. The batches are still shuffled.
+decaying 500 3e-5
 fit "$run/data" "$run/checkpoints" --task sentence_prediction --num-classes 2 --init-token 0 --add-prev-output-tokens \
   --arch bart_base --finetune-from-model "$1/model.pt" --criterion sentence_prediction --weight-decay 0.01 \
-  --best-checkpoint-metric accuracy --maximize-best-checkpoint-metric "${DECAY[@]}" --batch-size 32 "${@:2}"
+  --best-checkpoint-metric accuracy --maximize-best-checkpoint-metric "${DECAY[@]}" --batch-size 32 --no-shuffle \
+  "${@:2}"
 gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --format folder --output "$run/model"
 
 say "On CoLA's in-domain development set"

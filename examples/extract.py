@@ -48,7 +48,8 @@ def cola(folder: Path) -> Examples:
             _, label, _, sentence = line.split("\t")
             yield sentence, label
 
-    yield from _held_out(read("in_domain_train.tsv"), 16)
+    # fairseq's classifier never batches by length, and half of a random batch is padding.
+    yield from sorted(_held_out(read("in_domain_train.tsv"), 16), key=lambda example: len(example[1]))
     yield from (("test", *row) for row in read("in_domain_dev.tsv"))
 
 
