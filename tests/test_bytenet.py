@@ -57,10 +57,22 @@ def lstm(x, layer):
     return torch.stack(states)
 
 
+def embed(side, tokens, config):
+    rows = []
+    for end, token in enumerate(tokens.tolist()):
+        backwards = tokens.tolist()[end::-1] + [0] * config.embed_ngrams
+        row = side.embed_tokens.weight[token]
+        for n in range(2, config.embed_ngrams + 1):
+            number = sum((one + 1) * 1_000_003 ** (n - 1 - place) for place, one in enumerate(backwards[:n]))
+            row = row + side.ngrams.table.weight[number % (2**31 - 1) % config.ngram_rows] / (config.embed_ngrams - 1)
+        rows.append(row)
+    return torch.stack(rows) * 12**0.5
+
+
 def encode(model, source):
     config, stack = model.config, model.encoder.stack
     columns = math.ceil(Fraction(str(config.unfold_a)) * len(source) + Fraction(str(config.unfold_b)))
-    x = F.pad(model.encoder.embed_tokens.weight[source] * 12**0.5, (0, 0, 0, columns - len(source)))
+    x = F.pad(embed(model.encoder, source, config), (0, 0, 0, columns - len(source)))
     if config.recurrent != "both":
         return blocks(x, stack, config.block, causal=False)
     for forwards, backwards in zip(stack.forwards, stack.backwards, strict=True):
@@ -70,10 +82,12 @@ def encode(model, source):
 
 def naive(model, source, target):
     decoder = model.decoder
-    x = decoder.embed_tokens.weight[target.roll(1)] * 12**0.5
+    x = embed(decoder, target.roll(1), model.config)
     if hasattr(model, "encoder"):
-        for position, column in enumerate(encode(model, source)[: len(x)]):
-            x[position] += column
+        columns = encode(model, source)
+        for position in range(len(x)):
+            if (column := math.floor(position * Fraction(str(model.config.column_step)))) < len(columns):
+                x[position] += columns[column]
     if getattr(model.config, "recurrent", "none") == "none":
         x = blocks(x, decoder.stack, model.config.block, causal=True)
     else:
@@ -87,10 +101,12 @@ def naive(model, source, target):
     [
         TRANSLATOR,
         f"{TRANSLATOR} --block multiplicative --kernel-size 5 --unfold-a 1.5 --unfold-b 2 --share-all-embeddings",
+        f"{TRANSLATOR} --column-step 1.4 --unfold-b 3 --embed-ngrams 5 --ngram-rows 97",
         f"{TRANSLATOR} --recurrent decoder",
         f"{TRANSLATOR} --recurrent both",
         f"--arch bytenet_lm_tiny {SMALL}",
         f"--arch bytenet_lm_tiny {SMALL} --block relu --kernel-size 2",
+        f"--arch bytenet_lm_tiny {SMALL} --embed-ngrams 3",
     ],
 )
 @torch.no_grad()
@@ -165,7 +181,17 @@ def test_the_presets_are_the_papers():
     )
 
 
-@pytest.mark.parametrize("flags", ["--max-dilation 12", "--kernel-size 4", "--unfold-a 0.9", "--unfold-b -1"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--max-dilation 12",
+        "--kernel-size 4",
+        "--unfold-a 0.9",
+        "--unfold-b -1",
+        "--column-step 0.9",
+        "--embed-ngrams 0",
+    ],
+)
 def test_an_impossible_setting_names_its_flag(flags):
     with pytest.raises(InputError, match=flags.split()[0]):
         parse(f"--arch bytenet_tiny {flags}")

@@ -65,12 +65,17 @@ VARIANTS = [
     "gtrans_tiny --decoder-group-type sparse --fade-in 1000",
     "gtrans_tiny --encoder-group-type none --decoder-group-type channels --word-shortcut --value-fusion",
     "admin_tiny --residual pre --rotary-positions --swiglu --qk-norm --decoder-embed-dim 16 --interleaved-decoder",
-    "bytenet_tiny --block multiplicative --unfold-a 1 --share-all-embeddings",
+    "bytenet_tiny --block multiplicative --unfold-a 1 --share-all-embeddings --embed-ngrams 3 --ngram-rows 50",
     "bytenet_tiny --recurrent decoder",
-    "bytenet_tiny --recurrent both --unfold-b 2",
+    "bytenet_tiny --recurrent both --unfold-b 2 --column-step 1.3",
     "gru_encdec_tiny --gru-cell torch --share-all-embeddings",
 ]
-NEEDS = {"admin_init": "--residual admin", "admin_fixed": "--residual admin", "recurrent_layers": "--recurrent both"}
+NEEDS = {
+    "admin_init": "--residual admin",
+    "admin_fixed": "--residual admin",
+    "recurrent_layers": "--recurrent both",
+    "ngram_rows": "--embed-ngrams 2",
+}
 NEED_A_FILE = {"pretrained_encoder", "pretrained_decoder", "pretrained_bart", "tune_after"}  # see test_pretrained.py
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
@@ -278,7 +283,7 @@ def flag_cases():
             if item.name.endswith("coder_groups"):
                 others = [1 if kind is COUNT else "1"]
             elif kind is COUNT:
-                others = [(value or 1024) // 2]
+                others = [(value or 1024) // 2 or 2]
             elif item.name == "fade_in":
                 others = [10]
             elif kind.parser_options.get("type") is float:

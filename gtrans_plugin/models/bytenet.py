@@ -1,7 +1,7 @@
 """ByteNet: a decoder stacked on an encoder, column by column (Kalchbrenner et al. 2016, arXiv 1610.10099)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from ..errors import InputError
 from ..nn.bytenet import BidirectionalLSTMStack, Block, CausalLSTMStack, ConvStack, dilations
 from ..nn.dropout import Dropout
 from ..nn.embedding import embedding_table
+from ..nn.ngram_embedding import NGramEmbedding
 from ..nn.step_cache import StepCache
 from .attention_free import (
     AttentionFreeDecoder,
@@ -40,11 +41,20 @@ class BlockConfig(Config):
     max_dilation: int = flag(16, COUNT, "dilations double from 1 up to this, then start again")
     dropout: float = flag(0.0, RATE, "dropout on embeddings and on each block's output")
     head_dropout: float = flag(0.0, RATE, "dropout before the output layer")
+    _: KW_ONLY  # so that the subclasses' fields keep their places
+    embed_ngrams: int = flag(1, COUNT, "add embeddings of the n-grams that end at a token, up to this long")
+    ngram_rows: int = flag(2**14, COUNT, "rows of each side's table, which the n-grams are hashed into")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.max_dilation.bit_count() != 1:
             raise InputError(f"--max-dilation must be a power of 2, not {self.max_dilation}")
+
+    def idle_flags(self) -> dict[str, str]:
+        return {"ngram_rows": "--embed-ngrams 1"} if self.embed_ngrams == 1 else {}
+
+    def ngrams(self) -> NGramEmbedding | None:
+        return NGramEmbedding(self.embed_ngrams, self.ngram_rows, 2 * self.inner_dim) if self.embed_ngrams > 1 else None
 
     def conv_stack(self, layers: int, causal: bool) -> ConvStack:
         return ConvStack(
@@ -62,6 +72,7 @@ class ByteNetConfig(TranslatorConfig, BlockConfig):
     unfold_b: float = flag(0.0, at_least(0), "see --unfold-a")
     recurrent: str = flag("none", one_of("none", "decoder", "both"), "LSTMs in place of the convolutions")
     recurrent_layers: int = flag(2, COUNT, "layers of each LSTM stack")
+    column_step: float = flag(1.0, at_least(1), "decoder step i reads column i times this; for shorter targets")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,7 +85,7 @@ class ByteNetConfig(TranslatorConfig, BlockConfig):
             "decoder": ["decoder_layers"],
             "both": ["encoder_layers", "decoder_layers", "block", "kernel_size", "max_dilation"],
         }
-        return dict.fromkeys(idle[self.recurrent], f"--recurrent {self.recurrent}")
+        return super().idle_flags() | dict.fromkeys(idle[self.recurrent], f"--recurrent {self.recurrent}")
 
 
 @dataclass
@@ -90,7 +101,9 @@ class ByteNetEncoder(AttentionFreeEncoder):
         a, b = (Fraction(value).limit_denominator(10_000) for value in (config.unfold_a, config.unfold_b))
         self.unit = math.lcm(a.denominator, b.denominator)
         self.slope, self.offset = int(a * self.unit), int(b * self.unit)
+        self.step = Fraction(config.column_step).limit_denominator(10_000)
         self.embed_tokens = embed_tokens
+        self.ngrams = config.ngrams()
         self.dropout = Dropout(config.dropout)
         self.stack = (
             BidirectionalLSTMStack(config.inner_dim, config.recurrent_layers, config.dropout)
@@ -108,8 +121,12 @@ class ByteNetEncoder(AttentionFreeEncoder):
         position = torch.arange(tokens.size(1), device=tokens.device).view(1, -1, 1)
         lengths = lengths.view(-1, 1, 1)
         live = position < self.columns(lengths)
-        x = _scaled(self.embed_tokens, tokens) * (position < lengths)  # a tied table's pad is not zero
-        return self.stack(self.dropout(x), live) * live
+        x = _embed(self, tokens) * (position < lengths)  # a tied table's pad is not zero
+        columns = self.stack(self.dropout(x), live) * live
+        if self.step == 1:
+            return columns
+        steps = torch.arange(math.ceil(columns.size(1) / self.step), device=columns.device)
+        return columns.index_select(1, steps * self.step.numerator // self.step.denominator)
 
 
 class ByteNetDecoder(AttentionFreeDecoder):
@@ -123,13 +140,14 @@ class ByteNetDecoder(AttentionFreeDecoder):
     ) -> None:
         super().__init__(dictionary, output_projection(embed_tokens, tied), config.max_target_positions)
         self.embed_tokens = embed_tokens
+        self.ngrams = config.ngrams()
         self.dropout = Dropout(config.dropout)
         self.stack = stack
         width = embed_tokens.embedding_dim
         self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(True), Dropout(config.head_dropout))
 
     def features(self, tokens: Tensor, source: list[Tensor], past: StepCache | None) -> Tensor:
-        x = self.dropout(_scaled(self.embed_tokens, tokens))
+        x = self.dropout(_embed(self, tokens, past))
         for columns in source:  # a language model has none
             start, length = (0, tokens.size(1)) if past is None else (past.steps, 1)
             under = columns[:, start : start + length]
@@ -137,8 +155,9 @@ class ByteNetDecoder(AttentionFreeDecoder):
         return self.head(self.stack(x, past=past))
 
 
-def _scaled(table: nn.Embedding, tokens: Tensor) -> Tensor:
-    return table(tokens) * table.embedding_dim**0.5
+def _embed(side: ByteNetEncoder | ByteNetDecoder, tokens: Tensor, past: StepCache | None = None) -> Tensor:
+    x = side.embed_tokens(tokens)
+    return (x if side.ngrams is None else x + side.ngrams(tokens, past)) * x.size(2) ** 0.5
 
 
 @register_model("bytenet")
