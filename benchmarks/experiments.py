@@ -25,8 +25,9 @@ SETTINGS = """--share-all-embeddings --criterion fused_probability --label-smoot
     --optimizer muon --adam-betas '(0.9, 0.98)' --weight-decay 0.1 --max-tokens 2048
     --lr-scheduler polynomial_decay --lr 5e-3 --warmup-updates 100 --total-num-update {updates} --max-update {updates}
     --num-workers 0 --distributed-world-size 1 --log-format simple --log-interval 50 --no-epoch-checkpoints"""
+MULTI30K = {"valid": ("val.de", "val.en"), "test": ("test_2016_flickr.de", "test_2016_flickr.en")}
 TEXT = {
-    "multi30k": {"valid": ("val.de", "val.en"), "test": ("test_2016_flickr.de", "test_2016_flickr.en")},
+    **dict.fromkeys(["multi30k", "bytenet-characters", "objectives"], MULTI30K),
     "globalvoices": {"valid": ("valid.en", "valid.ca"), "test": ("test.en", "test.ca")},
 }
 SEEDS = (1, 2, 3)

@@ -7,7 +7,7 @@ source "$(dirname "$0")/../examples/lib.sh"
 
 benchmark=${1:-}
 choices='speed|operators|memory|quality|depth|length|characters|phrases|pretrained|multilingual|results'
-choices+='|text|traffic|train|deploy|serve|kills|graft|forms'
+choices+='|text|traffic|train|deploy|serve|kills|graft|forms|bytenet|objectives'
 [[ $benchmark =~ ^($choices)$ ]] || die "usage: $0 $choices [flags]"
 use_venv
 use_extras test
@@ -47,8 +47,18 @@ if [[ $benchmark == multilingual ]]; then
     [[ -f $RUNS/multilingual-$model/test.en-cs ]] || bash "$ROOT/examples/multilingual.sh" "$model" >&2
   done
 fi
+if [[ $benchmark =~ forms|results|bytenet|objectives ]]; then export OMP_NUM_THREADS=1; fi
+if [[ $benchmark == bytenet ]] && ! is_prepared "$RUNS/bytenet-characters/data"; then
+  prepare_multi30k "$RUNS/bytenet-characters" --source-lang de --target-lang en --characters >&2
+fi
+if [[ $benchmark == objectives ]] && ! is_prepared "$RUNS/objectives/data"; then
+  run=$RUNS/objectives
+  fetch_multi30k "$run/text"
+  gtrans prepare --source-lang en --vocab-size 3000 --trainpref "$run/text/train" --validpref "$run/text/val" \
+    --destdir "$run/english" >&2
+  prepare_multi30k "$run" --source-lang de --target-lang en --vocab-size 3000 --target-vocab "$run/english" >&2
+fi
 if [[ $benchmark =~ forms|results ]]; then
-  export OMP_NUM_THREADS=1
   is_prepared "$RUNS/globalvoices/data" || prepare_global_voices "$RUNS/globalvoices" >&2
 fi
 if [[ $benchmark == results ]]; then

@@ -136,6 +136,20 @@ architecture_of() {
 print(model_flags(read_checkpoint(pathlib.Path(sys.argv[1])))["arch"])' "$1"
 }
 
+# began_with_earlier_settings SAVE_DIR: whether the run there is from before its recipe's settings changed, and so
+# must keep the old ones. A new run's folder is marked.
+began_with_earlier_settings() {
+  if [[ -f $1/checkpoint_last.pt && ! -f $1/settings-2 ]]; then return 0; fi
+  mkdir -p "$1" && touch "$1/settings-2"
+  return 1
+}
+
+# hours_trained CHECKPOINT: how long its run had trained.
+hours_trained() {
+  python -c 'import pathlib, sys; from gtrans_plugin.checkpoints.file import read_checkpoint
+print(read_checkpoint(pathlib.Path(sys.argv[1]))["extra_state"]["previous_training_time"] / 3600)' "$1"
+}
+
 # is_prepared DATA: whether `gtrans prepare` has finished that folder.
 is_prepared() { [[ -d $1 ]] && [[ $(find "$1" -maxdepth 1 -name 'train.*.idx') ]]; }
 

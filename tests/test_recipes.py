@@ -133,3 +133,16 @@ def test_bart_is_pretrained_and_then_classifies_tags_and_summarises(real_data, t
     search = {"beam": 4, "max_len_b": 60, "no_repeat_ngram_size": 3, "copy_spans": False, "split_sentences": False}
     model = Translator(run / "data", run / "checkpoints/checkpoint_best.pt", fp16=torch.cuda.is_available(), **search)
     assert list(read_lines(run / "summaries")) == model.translate(list(read_lines(run / "test.source")))
+
+
+def test_a_run_from_a_recipes_earlier_settings_keeps_them(real_data, tmp_path):
+    def updates(flags):
+        recipe = [ROOT / "examples/language_model.sh", "bytenet --inner-dim 4 --decoder-layers 1", flags]
+        result = shell(*recipe, cwd=tmp_path)
+        assert "Loss (base 2)" in result.stdout, result.stderr[-3000:]
+        return read_checkpoint(folder / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"]
+
+    folder = tmp_path / "my runs/lm-bytenet/checkpoints"
+    assert updates("--optimizer fused_adam --embed-ngrams 1 --max-update 1") == 1
+    (folder / "settings-2").unlink()
+    assert updates("--max-update 2") == 2
