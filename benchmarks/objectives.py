@@ -14,7 +14,7 @@ from gtrans_plugin.training.device import Device
 from gtrans_plugin.training.launch import Training
 
 CORPUS = "objectives"
-PRETRAINING_UPDATES, TRANSLATOR_UPDATES = 400, 250
+PRETRAINING_UPDATES, TRANSLATOR_UPDATES = 550, 400
 SETTINGS = """--optimizer muon --adam-betas '(0.9, 0.98)' --weight-decay 0.1 --dropout 0 --max-tokens 1024
     --lr-scheduler polynomial_decay --lr 4e-3 --warmup-updates 40 --total-num-update {updates} --max-update {updates}
     --validate-interval 1000 --save-interval 1000 --no-epoch-checkpoints

@@ -14,6 +14,9 @@ use_extras test
 if [[ $benchmark =~ traffic|kills ]]; then exec python "$ROOT/benchmarks/$benchmark.py" "${@:2}"; fi
 corpus=$RUNS/multi30k
 is_prepared "$corpus/data" || prepare_multi30k "$corpus" >&2
+if [[ $* =~ ^speed\ --parts\ no-attention($|\ --) ]]; then  # it needs no trained model
+  exec python "$ROOT/benchmarks/speed.py" "$RUNS" "${@:2}"
+fi
 
 # unless_trained NAME COMMAND...: runs the command unless the fourth epoch of NAME is there.
 unless_trained() { [[ -f $corpus/$1/checkpoint4.pt ]] || "${@:2}" >&2; }

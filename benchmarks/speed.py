@@ -86,9 +86,9 @@ def compile_peers(data: Path, common: list[str]) -> Peers:
 
 def race_without_attention(runs: Path, common: list[str], rounds: int) -> None:
     """Each of ours beside fairseq's nearest model. Decoding is of untrained weights, to a forced length."""
-    data, sample = runs / "multi30k/data", workloads.tiny(runs).data
+    data = runs / "multi30k/data"
     forced = f"--min-len {SHORT_OUTPUT} --max-len-b {SHORT_OUTPUT} --beam 5 --batch-size 64"
-    generate = [str(sample), *forced.split(), "--quiet", "--no-progress-bar", "--num-workers", "0", *common]
+    generate = [str(data), *forced.split(), "--quiet", "--no-progress-bar", "--num-workers", "0", *common]
     for pair in workloads.WITHOUT_ATTENTION:
         training: Peers = {}
         decoding: Peers = {}

@@ -18,14 +18,23 @@ FUSION_OFF = "--encoder-group-type none --decoder-group-type none"
 
 _OUR_WAY = f"{OUR_TRAINING} --share-all-embeddings"
 _STOCK_WAY = f"{STOCK_TRAINING} --share-decoder-input-output-embed"
+_FCONV = "--arch fconv --criterion label_smoothed_cross_entropy --optimizer adam --share-input-output-embed"
 # fairseq's models, sized to our tiny presets' parameters.
 WITHOUT_ATTENTION: list[dict[str, tuple[list[str], str]]] = [
     {
         "fconv": (
             [],
-            """--arch fconv --criterion label_smoothed_cross_entropy --optimizer adam --share-input-output-embed
-            --encoder-embed-dim 96 --decoder-embed-dim 96 --decoder-out-embed-dim 96
+            f"""{_FCONV} --encoder-embed-dim 96 --decoder-embed-dim 96 --decoder-out-embed-dim 96
             --encoder-layers [(124,3)]*4 --decoder-layers [(124,3)]*4""",
+        ),
+        "bytenet_tiny": (OURS, f"--arch bytenet_tiny {_OUR_WAY}"),
+    },
+    {
+        # fconv cannot share one table between the languages, so here it has as many parameters outside the tables.
+        "fconv-wide": (
+            [],
+            f"""{_FCONV} --encoder-embed-dim 192 --decoder-embed-dim 192 --decoder-out-embed-dim 192
+            --encoder-layers [(128,3)]*4 --decoder-layers [(128,3)]*4""",
         ),
         "bytenet_tiny": (OURS, f"--arch bytenet_tiny {_OUR_WAY}"),
     },
