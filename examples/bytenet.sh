@@ -14,14 +14,20 @@ use_venv
 if [[ $unit == subwords ]]; then
   prepare_multi30k "$run"
   decaying 2800 5e-3
-  flags=(--unfold-a 1 --unfold-b 6)
+  flags=(--unfold-a 1 --unfold-b 6 --share-all-embeddings --label-smoothing 0.1)
 else
   prepare_multi30k "$run" --source-lang de --target-lang en --characters
-  decaying 4400 4e-3
-  flags=(--unfold-a 1 --unfold-b 15 --inner-dim 64 --encoder-layers 10 --decoder-layers 10 --max-dilation 16
-    --dropout 0 --label-smoothing 0)
+  flags=(--unfold-a 1 --unfold-b 15 --encoder-layers 10 --decoder-layers 10)
+  if began_with_earlier_settings "$run/checkpoints"; then
+    decaying 4400 4e-3
+    flags+=(--inner-dim 64 --max-dilation 16 --dropout 0 --share-all-embeddings)
+  else
+    decaying 4000 1e-2
+    flags+=(--embed-ngrams 5 --column-step 1.15 --max-dilation 64 --dropout 0.05
+      --optimizer muon --weight-decay 0.1 --max-tokens 4096 --warmup-updates 100)
+  fi
 fi
 
-train "$run/data" "$run/checkpoints" --arch bytenet_tiny "${DECAY[@]}" "${flags[@]}" "${@:2}"
+fit "$run/data" "$run/checkpoints" --arch bytenet_tiny --criterion fused_probability "${DECAY[@]}" "${flags[@]}" "${@:2}"
 generate "$run/data" "$run/checkpoints/checkpoint_best.pt" "$run/test.en"
 report "$run/data" de en "$run/test.en"
