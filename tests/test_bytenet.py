@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from gtrans_plugin import InputError
 from gtrans_plugin.nn.convolution import DilatedConv
+from gtrans_plugin.nn.ngram_embedding import NGramEmbedding
 
 SMALL = "--inner-dim 6 --decoder-layers 4 --max-dilation 4 --dropout 0"
 TRANSLATOR = f"--arch bytenet_tiny {SMALL} --encoder-layers 4"
@@ -106,7 +107,7 @@ def naive(model, source, target):
         f"{TRANSLATOR} --recurrent both",
         f"--arch bytenet_lm_tiny {SMALL}",
         f"--arch bytenet_lm_tiny {SMALL} --block relu --kernel-size 2",
-        f"--arch bytenet_lm_tiny {SMALL} --embed-ngrams 3",
+        f"--arch bytenet_lm_tiny {SMALL} --embed-ngrams 3 --ngram-dropout 0.5",
     ],
 )
 @torch.no_grad()
@@ -116,6 +117,16 @@ def test_it_equals_the_equations(flags):
     batch = collate(pairs)
     expected = torch.cat([naive(model, *pairs[index]) for index in batch["id"].tolist()])
     assert_close(log_probs(model, batch), expected.float())
+
+
+def test_training_drops_whole_ngrams_one_by_one_and_keeps_their_mean():
+    ngrams = NGramEmbedding(order=3, rows=50, width=4, dropout=0.25)
+    torch.nn.init.ones_(ngrams.table.weight)
+    x = ngrams(torch.randint(20, (100, 200)))
+    assert torch.equal(x, x[..., :1].expand_as(x))
+    values, counts = x.unique(return_counts=True)
+    assert_close(values, torch.tensor([0, 0.5, 1]) / 0.75)  # neither of the two n-grams, one, or both
+    assert_close(counts / x.numel(), torch.tensor([1, 6, 9]) / 16, atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize("time_first", [False, True])
@@ -190,6 +201,7 @@ def test_the_presets_are_the_papers():
         "--unfold-b -1",
         "--column-step 0.9",
         "--embed-ngrams 0",
+        "--ngram-dropout 1.5",
     ],
 )
 def test_an_impossible_setting_names_its_flag(flags):

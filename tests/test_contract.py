@@ -75,6 +75,7 @@ NEEDS = {
     "admin_fixed": "--residual admin",
     "recurrent_layers": "--recurrent both",
     "ngram_rows": "--embed-ngrams 2",
+    "ngram_dropout": "--embed-ngrams 2",
 }
 NEED_A_FILE = {"pretrained_encoder", "pretrained_decoder", "pretrained_bart", "tune_after"}  # see test_pretrained.py
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}

@@ -44,6 +44,7 @@ class BlockConfig(Config):
     _: KW_ONLY  # so that the subclasses' fields keep their places
     embed_ngrams: int = flag(1, COUNT, "add embeddings of the n-grams that end at a token, up to this long")
     ngram_rows: int = flag(2**14, COUNT, "rows of each side's table, which the n-grams are hashed into")
+    ngram_dropout: float = flag(0.0, RATE, "the chance that training leaves an n-gram's embedding out")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,10 +52,12 @@ class BlockConfig(Config):
             raise InputError(f"--max-dilation must be a power of 2, not {self.max_dilation}")
 
     def idle_flags(self) -> dict[str, str]:
-        return {"ngram_rows": "--embed-ngrams 1"} if self.embed_ngrams == 1 else {}
+        return dict.fromkeys(["ngram_rows", "ngram_dropout"], "--embed-ngrams 1") if self.embed_ngrams == 1 else {}
 
     def ngrams(self) -> NGramEmbedding | None:
-        return NGramEmbedding(self.embed_ngrams, self.ngram_rows, 2 * self.inner_dim) if self.embed_ngrams > 1 else None
+        if self.embed_ngrams == 1:
+            return None
+        return NGramEmbedding(self.embed_ngrams, self.ngram_rows, 2 * self.inner_dim, self.ngram_dropout)
 
     def conv_stack(self, layers: int, causal: bool) -> ConvStack:
         return ConvStack(
