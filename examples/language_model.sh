@@ -21,9 +21,9 @@ elif began_with_earlier_settings "$run/checkpoints"; then
   decaying 3000 5e-3
   flags=(--arch bytenet_lm_tiny)
 else
-  decaying 2365 1e-2
-  flags=(--arch bytenet_lm_tiny --embed-ngrams 5 --dropout 0.1 --optimizer muon --weight-decay 0.1 --max-tokens 4096
-    --warmup-updates 100)
+  decaying 4730 1e-2
+  flags=(--arch bytenet_lm_tiny --embed-ngrams 5 --ngram-dropout 0.3 --dropout 0.1
+    --optimizer muon --weight-decay 0.1 --max-tokens 4096 --warmup-updates 100)
 fi
 
 fit "$run/data" "$run/checkpoints" --task language_modeling --sample-break-mode eos --criterion fused_probability \
