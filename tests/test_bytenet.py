@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from gtrans_plugin import InputError
 from gtrans_plugin.nn.convolution import DilatedConv
 from gtrans_plugin.nn.ngram_embedding import NGramEmbedding
+from gtrans_plugin.nn.step_cache import StepCache
 
 SMALL = "--inner-dim 6 --decoder-layers 4 --max-dilation 4 --dropout 0"
 TRANSLATOR = f"--arch bytenet_tiny {SMALL} --encoder-layers 4"
@@ -127,6 +128,16 @@ def test_training_drops_whole_ngrams_one_by_one_and_keeps_their_mean():
     values, counts = x.unique(return_counts=True)
     assert_close(values, torch.tensor([0, 0.5, 1]) / 0.75)  # neither of the two n-grams, one, or both
     assert_close(counts / x.numel(), torch.tensor([1, 6, 9]) / 16, atol=0.02, rtol=0)
+
+
+def test_ngrams_step_by_step_survive_a_search_that_overwrites_its_tokens():
+    ngrams, past = NGramEmbedding(order=3, rows=50, width=4), StepCache()
+    torch.nn.init.normal_(ngrams.table.weight)
+    tokens = torch.randint(4, 20, (3, 6))
+    for step, expected in zip(tokens.split(1, dim=1), ngrams(tokens).split(1, dim=1), strict=True):
+        assert_close(ngrams(step, past), expected)
+        past.end_step(step)
+        step.zero_()
 
 
 @pytest.mark.parametrize("time_first", [False, True])

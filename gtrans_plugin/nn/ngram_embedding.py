@@ -27,7 +27,8 @@ class NGramEmbedding(nn.Module):
         if past is None:
             earlier = [F.pad(tokens, (distance, 0))[:, : tokens.size(1)] for distance in distances]
         else:
-            earlier = [one.view(tokens.shape) for one in past.look_back(self, tokens.reshape(-1, 1), distances)]
+            kept = tokens.reshape(-1, 1).clone()  # fairseq's search reorders its tokens in place
+            earlier = [one.view(tokens.shape) for one in past.look_back(self, kept, distances)]
         hashes = [tokens + 1]
         for before in earlier:
             hashes.append((hashes[-1] * _MULTIPLIER + before + 1) % _PRIME)
