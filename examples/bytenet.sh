@@ -22,8 +22,8 @@ else
     decaying 4400 4e-3
     flags+=(--inner-dim 64 --max-dilation 16 --dropout 0 --share-all-embeddings)
   else
-    decaying 4000 1e-2
-    flags+=(--embed-ngrams 5 --column-step 1.15 --max-dilation 64 --dropout 0.05
+    decaying 7044 1e-2  # 12 epochs
+    flags+=(--embed-ngrams 5 --ngram-dropout 0.2 --column-step 1.15 --max-dilation 64 --dropout 0.1
       --optimizer muon --weight-decay 0.1 --max-tokens 4096 --warmup-updates 100)
   fi
 fi
