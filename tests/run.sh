@@ -16,4 +16,6 @@ else
   mypy
   shellcheck --external-sources .ci/run examples/*.sh examples/papers/*.sh tests/*.sh benchmarks/*.sh
 fi
+# Under PYTHONDONTWRITEBYTECODE, each command that a test starts would compile the package again.
+python -m compileall -q gtrans_plugin gtrans_startup
 OMP_NUM_THREADS=1 python -m pytest --numprocesses 2 "$@"
