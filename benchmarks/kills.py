@@ -22,7 +22,7 @@ def main() -> None:
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
-    from faults import Job, build_inputs
+    from support.faults import Job, build_inputs
 
     rows = []
     with tempfile.TemporaryDirectory() as scratch:

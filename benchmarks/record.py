@@ -6,7 +6,7 @@ from typing import Any
 from sacrebleu.metrics import BLEU
 
 from gtrans_plugin import Translator
-from gtrans_plugin.checkpoints.file import read_checkpoint
+from gtrans_plugin.store.checkpoint import read_checkpoint
 from gtrans_plugin.text.lines import read_lines
 
 EPOCHS = 30

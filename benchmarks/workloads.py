@@ -9,7 +9,7 @@ import torch
 
 ROOT = Path(__file__).resolve().parent.parent
 OURS = ["--user-dir", str(ROOT / "gtrans_plugin")]
-NAIVE = ["--user-dir", str(ROOT / "tests/naive_gtrans")]
+NAIVE = ["--user-dir", str(ROOT / "tests/support/naive_gtrans")]
 BASE_VOCABULARY = 32_000
 
 OUR_TRAINING = "--criterion fused_probability --optimizer fused_adam"
@@ -77,7 +77,7 @@ class Workload:
         """The GTrans weights for the naive model, and the stock ones for CTranslate2."""
         sys.path.append(str(ROOT / "tests"))
         from ctranslate2.converters import FairseqConverter
-        from naive_gtrans import naive_name
+        from support.naive_gtrans import naive_name
 
         state = torch.load(self.gtrans, map_location="cpu")
         state["cfg"]["model"].arch = state["cfg"]["model"]._name = "naive_gtrans"

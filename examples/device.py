@@ -15,8 +15,8 @@ from typing import Any
 
 import torch
 
-from gtrans_plugin.checkpoints.file import model_flags, read_checkpoint
 from gtrans_plugin.errors import InputError
+from gtrans_plugin.store.checkpoint import model_flags, read_checkpoint
 
 # The memory-efficient forms come first: a checkpoint of theirs has the plain form set too.
 PRECISIONS = ("memory_efficient_fp16", "memory_efficient_bf16", "fp16", "bf16", "amp")

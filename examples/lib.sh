@@ -126,13 +126,13 @@ value_of() {
 
 # vocabulary_of CHECKPOINT: the folder that holds the vocabulary that it was trained with.
 vocabulary_of() {
-  python -c 'import pathlib, sys; from gtrans_plugin.checkpoints.load import vocabulary_folder
+  python -c 'import pathlib, sys; from gtrans_plugin.loading.models import vocabulary_folder
 print(vocabulary_folder(pathlib.Path(sys.argv[1])))' "$1"
 }
 
 # architecture_of CHECKPOINT: its --arch.
 architecture_of() {
-  python -c 'import pathlib, sys; from gtrans_plugin.checkpoints.file import model_flags, read_checkpoint
+  python -c 'import pathlib, sys; from gtrans_plugin.store.checkpoint import model_flags, read_checkpoint
 print(model_flags(read_checkpoint(pathlib.Path(sys.argv[1])))["arch"])' "$1"
 }
 
@@ -146,7 +146,7 @@ began_with_earlier_settings() {
 
 # hours_trained CHECKPOINT: how long its run had trained.
 hours_trained() {
-  python -c 'import pathlib, sys; from gtrans_plugin.checkpoints.file import read_checkpoint
+  python -c 'import pathlib, sys; from gtrans_plugin.store.checkpoint import read_checkpoint
 print(read_checkpoint(pathlib.Path(sys.argv[1]))["extra_state"]["previous_training_time"] / 3600)' "$1"
 }
 

@@ -11,7 +11,6 @@ import wrapt
 
 import gtrans_startup
 
-from . import aliases
 from .errors import InputError, print_input_errors_plainly
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
-        return aliases.old_attribute(__name__, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     home = f".inference.{name.lower()}" if name in ("Labeller", "Scorer", "Translator") else ".models"
     return getattr(import_module(home, __name__), name)
 
@@ -60,7 +59,6 @@ def _register(_imported: object) -> None:
 
 gtrans_startup.install()  # a notebook that has just installed the package has not run its .pth file
 print_input_errors_plainly()
-aliases.install()
 # Importing fairseq otherwise asks for tensorboardX, which only its speech tasks use.
 logging.getLogger("fairseq.tasks.text_to_speech").setLevel(logging.WARNING)
 for _module in ("fairseq", "fairseq_cli.generate", "fairseq_cli.interactive"):

@@ -10,8 +10,8 @@ from typing import Any
 from . import criterions, models, optim, tasks  # noqa: F401  (importing them registers them)
 from .compat import hooks
 from .compat.table import apply_repairs
+from .hooks import clock, command_line, ema, optimizers, resuming, save_dir, stages, stopping, vocabulary
 from .models import generator, matching
-from .training import clock, command_line, ema, optimizers, resuming, save_dir, stages, stopping, vocabulary
 
 
 def register() -> None:
@@ -42,6 +42,6 @@ def _fill_hooks() -> None:
 
 
 def _use_model_folder(cfg: Any) -> None:
-    from .inference.interactive import use_model_folder
+    from .hooks.interactive import use_model_folder
 
     use_model_folder(cfg)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from commands import GRU, GTRANS, LANGUAGE_MODEL, PRETRAINING, SMALL, run, train
 from filelock import FileLock
 from hypothesis import settings
+from support.commands import GRU, GTRANS, LANGUAGE_MODEL, PRETRAINING, SMALL, run, train
 
 from gtrans_plugin.text.demo import write_demo_corpus
 
@@ -28,9 +28,11 @@ def _seed():
 
 @pytest.fixture(scope="session")
 def once(tmp_path_factory):
-    """Builds a folder one time for all of pytest's workers."""
+    """Builds a folder one time for all of pytest's workers. With `$GTRANS_TEST_CACHE`, later runs reuse it too."""
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    base = Path(os.environ.get("GTRANS_TEST_CACHE", base))
+    base.mkdir(parents=True, exist_ok=True)
 
     def folder(name, build):
         with FileLock(base / f"{name}.lock"):

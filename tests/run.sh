@@ -14,6 +14,7 @@ else
   ruff check .
   ruff format --check .
   mypy
+  lint-imports --no-logo
   shellcheck --external-sources .ci/run examples/*.sh examples/papers/*.sh tests/*.sh benchmarks/*.sh
 fi
 # Under PYTHONDONTWRITEBYTECODE, each command that a test starts would compile the package again.

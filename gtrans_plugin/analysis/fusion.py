@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.file import read_checkpoint
-from ..checkpoints.load import load_models
 from ..errors import InputError
+from ..loading.models import load_models
 from ..models import GTransModel
+from ..store.checkpoint import read_checkpoint
 
 ENCODER, DECODER, GROUPS = KINDS = ("encoder layer weights", "decoder layer weights", "group weights")
 

@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..checkpoints.average import average_checkpoints, best_checkpoints, last_checkpoints
-    from ..checkpoints.folder import MODEL_NAME, is_model_folder
+    from ..export.average import average_checkpoints, best_checkpoints, last_checkpoints
+    from ..store.folder import MODEL_NAME, is_model_folder
 
     paths = [path / MODEL_NAME if is_model_folder(path) else path for path in args.inputs]
     if args.last or args.best:

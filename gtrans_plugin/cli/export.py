@@ -33,12 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..checkpoints.folder import Decoding, TextRules, with_given
-    from ..checkpoints.load import locate
     from ..export.ctranslate2 import export_ctranslate2
     from ..export.folder import export_folder
     from ..export.groups import export_groups
     from ..export.stock import export_fairseq
+    from ..loading.models import locate
+    from ..store.folder import Decoding, TextRules, with_given
 
     groups = group_overrides(args)
     kind = args.format or ("gtrans" if groups else "fairseq")

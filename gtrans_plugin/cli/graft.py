@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..checkpoints.load import locate
     from ..export.graft import graft
+    from ..loading.models import locate
 
     data, (path,), _ = locate(args.data, args.path)
     group_layers = (args.encoder_group_layers, args.decoder_group_layers)

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..checkpoints.huggingface import import_model
+    from ..importers.huggingface import import_model
 
     architecture = import_model(args.model, args.output)
     print(f"wrote {args.output}, a fairseq {architecture}")

@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..analysis.fusion import GROUPS, KINDS, fusion_weights
     from ..analysis.plots import check_format
-    from ..checkpoints.load import locate
     from ..inference.groups import group_scores
+    from ..loading.models import locate
 
     if bool(args.source) != bool(args.reference):
         raise InputError("--source and --reference go together")

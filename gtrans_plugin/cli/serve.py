@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     uvicorn, *_ = (require(name, "serve", "gtrans serve") for name in ("uvicorn", "fastapi", "language_data"))
-    from ..inference.server.app import make_app
-    from ..inference.server.models import Models
+    from ..server.app import make_app
+    from ..server.models import Models
 
     api_key = os.environ.get(KEY_VARIABLE) if args.api_key is None else args.api_key
     if api_key == "":

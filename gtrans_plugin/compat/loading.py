@@ -6,8 +6,8 @@ from typing import Any
 from fairseq import checkpoint_utils
 from fairseq.file_io import PathManager
 
-from ..checkpoints.file import read_checkpoint, require_finite
 from ..errors import InputError
+from ..store.checkpoint import read_checkpoint, require_finite
 from . import decoding, hooks
 
 

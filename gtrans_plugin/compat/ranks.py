@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..checkpoints.file import UNUSED_COPY
 from ..errors import InputError
+from ..store.checkpoint import UNUSED_COPY
 
 
 def wrap_model(ddp: Any, module: nn.Module, **options: Any) -> nn.Module:

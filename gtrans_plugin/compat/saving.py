@@ -9,8 +9,8 @@ from typing import IO, Any
 
 from fairseq.file_io import PathManager
 
-from ..checkpoints.file import write_checkpoint
 from ..errors import InputError
+from ..store.checkpoint import write_checkpoint
 
 
 def save_whole(stock: Any, state: Any, filename: Any, async_write: bool = False) -> None:

@@ -10,8 +10,8 @@ from fairseq.tasks.translation import TranslationTask
 from fairseq.trainer import Trainer
 from omegaconf import OmegaConf, open_dict
 
-from ..checkpoints.file import read_checkpoint
 from ..errors import InputError
+from ..store.checkpoint import read_checkpoint
 from . import hooks
 from .loading import MisfitError
 from .patching import wrap

@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from ..checkpoints.folder import is_model_folder
 from ..errors import InputError
 from ..files.rules import check_output_folder
 from ..files.staging import clear_leftovers
+from ..store.folder import is_model_folder
 from ..text.tokenizers import BYTE_BPE_FILES, CODES_FILE, EARLIER_VOCABULARY, MODEL_FILE, dictionary_name
 
 INDEX = re.compile(r"(?:train|valid|test)(?:\.[\w-]+\.([\w-]+))?\.idx")

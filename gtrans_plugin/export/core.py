@@ -9,10 +9,10 @@ from fairseq.models.bart import BARTModel
 from fairseq.models.transformer import TransformerModel, TransformerModelBase
 
 from ..errors import InputError
-from ..models.config import flag_name
 from ..models.matching import as_dict
 from ..models.transformer import TransformerCore
 from ..models.transformer_config import TransformerConfig
+from ..options import flag_name
 
 UNSUPPORTED = (
     *("no_token_positional_embeddings", "adaptive_softmax_cutoff", "adaptive_input", "cross_self_attention"),

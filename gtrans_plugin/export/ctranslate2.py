@@ -4,11 +4,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from ..checkpoints.file import save_checkpoint_as
 from ..errors import InputError
 from ..files import staging_folder
 from ..files.rules import check_output_folder
 from ..files.staging import clear_leftovers
+from ..store.checkpoint import save_checkpoint_as
 from ..text.subwords import MODEL_FILE
 from .stock import stock_checkpoint
 

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from omegaconf import OmegaConf
 
-from ..checkpoints.file import read_checkpoint, without_training_state
 from ..errors import InputError
 from ..models.admin import AdminModel
 from ..models.gtrans import GTransConfig, GTransModel
 from ..models.transformer import TransformerCore
+from ..store.checkpoint import read_checkpoint, without_training_state
 from .core import as_core
 from .source import check_checkpoint_output, load_for_export, save_checkpoint
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.file import read_checkpoint, without_training_state
+from ..store.checkpoint import read_checkpoint, without_training_state
 from .source import check_checkpoint_output, load_for_export, require_gtrans, save_checkpoint
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from fairseq.tasks import FairseqTask
 
-from ..checkpoints.file import save_checkpoint_as
-from ..checkpoints.load import load_models
 from ..errors import InputError
 from ..files import check_outputs, staging_file
+from ..loading.models import load_models
 from ..models import GTransModel
+from ..store.checkpoint import save_checkpoint_as
 
 
 def load_for_export(

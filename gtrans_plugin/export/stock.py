@@ -9,12 +9,12 @@ import torch
 from fairseq.models import ARCH_CONFIG_REGISTRY
 from omegaconf import OmegaConf
 
-from ..checkpoints.file import read_checkpoint
-from ..checkpoints.fold import folded_weights
 from ..errors import InputError
-from ..models.config import flag_name
 from ..models.gtrans import SHORTCUTS
 from ..models.transformer_config import NEWER_LAYERS, TransformerConfig
+from ..options import flag_name
+from ..store.checkpoint import read_checkpoint
+from .fold import folded_weights
 from .source import check_checkpoint_output, load_for_export, save_checkpoint
 
 NOT_IN_FAIRSEQ = {

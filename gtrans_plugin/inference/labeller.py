@@ -9,12 +9,12 @@ from fairseq import utils
 from fairseq.models.bart import BARTModel
 from torch import Tensor
 
-from ..checkpoints.folder import PathLike
-from ..checkpoints.labelling import LABELLING_TASKS, WORDS, text_folder
-from ..checkpoints.load import load_models, locate
 from ..criterions.token_classification import label_logits
 from ..errors import InputError
+from ..loading.labelling import LABELLING_TASKS, WORDS, text_folder
+from ..loading.models import load_models, locate
 from ..models.vocabulary import load_codec
+from ..store.folder import PathLike
 from ..tasks.token_classification import bart_input
 from ..text.lines import require_texts, tidy
 from .batches import BATCH_TOKENS, batches_by_length

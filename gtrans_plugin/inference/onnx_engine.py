@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ..checkpoints.folder import ONNX_NAME, Decoding, Description
 from ..errors import InputError, require
 from ..search.limits import MOST_SHARED_BEAMS, limit_terms
+from ..store.folder import ONNX_NAME, Decoding, Description
 from ..text.codec import Codec
 from ..text.languages import choose_languages
 from ..text.symbols import EOS, PAD, Symbols, are_characters

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-from ..checkpoints.folder import Decoding, PathLike, as_path
 from ..errors import InputError
 from ..search.limits import check_beam
+from ..store.folder import Decoding, PathLike, as_path
 
 
 @dataclass

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from fairseq.data import data_utils
 from torch import Tensor
 
-from ..checkpoints.folder import PathLike
-from ..checkpoints.load import MULTILINGUAL, load_codecs, load_models, locate
 from ..errors import InputError
+from ..loading.models import MULTILINGUAL, load_codecs, load_models, locate
+from ..store.folder import PathLike
 from ..tasks.frame import frame_of
 from ..text.codec import Codec
 from ..text.lines import require_text, require_texts, tidy

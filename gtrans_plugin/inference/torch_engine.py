@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from fairseq import utils
 
-from ..checkpoints.file import read_checkpoint
-from ..checkpoints.folder import Decoding
-from ..checkpoints.labelling import LABELLING_TASKS
-from ..checkpoints.load import load_codecs, load_models
 from ..corpus.shortlist import learn_shortlist
 from ..errors import InputError, nearest
+from ..loading.labelling import LABELLING_TASKS
+from ..loading.models import load_codecs, load_models
 from ..models.generator import FastGenerator
 from ..models.inheritance import check_overrides
 from ..nn.linear import Int8Linear, frozen
 from ..search.limits import length_limit, limit_terms
+from ..store.checkpoint import read_checkpoint
+from ..store.folder import Decoding
 from ..text.symbols import are_characters
 from .batches import BATCH_TOKENS, batches_by_length
 from .engine import Found, Scored

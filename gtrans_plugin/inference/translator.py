@@ -6,9 +6,9 @@ from functools import partial
 from itertools import islice
 from typing import Any, overload
 
-from ..checkpoints.folder import Decoding, PathLike, TextRules, as_path, is_onnx_folder, open_folder, with_given
 from ..corpus.tables import read_table
 from ..errors import InputError
+from ..store.folder import Decoding, PathLike, TextRules, as_path, is_onnx_folder, open_folder, with_given
 from ..text.glossary import Glossary
 from ..text.languages import base_language
 from ..text.lines import require_texts
@@ -79,7 +79,7 @@ class Translator:
             description: Any = open_folder(folder)
             start: Callable[..., Engine] = partial(OnnxEngine, folder, description)
         else:
-            from ..checkpoints.load import locate
+            from ..loading.models import locate
             from .torch_engine import TorchEngine
 
             folder, paths, description = locate(folder, path)

@@ -12,8 +12,9 @@ from ..nn.candidates import WordScores
 from ..nn.fusion import GroupMixer
 from ..nn.padding import leading_padding, roll_left
 from ..nn.step_cache import StepCache
+from ..options import COUNT, SWITCH, flag
 from .base import ConfiguredModel
-from .config import COUNT, SWITCH, Config, flag
+from .config import Config
 
 PAST = "past"  # our key in fairseq's incremental state
 UNLIMITED = 10**6

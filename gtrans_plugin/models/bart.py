@@ -20,8 +20,9 @@ from ..errors import InputError
 from ..nn.candidates import WordScores
 from ..nn.embedding import embedding_table
 from ..nn.fusion import GroupMixer, LayerFusion
+from ..options import COUNT, PATH, RATE, SWITCH, WHOLE, flag, one_of
 from .beams import TransformerBeams
-from .config import COUNT, PATH, RATE, SWITCH, WHOLE, Config, flag, one_of, register_presets
+from .config import Config, register_presets
 from .pretrained import Pretrained, copy_rows
 from .stacks import CACHES, Decoder, Encoder, EncoderOut
 from .transformer import TransformerCore

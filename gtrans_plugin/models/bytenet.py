@@ -18,6 +18,7 @@ from ..nn.dropout import Dropout
 from ..nn.embedding import embedding_table
 from ..nn.ngram_embedding import NGramEmbedding
 from ..nn.step_cache import StepCache
+from ..options import COUNT, RATE, SWITCH, at_least, flag, one_of
 from .attention_free import (
     AttentionFreeDecoder,
     AttentionFreeEncoder,
@@ -26,7 +27,7 @@ from .attention_free import (
     TranslatorConfig,
 )
 from .base import embedding_tables, output_projection
-from .config import COUNT, RATE, SWITCH, Config, at_least, flag, one_of, register_presets
+from .config import Config, register_presets
 from .vocabulary import language_model_vocabulary, translation_vocabularies
 
 Lengths = TypeVar("Lengths", int, Tensor)

@@ -13,9 +13,10 @@ from ..nn.convolution import DilatedConv
 from ..nn.dropout import Dropout
 from ..nn.embedding import embedding_table
 from ..nn.step_cache import StepCache
+from ..options import COUNT, RATE, flag
 from .attention_free import AttentionFreeDecoder, AttentionFreeLanguageModel
 from .base import output_projection
-from .config import COUNT, RATE, Config, flag, register_presets
+from .config import Config, register_presets
 from .vocabulary import language_model_vocabulary
 
 

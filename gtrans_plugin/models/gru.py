@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from ..nn.dropout import Dropout
 from ..nn.gru import DecoderGRU, EncoderGRU, TorchDecoderGRU, TorchEncoderGRU, maxout
 from ..nn.step_cache import StepCache
+from ..options import COUNT, RATE, flag, one_of
 from .attention_free import AttentionFreeDecoder, AttentionFreeEncoder, AttentionFreeTranslator, TranslatorConfig
 from .base import embedding_tables, output_projection
-from .config import COUNT, RATE, flag, one_of, register_presets
+from .config import register_presets
 from .vocabulary import translation_vocabularies
 
 PAPER_STD = 0.01

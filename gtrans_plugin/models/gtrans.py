@@ -11,7 +11,8 @@ from torch import Tensor
 from ..errors import InputError
 from ..nn.channels import ChannelFusion
 from ..nn.fusion import FadeIn, GroupMixer, LayerFusion
-from .config import COUNT, POSITIVE, SWITCH, WHOLE, Kind, flag, one_of, register_presets
+from ..options import COUNT, POSITIVE, SWITCH, WHOLE, Kind, flag, one_of
+from .config import register_presets
 from .stacks import Decoder, Encoder
 from .transformer import TransformerCore
 from .transformer_config import BASE, BIG, IWSLT, NEWER_LAYERS, TINY, TransformerConfig

@@ -6,8 +6,8 @@ from typing import Any
 
 from fairseq.registry import REGISTRIES
 
-from ..checkpoints.file import model_flags
 from ..errors import InputError, nearest
+from ..store.checkpoint import model_flags
 from .matching import architecture_of, as_dict, flag_names, own_config
 
 LIMITS = ("max_source_positions", "max_target_positions")

@@ -12,9 +12,9 @@ from fairseq.data import data_utils
 from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import OmegaConf
 
-from ..checkpoints.file import model_flags, read_checkpoint
 from ..errors import InputError
-from .config import flag_name
+from ..options import flag_name
+from ..store.checkpoint import model_flags, read_checkpoint
 
 # Our models' settings that the weights do not depend on, beside every kind of dropout. All the others count.
 SAFE = (

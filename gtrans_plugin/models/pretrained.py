@@ -8,10 +8,10 @@ import torch
 from fairseq.data import Dictionary
 from torch import Tensor, nn
 
-from ..checkpoints.file import model_flags, read_checkpoint, require_finite
-from ..checkpoints.folder import MODEL_NAME
 from ..errors import InputError
-from .config import flag_name
+from ..options import flag_name
+from ..store.checkpoint import model_flags, read_checkpoint, require_finite
+from ..store.folder import MODEL_NAME
 from .vocabulary import load_dictionary, vocabulary_digests
 
 

@@ -13,9 +13,9 @@ from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
-from ..checkpoints.file import UNUSED_COPY
 from ..nn.admin import profiling
 from ..nn.fusion import GroupMixer, LayerFusion
+from ..store.checkpoint import UNUSED_COPY
 from .base import ConfiguredModel, embedding_tables
 from .beams import TransformerBeams
 from .stacks import Decoder, Encoder

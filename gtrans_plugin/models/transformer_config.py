@@ -6,7 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ..errors import InputError
-from .config import COUNT, PATH, RATE, SWITCH, Config, flag, flag_name, one_of, store
+from ..options import COUNT, PATH, RATE, SWITCH, flag, flag_name, one_of
+from .config import Config, store
 from .xlmr_init import xlmr_preset
 
 # Neither fairseq's Transformer nor XLM-R has these.

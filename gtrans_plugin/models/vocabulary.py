@@ -10,9 +10,9 @@ from fairseq.tasks import FairseqTask
 from fairseq.tasks.language_modeling import LanguageModelingTask
 from fairseq.tasks.translation import TranslationTask
 
-from ..checkpoints.file import FORMAT_VERSION
-from ..checkpoints.folder import is_model_folder, open_folder
 from ..errors import InputError
+from ..store.checkpoint import FORMAT_VERSION
+from ..store.folder import is_model_folder, open_folder
 from ..text.codec import Codec
 from ..text.tokenizers import dictionary_name, load_tokenizer
 from .config import store

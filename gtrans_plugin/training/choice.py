@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..checkpoints.file import read_checkpoint
+from ..store.checkpoint import read_checkpoint
 
 PENALTIES = (0.6, 1.0, 1.5, 2.0, 3.0)
 

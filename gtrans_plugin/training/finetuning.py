@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.file import UNUSED_COPY, read_checkpoint
-from ..checkpoints.folder import MODEL_NAME, is_model_folder, open_folder
 from ..errors import InputError
 from ..models.inheritance import inherited_settings
 from ..models.matching import as_dict
 from ..models.vocabulary import load_codec
+from ..store.checkpoint import UNUSED_COPY, read_checkpoint
+from ..store.folder import MODEL_NAME, is_model_folder, open_folder
 from ..text.languages import base_language
 
 RATE_SHARE = 0.4  # of the rate that the model was trained at

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import InputError
-from ..models.config import flag_name
+from ..options import flag_name
 
 # The run could not find its languages, its log or its checkpoints with these.
 RESERVED = (

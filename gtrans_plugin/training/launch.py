@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.file import read_checkpoint
 from ..errors import InputError
+from ..store.checkpoint import read_checkpoint
 
 USER_DIR = Path(__file__).parents[1]
 RECORD = re.compile(r"\| INFO \| (\w+) \| (\{.*\})$")

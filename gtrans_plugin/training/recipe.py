@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.file import model_flags, read_checkpoint
-from ..models.config import flag_name
 from ..models.transformer_config import NEWER_LAYERS, size
+from ..options import flag_name
+from ..store.checkpoint import model_flags, read_checkpoint
 from .flags import as_flags, has_flag
 from .plan import EMA_EVERY, Schedule, Shape
 

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..analysis.scores import evaluate
-from ..checkpoints.folder import MODEL_NAME, Decoding
 from ..corpus.prepare import prepare_corpora
 from ..corpus.split import SPLITS, write_splits
 from ..errors import InputError
 from ..export.folder import export_folder
 from ..files import staging_file
 from ..inference.translator import Translator
+from ..store.folder import MODEL_NAME, Decoding
 from ..text.lines import read_lines
 from . import backtranslation, recipe
 from .choice import Choice, candidates, choose, quietly

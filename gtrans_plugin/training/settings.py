@@ -11,7 +11,7 @@ from typing import Any
 import yaml  # type: ignore[import-untyped, unused-ignore]
 
 from ..errors import InputError, nearest
-from ..models.config import COUNT, POSITIVE, RATE, WHOLE, Kind, at_least
+from ..options import COUNT, POSITIVE, RATE, WHOLE, Kind, at_least
 from ..text.lines import read_exact_lines
 from .flags import refuse_reserved
 

@@ -9,11 +9,11 @@ from typing import Any
 import onnx
 import torch
 
-from ...checkpoints.folder import ONNX_NAME, Decoding, TextRules, check_destination
-from ...checkpoints.load import language_pairs
 from ...corpus.shortlist import Shortlist, learn_shortlist
 from ...errors import InputError
+from ...loading.models import language_pairs
 from ...search.limits import limit_terms
+from ...store.folder import ONNX_NAME, Decoding, TextRules, check_destination
 from ...tasks.frame import MULTILINGUAL, frame_of
 from ...text.symbols import are_characters
 from ..core import as_core

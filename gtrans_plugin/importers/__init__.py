@@ -1,0 +1,1 @@
+"""Turns published models into model folders, with one file for each family."""

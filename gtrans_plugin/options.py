@@ -1,0 +1,118 @@
+"""Options that are declared once, as the fields of a dataclass.
+
+A field's type, bounds, default and help stand together. The command line, YAML, JSON, Python's keywords and the
+reference page all read them there, and what nobody declared is refused.
+"""
+
+import argparse
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeVar
+
+from .errors import InputError, nearest
+
+OptionsT = TypeVar("OptionsT", bound="Options")
+
+
+class Kind(NamedTuple):
+    """The values that an option takes."""
+
+    description: str
+    allows: Callable[[Any], bool]
+    parser_options: Mapping[str, Any]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def number(description: str, allows: Callable[[Any], bool], metavar: str = "X") -> Kind:
+    return Kind(description, lambda value: _is_number(value) and allows(value), {"type": float, "metavar": metavar})
+
+
+def whole(description: str, allows: Callable[[Any], bool]) -> Kind:
+    return Kind(
+        description,
+        lambda value: _is_number(value) and isinstance(value, Integral) and allows(value),
+        {"type": int, "metavar": "N"},
+    )
+
+
+def at_least(low: float) -> Kind:
+    return number(f"a number of at least {low}", lambda value: value >= low)
+
+
+def one_of(*choices: str) -> Kind:
+    return Kind("one of " + ", ".join(choices), choices.__contains__, {"choices": choices})
+
+
+def text(metavar: str) -> Kind:
+    return Kind("a text", lambda value: isinstance(value, str), {"metavar": metavar})
+
+
+COUNT = whole("a whole number of at least 1", lambda value: value >= 1)
+WHOLE = whole("a whole number of at least 0", lambda value: value >= 0)
+RATE = number("at least 0 and below 1", lambda value: 0 <= value < 1, "P")
+POSITIVE = number("a number above 0", lambda value: value > 0)
+PATH = Kind(
+    "a path", lambda value: isinstance(value, str | os.PathLike) and "\0" not in str(value), {"metavar": "PATH"}
+)
+SWITCH = Kind("True or False", lambda value: isinstance(value, bool), {"action": "store_true"})
+ON_OR_OFF = SWITCH._replace(parser_options={"action": argparse.BooleanOptionalAction})
+
+
+def flag(default: Any, kind: Kind, help: str | None, *aliases: str, **facts: Any) -> Any:
+    """Declares an option. One without `help` is not on the command line. `facts` are for its class to read."""
+    return field(default=default, metadata={"kind": kind, "help": help, "aliases": aliases, **facts})
+
+
+def flag_name(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass
+class Options:
+    """A set of options, each declared with `flag`. Making one checks their values."""
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            value, kind = getattr(self, item.name), item.metadata["kind"]
+            if not (value is None and item.default is None) and not kind.allows(value):
+                raise InputError(f"{flag_name(item.name)} must be {kind.description}, not {value!r:.80}")
+
+    @classmethod
+    def add_flags(cls, parser: argparse._ActionsContainer) -> None:
+        """A flag that is not given stays out of the parsed arguments, so that a stored setting can take its place."""
+        for item in fields(cls):
+            about = item.metadata
+            if about["help"] is not None:
+                parser.add_argument(
+                    flag_name(item.name),
+                    *about["aliases"],
+                    help=about["help"],
+                    default=argparse.SUPPRESS,
+                    **about["kind"].parser_options,
+                )
+
+    @classmethod
+    def from_args(cls: type[OptionsT], args: Any, defaults: Mapping[str, Any] | None = None) -> OptionsT:
+        """Takes its own options from parsed arguments, where None means that one is not given."""
+        given = {item.name: getattr(args, item.name, None) for item in fields(cls)}
+        return cls(**{**(defaults or {}), **{name: value for name, value in given.items() if value is not None}})
+
+    @classmethod
+    def from_mapping(cls: type[OptionsT], values: Mapping[str, Any], where: object) -> OptionsT:
+        """Takes the options of a file or a request. Its errors name `where`, and an option as it is written there."""
+        known = {item.name: item for item in fields(cls)}
+        for name, value in values.items():
+            if name not in known:
+                raise InputError(
+                    f"{where} has a setting {name!r}, which is not one of {', '.join(known)}{nearest(name, known)}"
+                )
+            kind = known[name].metadata["kind"]
+            if not (value is None and known[name].default is None) and not kind.allows(value):
+                raise InputError(f"{where}: {name} must be {kind.description}, not {value!r:.80}")
+        return cls(**values)

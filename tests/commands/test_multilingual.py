@@ -1,0 +1,91 @@
+"""Several pairs through `gtrans prepare`, fairseq's multilingual task and `gtrans translate`."""
+
+import shutil
+
+import pytest
+from sacrebleu import corpus_bleu
+from support.commands import GTRANS, generate, refused, run, train
+
+from gtrans_plugin import Translator
+from gtrans_plugin.text.lines import read_lines
+
+pytestmark = pytest.mark.slow
+
+PAIRS = "--lang-pairs de-en,de-up,en-de"
+TASK = f"--task translation_multi_simple_epoch {PAIRS}"
+
+
+@pytest.fixture(scope="session")
+def folder(once, text):
+    """A third language, `up`, is English in capitals."""
+
+    def build(folder):
+        shutil.copytree(text, folder)
+        for path in folder.glob("*.en"):
+            path.with_suffix(".up").write_text(path.read_text("utf-8").upper(), "utf-8")
+        prefixes = [word for split in ("train", "valid", "test") for word in (f"--{split}pref", folder / split)]
+        run("gtrans prepare --vocab-size 600", PAIRS, prefixes, "--destdir", folder)
+        train(folder, folder, TASK, GTRANS, "--encoder-langtok tgt --max-epoch 2")
+
+    return once("multilingual", build)
+
+
+@pytest.mark.parametrize(("source", "target"), [("de", "en"), ("de", "up"), ("en", "de")])
+def test_it_writes_the_language_asked_for(folder, source, target):
+    checkpoint = folder / "checkpoint_last.pt"
+    lines = run("gtrans translate", folder, "--path", checkpoint, "-t", target, "--input", folder / f"test.{source}")
+    flags = f"{TASK} --encoder-langtok tgt -s {source} -t {target} --remove-bpe sentencepiece"
+    assert lines.out.splitlines() == generate(folder, checkpoint, flags).last_fields("D")
+    scores = {
+        language: corpus_bleu(lines.out.splitlines(), [list(read_lines(folder / f"test.{language}"))]).score
+        for language in ("de", "en", "up")
+    }
+    assert scores.pop(target) > 10 > 2 > max(scores.values())
+
+
+def test_a_missing_or_unknown_language_lists_the_choices(folder, data, checkpoint):
+    for flags in ("", "--target-lang fr"):
+        assert "one of de, en, up" in refused(
+            "gtrans translate", folder, "--path", folder / "checkpoint_last.pt", flags
+        )
+    assert "translates de to en" in refused("gtrans translate", data, "--path", checkpoint, "--target-lang fr")
+
+
+def test_the_papers_tags_on_both_sides(folder, tmp_path):
+    train(folder, tmp_path, TASK, GTRANS, "--encoder-langtok src --decoder-langtok --max-update 100")
+    checkpoint = tmp_path / "checkpoint_last.pt"
+    assert "give --source-lang" in refused("gtrans translate", folder, "--path", checkpoint, "-t up")
+    translation = Translator(folder, checkpoint, source_lang="de", target_lang="up").translate("Der Hund schläft.")
+    assert translation.isupper() and "_" not in translation
+
+
+def test_each_pair_may_have_files_of_its_own(folder, tmp_path):
+    for pair in ("de-en", "up-de"):
+        for language in pair.split("-"):
+            shutil.copy(folder / f"test.{language}", tmp_path / f"opus.{pair}.{language}")
+    report = run(
+        "gtrans prepare --vocab-size 200", PAIRS, "--trainpref", tmp_path / "opus.{pair}", "--destdir", tmp_path
+    )
+    assert [line[:21] for line in report.out.splitlines()[:-1]] == ["de-en train: 40 pairs", "de-up train: 40 pairs"]
+
+
+def test_empty_and_over_long_lines(folder, tmp_path):
+    for language in ("de", "en", "up"):
+        (tmp_path / f"messy.{language}").write_text("\n" + "Der Hund " * 600 + "\nDer Hund.\n")
+    run(
+        "gtrans prepare --vocab",
+        folder,
+        PAIRS,
+        "--trainpref",
+        tmp_path / "messy",
+        "--testpref",
+        tmp_path / "messy",
+        "--destdir",
+        tmp_path,
+    )
+    checkpoint, flags = folder / "checkpoint_last.pt", "-t en --max-len-b 5"
+    stock = generate(tmp_path, checkpoint, TASK, "--encoder-langtok tgt -s de --remove-bpe sentencepiece", flags)
+    ours = run("gtrans translate", tmp_path, "--path", checkpoint, flags, "--input", tmp_path / "messy.de")
+    assert ours.out.splitlines() == stock.last_fields("D")
+    assert [bool(line) for line in ours.out.splitlines()] == [False, True, True]
+    assert "line 2 has" in ours.err and "line 2 has" in stock.out + stock.err

@@ -1,0 +1,142 @@
+import gzip
+import shutil
+
+import pytest
+import sentencepiece
+from fairseq.data import Dictionary, data_utils
+from support.commands import refused, run
+
+from gtrans_plugin.text.subwords import MODEL_FILE
+
+
+def arguments(text, destination, splits=("train", "valid", "test")):
+    prefixes = [word for split in splits for word in (f"--{split}pref", text / split)]
+    return ["gtrans prepare --source-lang de --target-lang en --vocab-size 450", prefixes, "--destdir", destination]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def decoded(folder, split, language):
+    dictionary = Dictionary.load(str(folder / f"dict.{language}.txt"))
+    dataset = data_utils.load_indexed_dataset(str(folder / f"{split}.de-en.{language}"), dictionary)
+    return [dictionary.string(dataset[index], "sentencepiece") for index in range(len(dataset))]
+
+
+@pytest.fixture
+def own_text(text, tmp_path):
+    return shutil.copytree(text, tmp_path / "Tom's text (1)")
+
+
+def prepend(path, line):
+    path.write_bytes(f"{line}\n".encode() + path.read_bytes())
+
+
+def test_the_folder_holds_the_text(data, text):
+    assert len(Dictionary.load(str(data / "dict.de.txt"))) == 450
+    for split in ("train", "valid", "test"):
+        for language in ("de", "en"):
+            assert decoded(data, split, language) == (text / f"{split}.{language}").read_text("utf-8").splitlines()
+
+
+def test_it_writes_what_fairseq_preprocess_would(data, text, tmp_path):
+    subwords = sentencepiece.SentencePieceProcessor(model_file=str(data / MODEL_FILE))
+    for language in ("de", "en"):
+        lines = subwords.encode((text / f"test.{language}").read_text("utf-8").splitlines(), out_type=str)
+        (tmp_path / f"test.{language}").write_text("".join(" ".join(line) + "\n" for line in lines), "utf-8")
+    dictionary = ["--srcdict", data / "dict.de.txt", "--joined-dictionary"]
+    run("fairseq-preprocess -s de -t en --testpref", tmp_path / "test", dictionary, "--destdir", tmp_path / "stock")
+    for name in ("test.de-en.de.bin", "test.de-en.en.idx"):
+        assert (tmp_path / "stock" / name).read_bytes() == (data / name).read_bytes()
+
+
+def test_compressed_windows_files_give_the_same_folder(data, own_text, tmp_path):
+    for path in list(own_text.glob("*.de")):
+        saved = b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n\r\n"
+        path.with_suffix(".de.gz").write_bytes(gzip.compress(saved))
+        path.unlink()
+    run(*arguments(own_text, tmp_path / "out"))
+    assert contents(tmp_path / "out") == contents(data)
+
+
+def test_empty_and_long_pairs_are_counted_and_the_test_set_keeps_its_lines(own_text, tmp_path):
+    for split in ("train", "test"):
+        for source, target in (("", "Alone."), ("Hund " * 50, "Dogs.")):
+            prepend(own_text / f"{split}.de", source)
+            prepend(own_text / f"{split}.en", target)
+    report = run(*arguments(own_text, tmp_path / "out"), "--max-length 40").out.splitlines()
+    assert report[0].startswith("train: 4,000 pairs") and "dropped 1 empty and 1 over-long" in report[0]
+    assert report[2].startswith("test: 42 pairs") and "kept 1 empty and 1 over-long" in report[2]
+
+
+def test_text_that_looks_like_a_special_token_stays_text(own_text, tmp_path):
+    line = "a <s> b </s> c <pad> d <unk> #fairseq:overwrite"
+    for language in ("de", "en"):
+        prepend(own_text / f"train.{language}", line)
+    run(*arguments(own_text, tmp_path / "out"))
+    assert decoded(tmp_path / "out", "train", "en")[0] == line
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--vocab-size 50000", "--vocab-size 50000 is too large"),
+        ("--vocab-size 10", "--vocab-size 10 is too small"),
+        ("--max-length 2", "over --max-length 2"),
+        ("--target-lang fr", "train.fr or"),
+        ("--target-lang de", "are both de"),
+    ],
+)
+def test_a_failed_run_says_why_and_leaves_the_earlier_folder_whole(data, text, tmp_path, flags, message):
+    folder = shutil.copytree(data, tmp_path / "out")
+    assert message in refused(*arguments(text, folder), flags)
+    assert contents(folder) == contents(data)
+
+
+def test_uneven_files_leave_no_folder(own_text, tmp_path):
+    prepend(own_text / "valid.en", "One more.")
+    assert "valid.de has 40 lines but" in refused(*arguments(own_text, tmp_path / "out"))
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_split_is_never_left_beside_another_vocabulary(data, text, tmp_path):
+    folder = shutil.copytree(data, tmp_path / "out")
+    message = refused(*arguments(text, folder, ["train", "valid"]), "--vocab-size 300")
+    assert "test.de-en.de.idx was made with another vocabulary" in message
+    assert contents(folder) == contents(data)
+
+
+@pytest.mark.slow
+def test_multi30k(real_data, tmp_path):
+    prefix = real_data / "multi30k/raw/train"
+    report = run("gtrans prepare -s de -t en --vocab-size 4000 --trainpref", prefix, "--destdir", tmp_path).out
+    assert report.startswith("train: 29,000 pairs") and ", 0 unknown" in report
+    assert (
+        decoded(tmp_path, "train", "en")[-1]
+        == gzip.decompress(prefix.with_suffix(".en.gz").read_bytes()).decode().splitlines()[-1]
+    )
+
+
+def test_a_kept_vocabulary_serves_a_new_language(data, own_text, tmp_path):
+    (own_text / "test.en").rename(own_text / "test.fr")
+    run("gtrans prepare -s fr --vocab", data, "--trainpref", own_text / "test", "--destdir", tmp_path / "out")
+    assert (tmp_path / "out/train.bin").read_bytes() == (data / "test.de-en.en.bin").read_bytes()
+
+
+def test_an_earlier_runs_tokeniser_is_not_left_to_be_misread(data, text, tmp_path):
+    run(*arguments(text, tmp_path), "--vocab-size 200 --target-vocab", data)
+    assert (tmp_path / f"de.{MODEL_FILE}").exists()
+    run(*arguments(text, tmp_path))
+    assert contents(tmp_path) == contents(data)
+
+
+def test_words_beyond_the_shortlist_are_unknown(tmp_path):
+    (tmp_path / "train.en").write_text("the dog saw the cat\n" * 3 + "the aardvark saw\n")
+    report = run("gtrans prepare -s en --words --vocab-size 8 --trainpref", tmp_path / "train", "--destdir", tmp_path)
+    assert report.out.startswith("train: 4 lines, 22 tokens, 1 unknown")
+
+
+@pytest.mark.parametrize("flags", ["--characters", "--vocab ."])
+def test_a_flag_that_would_be_ignored_is_refused(text, tmp_path, flags):
+    assert "--vocab-size has no use" in refused(*arguments(text, tmp_path), flags)

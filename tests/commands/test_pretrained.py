@@ -1,0 +1,187 @@
+"""`gtrans import` on small random models, against transformers, and GTrans from XLM-R."""
+
+import json
+import shutil
+
+import pytest
+import sentencepiece
+import torch
+from fairseq import file_utils
+from fairseq.models.bart import BARTModel
+from fairseq.models.roberta import XLMRModel
+from support.commands import SCHEDULE, USER_DIR, refused, run, train
+from torch.testing import assert_close
+
+from gtrans_plugin import Translator
+from gtrans_plugin.loading.models import load_models
+from gtrans_plugin.models.vocabulary import load_codec
+from gtrans_plugin.nn.layers import Context
+from gtrans_plugin.text.lines import read_lines
+
+pytestmark = pytest.mark.slow
+
+transformers = pytest.importorskip("transformers", reason="needs the `pretrained` extra")
+
+SENTENCES = ["The dog sees a small cat.", "Der Bär läuft, doesn't it?"]
+CLOSE = {"atol": 1e-4, "rtol": 0}
+
+
+def save(model, tokenizer, folder):
+    with torch.no_grad():  # zeros and ones would hide a weight in the wrong place
+        for parameter in model.parameters():
+            parameter.add_(torch.randn_like(parameter) * 0.1)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
+def make_bart(text, folder):
+    from tokenizers import ByteLevelBPETokenizer
+
+    bpe = ByteLevelBPETokenizer()
+    bpe.train([str(text / "train.en")], 400, special_tokens=["<s>", "<pad>", "</s>", "<unk>"], show_progress=False)
+    learned = json.loads(bpe.to_str())["model"]
+    words = learned["vocab"] | {"<mask>": len(learned["vocab"])}
+    tokenizer = transformers.BartTokenizer(vocab=words, merges=[tuple(pair) for pair in learned["merges"]])
+    sizes = {"encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 24, "decoder_ffn_dim": 40}
+    heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 4}
+    config = transformers.BartConfig(vocab_size=len(words), d_model=16, max_position_embeddings=90, **sizes, **heads)
+    save(transformers.BartForConditionalGeneration(config), tokenizer, folder)
+
+
+def make_xlmr(text, folder):
+    folder.mkdir(parents=True)
+    with (folder / "sentencepiece.bpe.model").open("wb") as model:
+        lines = [*read_lines(text / "train.de"), *read_lines(text / "train.en"), *SENTENCES]
+        options = {"vocab_size": 150, "character_coverage": 1.0, "minloglevel": 2}
+        sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(lines), model_writer=model, **options)
+    subwords = sentencepiece.SentencePieceProcessor(model_file=str(folder / "sentencepiece.bpe.model"))
+    scored = [(subwords.id_to_piece(index), subwords.get_score(index)) for index in range(3, len(subwords))]
+    words = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")] + scored + [("<mask>", 0.0)]
+    sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 24}
+    fixed = {"max_position_embeddings": 130, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
+    config = transformers.XLMRobertaConfig(vocab_size=len(words), **sizes, **fixed)
+    save(transformers.XLMRobertaForMaskedLM(config), transformers.XLMRobertaTokenizer(vocab=words), folder)
+
+
+@pytest.fixture(scope="session")
+def imported(once, text):
+    """`original` and `fairseq` folders for each model. The second has been moved since it was written."""
+
+    def build(folder):
+        for name, make in (("bart", make_bart), ("xlmr", make_xlmr)):
+            make(text, folder / name / "original")
+            run("gtrans import", folder / name / "original", "--output", folder / name / "elsewhere")
+            (folder / name / "elsewhere").rename(folder / name / "fairseq")
+
+    return once("imported", build)
+
+
+@pytest.fixture(autouse=True)
+def _no_download(monkeypatch):
+    monkeypatch.setattr(file_utils, "get_from_cache", lambda url, *_: pytest.fail(f"downloaded {url}"))
+
+
+def same_ids(hub, folder):
+    tokenizer, codec = (
+        transformers.AutoTokenizer.from_pretrained(folder / "original"),
+        load_codec(folder / "fairseq", "en"),
+    )
+    for sentence, ours in zip(SENTENCES, codec.encode(SENTENCES), strict=True):
+        assert hub.encode(sentence).tolist() == tokenizer(sentence).input_ids == [0, *ours]
+        assert codec.decode(ours) == hub.decode(hub.encode(sentence)) == sentence
+    return tokenizer(SENTENCES, padding=True, return_tensors="pt")
+
+
+@torch.no_grad()
+def test_bart_equals_transformers(imported):
+    hub = BARTModel.from_pretrained(str(imported / "bart/fairseq")).eval()
+    batch = same_ids(hub, imported / "bart")
+    real, prefix = batch.attention_mask.bool(), torch.cat([torch.full((2, 1), 2), batch.input_ids[:, :6]], dim=1)
+    original = transformers.BartForConditionalGeneration.from_pretrained(imported / "bart/original")
+    expected = original(**batch, decoder_input_ids=prefix).logits
+    assert_close(hub.model(batch.input_ids, real.sum(dim=1), prefix)[0], expected, **CLOSE)
+
+
+@torch.no_grad()
+def test_xlmr_equals_transformers(imported):
+    hub = XLMRModel.from_pretrained(str(imported / "xlmr/fairseq")).eval()
+    batch = same_ids(hub, imported / "xlmr")
+    real, original = (
+        batch.attention_mask.bool(),
+        transformers.AutoModelForMaskedLM.from_pretrained(imported / "xlmr/original"),
+    )
+    assert_close(hub.model(batch.input_ids)[0][real], original(**batch).logits[real], **CLOSE)
+
+
+def test_another_kind_of_model_is_refused_by_name(imported, tmp_path):
+    transformers.GPT2Config().save_pretrained(tmp_path / "other")
+    assert "is a gpt2 model" in refused("gtrans import", tmp_path / "other", "--output", tmp_path / "out")
+    assert "no config.json" in refused("gtrans import", tmp_path, "--output", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    bart = imported / "bart"
+    assert "already holds model.pt" in refused("gtrans import", bart / "original", "--output", bart / "fairseq")
+
+
+def prepare(text, folder, *flags):
+    run("gtrans prepare --trainpref", text / "test", "--validpref", text / "valid", "--destdir", folder, *flags)
+
+
+def test_an_imported_bart_translates_with_its_byte_level_vocabulary(imported, text, tmp_path):
+    bart = imported / "bart/fairseq"
+    prepare(text, tmp_path, "-s de -t en --vocab-size 100 --target-vocab", bart)
+    train(tmp_path, tmp_path, "--arch bart_translation --source-layers 1 --max-update 1 --pretrained-bart", bart)
+    translator = Translator(tmp_path, tmp_path / "checkpoint_last.pt", max_len_b=5)
+    assert translator.target.decode(translator.target.encode(SENTENCES)[1]) == SENTENCES[1]
+    assert translator.translate("Der Hund schläft.")
+
+
+@pytest.mark.parametrize("decoder", [False, True])
+@torch.no_grad()
+def test_multilingual_gtrans_starts_from_xlmr(imported, text, tmp_path, decoder):
+    xlmr = shutil.copytree(imported / "xlmr/fairseq", tmp_path / "xlmr")
+    prepare(text, tmp_path, "--lang-pairs de-en,en-de --vocab", xlmr)
+    task = (
+        "--task translation_multi_simple_epoch --lang-pairs de-en,en-de --encoder-langtok tgt --lr 1e-20 --max-update 1"
+    )
+    model = "--arch gtrans_tiny --decoder-layers 2" + " --pretrained-decoder --share-all-embeddings" * decoder
+    train(tmp_path, tmp_path, task, model, "--pretrained-encoder", xlmr)
+    shutil.rmtree(xlmr)
+    (ours,), _, _ = load_models(tmp_path, [tmp_path / "checkpoint_last.pt"], languages=(None, "en"))
+
+    original = transformers.AutoModelForMaskedLM.from_pretrained(imported / "xlmr/original").roberta
+    tokens, outputs = torch.randint(4, 150, (1, 7)), []
+    for layer in ours.eval().encoder.layers:
+        layer.register_forward_hook(lambda _layer, _inputs, output: outputs.append(output))
+    ours.encoder(tokens)
+    assert_close(outputs, list(original(tokens, output_hidden_states=True).hidden_states[1:]), **CLOSE)
+    theirs = original.encoder.layer[1].attention.self.value.weight
+    assert torch.allclose(ours.decoder.layers[1].self_attn.v_proj.weight, theirs) == decoder
+
+
+def test_an_interleaved_decoder_layer_is_two_of_xlmrs(imported, text, tmp_path):
+    xlmr = imported / "xlmr/fairseq"
+    prepare(text, tmp_path, "-s de -t en --vocab", xlmr)
+    model = "--arch gtrans_tiny --pretrained-decoder --interleaved-decoder --lr 1e-20 --max-update 1"
+    train(tmp_path, tmp_path, model, "--pretrained-encoder", xlmr)
+    (ours,), _, _ = load_models(tmp_path, [tmp_path / "checkpoint_last.pt"])
+    (layer,) = ours.eval().decoder.layers
+
+    # One token sees only itself, so with the first layer's output as the source, both attentions are XLM-R's own.
+    original = transformers.AutoModelForMaskedLM.from_pretrained(imported / "xlmr/original").roberta
+    embedded, first, second, _ = original(torch.tensor([[9]]), output_hidden_states=True).hidden_states
+    unmasked = torch.zeros(1, 1, 1, 1)
+    assert_close(layer(embedded, Context(unmasked, first, unmasked)), second, **CLOSE)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--pretrained-decoder --interleaved-decoder --decoder-layers 2", "--decoder-layers 2 does not fit"),
+        ("", "gtrans prepare --source-vocab"),
+        ("--encoder-layers 4", "--encoder-layers 4 does not fit"),
+        ("--residual pre", "--residual pre does not fit"),
+    ],
+)
+def test_what_does_not_fit_xlmr_is_named(imported, data, flags, message):
+    start = ["--arch", "gtrans_tiny", "--pretrained-encoder", imported / "xlmr/fairseq"]
+    assert message in refused("fairseq-train", data, USER_DIR, SCHEDULE, start, flags)

@@ -1,0 +1,78 @@
+"""ByteNet, the GRU encoder-decoder and the language models through the real commands."""
+
+import math
+import re
+
+import pytest
+from sacrebleu import corpus_bleu
+from support.commands import BYTENET, BYTENET_LM, LANGUAGE_MODEL, USER_DIR, generate, refused, run, train
+
+from gtrans_plugin import Scorer, Translator
+from gtrans_plugin.text.lines import read_lines
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="session")
+def bytenet_checkpoint(once, data):
+    return once("bytenet", lambda folder: train(data, folder, BYTENET, "--max-epoch 4")) / "checkpoint_last.pt"
+
+
+@pytest.mark.parametrize("family", ["bytenet", "gru"])
+def test_every_way_to_translate_agrees(family, data, text, request):
+    checkpoint = request.getfixturevalue(f"{family}_checkpoint")
+    fast, stock = (
+        generate(data, checkpoint, "--remove-bpe sentencepiece", env={"GTRANS_STOCK_SEARCH": switch}).last_fields("D")
+        for switch in "01"
+    )
+    ours = run("gtrans translate", data, "--path", checkpoint, "--input", text / "test.de").out.splitlines()
+    assert fast == stock == ours
+    references = [list(read_lines(text / "test.en"))]
+    quantised = Translator(data, checkpoint, int8=True).translate(read_lines(text / "test.de"))
+    assert min(corpus_bleu(ours, references).score, corpus_bleu(quantised, references).score) > 10
+
+
+def test_characters_are_the_tokens_and_outputs_pass_200(text, tmp_path):
+    prefixes = ["--trainpref", text / "test", "--validpref", text / "test", "--testpref", text / "test"]
+    report = run("gtrans prepare -s de -t en --characters", prefixes, "--destdir", tmp_path).out
+    source, target = (len((text / f"test.{language}").read_text("utf-8")) for language in ("de", "en"))
+    assert f"{source:,} source and {target:,} target tokens" in report  # a line's end counts, as its newline does
+
+    train(tmp_path, tmp_path, BYTENET, "--max-update 1")
+    checkpoint = tmp_path / "checkpoint_last.pt"
+    long = generate(tmp_path, checkpoint, "--beam 1 --min-len 205").last_fields("P")
+    assert min(len(scores.split()) for scores in long) > 205
+    assert Translator(tmp_path, checkpoint).generator.max_len_a == 2
+    assert Translator(tmp_path, checkpoint, max_len_b=300).generator.max_len_a == 2
+
+
+def test_prepare_prints_an_unfolding_that_fits(tmp_path):
+    (tmp_path / "train.de").write_text("a" * 19 + "\n" * 1 + ("a" * 19 + "\n") * 199)
+    (tmp_path / "train.en").write_text(("b" * 28 + "\n") * 190 + ("b" * 33 + "\n") * 9 + "b" * 90 + "\n")
+    report = run("gtrans prepare -s de -t en --characters --trainpref", tmp_path / "train", "--destdir", tmp_path).out
+    assert "--unfold-a 1.5 --unfold-b 4 fit 99%" in report
+
+
+def bits_per_token(data, checkpoint):
+    result = run("fairseq-eval-lm", data, USER_DIR, "--path", checkpoint, "--sample-break-mode eos --num-workers 0")
+    return float(re.search(r"Loss \(base 2\): ([\d.]+)", result.out + result.err)[1])
+
+
+@pytest.mark.parametrize("flags", [BYTENET_LM, f"{LANGUAGE_MODEL} --arch cslm_tiny"], ids=["bytenet_lm", "cslm"])
+def test_a_character_language_model(flags, text, tmp_path):
+    prefixes = ["--trainpref", text / "train", "--validpref", text / "valid", "--testpref", text / "test"]
+    run("gtrans prepare -s en --characters", prefixes, "--destdir", tmp_path)
+    train(tmp_path, tmp_path, flags, "--max-update 60")
+    checkpoint, lines = tmp_path / "checkpoint_last.pt", list(read_lines(text / "test.en"))
+    bits = bits_per_token(tmp_path, checkpoint)
+    assert bits < 3.2  # the characters' own frequencies give more than 4
+    total = sum(Scorer(tmp_path, checkpoint).log_probs(lines))
+    assert -total / math.log(2) / sum(len(line) + 1 for line in lines) == pytest.approx(bits, abs=1e-3)
+    assert "is a language model" in refused("gtrans translate", tmp_path, "--path", checkpoint)
+
+
+def test_a_language_model_continues_a_prompt(english, cslm_checkpoint):
+    bpe = ["--bpe", "sentencepiece", "--sentencepiece-model", english / "sentencepiece.bpe.model"]
+    command = ["fairseq-interactive", english, USER_DIR, "--task language_modeling --path", cslm_checkpoint, bpe]
+    (sentence,) = run(*command, stdin=b"The\n").last_fields("D")
+    assert sentence.startswith("The ") and sentence.endswith((".", "?"))

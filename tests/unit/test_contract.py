@@ -1,0 +1,347 @@
+"""What every architecture must do. Registering one in the package is enough to put it here."""
+
+import copy
+import io
+from argparse import Namespace
+from dataclasses import fields
+
+import pytest
+import torch
+from fairseq import checkpoint_utils
+from fairseq.models import ARCH_MODEL_REGISTRY
+from fairseq.sequence_scorer import SequenceScorer
+from support.building import (
+    TASK,
+    build,
+    collate,
+    gradients,
+    inputs_of,
+    is_language_model,
+    log_probs,
+    loss_of,
+    make_batch,
+    make_pairs,
+    needs_gpu,
+    parse,
+    shake,
+    task_for,
+)
+from torch._subclasses import FakeTensorMode
+from torch.testing import assert_close
+from torch.utils._pytree import tree_map_only
+
+from gtrans_plugin import ByteNetModel
+from gtrans_plugin.options import COUNT, SWITCH, flag_name
+
+pytestmark = pytest.mark.slow
+
+ARCHITECTURES = [name for name, cls in ARCH_MODEL_REGISTRY.items() if cls.__module__.startswith("gtrans_plugin")]
+FAMILIES = {ARCH_MODEL_REGISTRY[name]: name for name in reversed(ARCHITECTURES)}
+
+# Each architecture is shrunk by those of these flags that it has.
+SMALL = {
+    "encoder_embed_dim": 32,
+    "encoder_ffn_embed_dim": 48,
+    "encoder_attention_heads": 2,
+    "decoder_attention_heads": 2,
+    "encoder_layers": 3,
+    "decoder_layers": 3,
+    "encoder_group_layers": 2,
+    "decoder_group_layers": 2,
+    "source_layers": 2,
+    "inner_dim": 20,
+    "max_dilation": 4,
+    "embed_dim": 24,
+    "hidden_dim": 48,
+    "maxout_dim": 24,
+    "output_dim": 32,
+    "gru_init": "scaled",
+    "dropout": 0,
+    "head_dropout": 0,
+}
+VARIANTS = [
+    "gtrans_tiny --group-mix logit --residual pre --decoder-embed-dim 16",
+    "gtrans_tiny --residual admin --encoder-group-type dense --decoder-group-type sparse --share-all-embeddings",
+    "gtrans_tiny --decoder-group-type sparse --fade-in 1000",
+    "gtrans_tiny --encoder-group-type none --decoder-group-type channels --word-shortcut --value-fusion",
+    "admin_tiny --residual pre --rotary-positions --swiglu --qk-norm --decoder-embed-dim 16 --interleaved-decoder",
+    "bytenet_tiny --block multiplicative --unfold-a 1 --share-all-embeddings --embed-ngrams 3 --ngram-rows 50",
+    "bytenet_tiny --recurrent decoder",
+    "bytenet_tiny --recurrent both --unfold-b 2 --column-step 1.3",
+    "gru_encdec_tiny --gru-cell torch --share-all-embeddings",
+]
+NEEDS = {
+    "admin_init": "--residual admin",
+    "admin_fixed": "--residual admin",
+    "recurrent_layers": "--recurrent both",
+    "ngram_rows": "--embed-ngrams 2",
+    "ngram_dropout": "--embed-ngrams 2",
+}
+NEED_A_FILE = {"pretrained_encoder", "pretrained_decoder", "pretrained_bart", "tune_after"}  # see test_pretrained.py
+CLOSE = {"atol": 1e-4, "rtol": 1e-4}
+
+
+def small(case):
+    architecture, *flags = case.split()
+    names = {item.name for item in fields(ARCH_MODEL_REGISTRY[architecture].config_class)}
+    sizes = [f"{flag_name(name)} {value}" for name, value in SMALL.items() if name in names]
+    return " ".join(["--arch", architecture, *sizes, *flags])
+
+
+TRAINED = {}  # by settings: most presets differ only in size, so they share a training
+
+
+def trained_weights(case):
+    """Trained until the output depends on the source and the prefix."""
+    torch.manual_seed(1)
+    model = build(small(case)).train()
+    optimizer = torch.optim.Adam(model.parameters(), lr=4e-3, fused=True)
+    for _ in range(300 if isinstance(model, ByteNetModel) else 150):  # reversing is hard without attention
+        optimizer.zero_grad()
+        loss_of(model, make_batch(32, counting=not hasattr(model, "encoder"))).backward()
+        optimizer.step()
+    return model.state_dict()
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=ARCHITECTURES + VARIANTS)
+def case(request):
+    return request.param
+
+
+@pytest.fixture
+def model(case, device):
+    model = build(small(case))
+    if repr(model.config) not in TRAINED:
+        TRAINED[repr(model.config)] = trained_weights(case)
+    model.load_state_dict(TRAINED[repr(model.config)])
+    return model.to(device)
+
+
+def translators(test):
+    """For a test of the search, which a language model does not have."""
+    cases = [case for case in ARCHITECTURES + VARIANTS if not is_language_model(case.split()[0])]
+    return pytest.mark.parametrize("case", cases)(test)
+
+
+def test_the_weights_are_trained_enough_to_matter(model, device):
+    batch = make_batch(32, counting=not hasattr(model, "encoder"), device=device)
+    right = loss_of(model, batch, label_smoothing=0)
+    read = "src_tokens" if hasattr(model, "encoder") else "prev_output_tokens"
+    batch["net_input"][read] = batch["net_input"][read].roll(1, dims=0)
+    assert loss_of(model, batch, label_smoothing=0) > 1.5 * right
+
+
+@torch.no_grad()
+def test_no_output_depends_on_a_later_target_token(model, device):
+    batch = make_batch(device=device)
+    prefix, before = batch["net_input"]["prev_output_tokens"], model(**inputs_of(model, batch))[0]
+    for position in range(prefix.size(1) - 1, 0, -1):
+        prefix[:, position] = torch.randint_like(prefix[:, 0], 4, 20)
+        after = model(**inputs_of(model, batch))[0]
+        assert_close(after[:, :position], before[:, :position], **CLOSE)
+        assert not torch.allclose(after[:, position], before[:, position])
+
+
+def test_predictions_are_normalised(model, device):
+    totals = log_probs(model, make_batch(device=device)).exp().sum(dim=1)
+    assert_close(totals, torch.ones_like(totals))
+
+
+@pytest.mark.parametrize("first", [1, 3])
+@torch.no_grad()
+def test_incremental_decoding_equals_full_decoding(model, device, first):
+    batch, encoder = make_batch(device=device), getattr(model, "encoder", None)
+    prefix, full = batch["net_input"]["prev_output_tokens"], model(**inputs_of(model, batch))[0]
+    encoder_out, state, seen = encoder and encoder(batch["net_input"]["src_tokens"]), {}, 0
+    for length in range(first, prefix.size(1) + 1):
+        step = model.decoder(prefix[:, :length], encoder_out=encoder_out, incremental_state=state)[0]
+        assert_close(step, full[:, seen:length], **CLOSE)
+        seen = length
+        order = torch.randint(len(prefix), (len(prefix),), device=device)
+        prefix, full = prefix[order], full[order]
+        encoder_out = encoder and encoder.reorder_encoder_out(encoder_out, order)
+        model.decoder.reorder_incremental_state_scripting(state, order)
+
+
+@pytest.mark.parametrize("left_pad_target", [False, True])
+@pytest.mark.parametrize("left_pad_source", [False, True])
+@torch.no_grad()
+def test_padding_side_and_batch_change_nothing(model, device, left_pad_source, left_pad_target):
+    pairs = make_pairs(6)
+    batch = collate(pairs, device, left_pad_source=left_pad_source, left_pad_target=left_pad_target)
+    alone = [log_probs(model, collate([pairs[index]], device)) for index in batch["id"].tolist()]
+    assert_close(log_probs(model, batch), torch.cat(alone), **CLOSE)
+
+
+@translators
+@pytest.mark.parametrize("stock_search", ["0", "1"])
+def test_search_scores_equal_rescoring(model, device, stock_search, monkeypatch):
+    monkeypatch.setenv("GTRANS_STOCK_SEARCH", stock_search)
+    pairs = make_pairs(6)
+    batch = collate(pairs, device)
+    results = TASK.build_generator([model], Namespace(beam=4, max_len_b=12)).generate([model], batch)
+    for index, hypotheses in zip(batch["id"].tolist(), results, strict=True):
+        again = collate([(pairs[index][0], found["tokens"].cpu()) for found in hypotheses], device)
+        rescored = SequenceScorer(TASK.target_dictionary).generate([model], again)
+        for rank, (scored,) in zip(again["id"].tolist(), rescored, strict=True):
+            assert_close(hypotheses[rank]["positional_scores"], scored["positional_scores"], **CLOSE)
+            assert_close(hypotheses[rank]["score"], scored["score"], **CLOSE)
+
+
+def reloaded(model, args):
+    """Through a file, safe loading, and the function that fairseq-generate uses."""
+    file = io.BytesIO()
+    torch.save({"flags": args, "model": model.state_dict()}, file)
+    file.seek(0)
+    saved = torch.load(file, weights_only=True, map_location="cpu")
+    state = {"cfg": Namespace(model=saved["flags"]), "model": saved["model"]}
+    return checkpoint_utils.load_model_ensemble([__file__], task=task_for(args.arch), state=state)[0][0].eval()
+
+
+def test_save_and_reload_changes_nothing(model, case, device):
+    batch = make_batch(device=device)
+    again = reloaded(model, parse(small(case))).to(device)
+    assert torch.equal(log_probs(again, batch), log_probs(model, batch))
+    assert torch.equal(log_probs(again.train(), batch), log_probs(model.train(), batch))
+
+
+def test_a_deep_copy_is_independent(model, device):
+    batch = make_batch(device=device)
+    twin, before = copy.deepcopy(model), log_probs(model, batch)
+    shake(model)
+    assert torch.equal(log_probs(twin, batch), before)
+
+
+def test_every_parameter_gets_a_gradient(model, device):
+    found = gradients(model.train(), loss_of(model, make_batch(device=device)))
+    for name, _ in model.named_parameters():
+        # Softmax ignores a shift of all its inputs, so the keys' bias has a gradient of zero.
+        assert found[name].isfinite().all() and (found[name].any() or name.endswith("k_proj.bias")), name
+
+
+@pytest.mark.parametrize("autocast", [False, True], ids=["weights", "autocast"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_runs(model, device, dtype, autocast):
+    batch = make_batch(device=device)
+    exact = loss_of(model.train(), batch)
+    model = model if autocast else model.to(dtype)
+    with torch.autocast(device, dtype, enabled=autocast):
+        loss = loss_of(model, batch)
+    assert loss.dtype == torch.float32
+    assert_close(loss, exact, rtol=0.03, atol=0)
+    assert all(grad.isfinite().all() for grad in gradients(model, loss).values())
+    if not hasattr(model, "encoder"):
+        return
+    with torch.autocast(device, dtype, enabled=autocast):
+        results = TASK.build_generator([model], Namespace(beam=2, max_len_b=8)).generate([model], batch)
+    assert all(found[0]["score"].dtype == torch.float32 and found[0]["score"] < 0 for found in results)
+
+
+def test_no_tensor_is_made_on_the_wrong_device(case):
+    """Fake tensors have devices but no values, so this also fails on any wait for the device."""
+    model, batch = build(small(case) + " --dropout 0.1"), make_batch()
+    with FakeTensorMode(allow_non_fake_inputs=True):
+
+        def move(tensor):
+            return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
+
+        for module in model.modules():
+            for name, value in module.named_parameters(recurse=False):
+                setattr(module, name, torch.nn.Parameter(move(value)))
+            for name, value in module.named_buffers(recurse=False):
+                setattr(module, name, move(value))
+        batch = tree_map_only(torch.Tensor, move, batch)
+        inputs = batch["net_input"]
+        for group_loss in ("weighted", "mixture"):
+            loss_of(model.train(), batch, group_loss=group_loss).backward()
+        with torch.no_grad():
+            outputs = [
+                model.eval()(**inputs_of(model, batch))[0],
+                *(parameter.grad for parameter in model.parameters()),
+            ]
+            if hasattr(model, "encoder"):
+                beams, last = model.start_search(inputs["src_tokens"], beam=2), inputs["prev_output_tokens"]
+                beams.step(last[:, :1])
+                beams.follow(last[:, :2])
+                beams.shrink(4, last[0, :1], last[0, :1])
+                outputs.append(beams.step(last[:4, :2]).values)
+    assert {output.device.type for output in outputs} == {"meta"}
+
+
+def flag_cases():
+    """Each model flag of each family with another value, and the flags that it needs to matter."""
+    for family, architecture in FAMILIES.items():
+        config = family.config_class.from_args(parse(small(architecture)))
+        for item in fields(config):
+            kind, value = item.metadata["kind"], getattr(config, item.name)
+            if item.name in NEED_A_FILE:
+                continue
+            if item.name.endswith("coder_groups"):
+                others = [1 if kind is COUNT else "1"]
+            elif kind is COUNT:
+                others = [(value or 1024) // 2 or 2]
+            elif item.name == "fade_in":
+                others = [10]
+            elif kind.parser_options.get("type") is float:
+                others = [0.25 if kind.allows(0.25) else 1.5]
+            else:
+                others = [True] if kind is SWITCH else [c for c in kind.parser_options["choices"] if c != value]
+            needs = NEEDS.get(item.name, "")
+            for other in others:
+                yield pytest.param(
+                    f"{architecture} {needs}", item.name, other, id=f"{architecture}-{item.name}-{other}"
+                )
+
+
+def behaviour(model):
+    """Everything that a flag can change: the weights, the output, the limits, the tensors kept for backward."""
+    torch.manual_seed(2)
+    batch, kept = make_batch(), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(1) or tensor, lambda x: x):
+        output = log_probs(model.train(), batch)
+    return [p.shape for p in model.parameters()], output.tolist(), model.max_positions(), len(kept)
+
+
+@pytest.mark.parametrize(("case", "name", "value"), list(flag_cases()))
+def test_every_flag_takes_effect_and_survives_the_checkpoint(case, name, value):
+    def seeded(flags):
+        torch.manual_seed(1)
+        return shake(build(flags))
+
+    flags = f"{small(case)} {flag_name(name)} {'' if value is True else value}"
+    changed = seeded(flags)
+    expected = behaviour(changed)
+    assert expected != behaviour(seeded(small(case)))
+    again = reloaded(changed, parse(flags))
+    assert getattr(again.config, name) == value
+    assert behaviour(again) == expected
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in ARCHITECTURES + VARIANTS if case.startswith(("gtrans", "admin", "bart"))]
+)
+@pytest.mark.parametrize("device", ["cpu"])
+@pytest.mark.parametrize(("early_stop", "nbest", "max_length"), [(False, 4, 12), (True, 2, 3)])
+def test_the_onnx_graph_finds_the_torch_searchs_hypotheses(model, early_stop, nbest, max_length):
+    runtime = pytest.importorskip("onnxruntime")
+    from gtrans_plugin.export.onnx.folder import Search, onnx_model
+
+    batch = make_batch(24)
+    generator = TASK.build_generator([model], Namespace(beam=4, max_len_b=max_length, lenpen=0.7))
+    generator.stop_after = nbest if early_stop else None
+    expected = generator.generate([model], batch)
+
+    search = Search(model, [2], {"beam": 4, "lenpen": 0.7, "max_length": max_length}, 1023, early_stop)
+    session = runtime.InferenceSession(onnx_model(search, {}).SerializeToString())
+    inputs = {"source": batch["net_input"]["src_tokens"], "nbest": torch.tensor([nbest])}
+    tokens, scores = session.run(None, {name: value.numpy() for name, value in inputs.items()})
+    found = [[path[: path.index(2) + 1] for path in paths] for paths in tokens.tolist()]
+    assert found == [[one["tokens"].tolist() for one in best[:nbest]] for best in expected]
+    assert_close(
+        torch.tensor(scores), torch.tensor([[one["score"] for one in best[:nbest]] for best in expected]), **CLOSE
+    )

@@ -1,0 +1,100 @@
+"""Rotary positions, SwiGLU, normalised queries and keys and the interleaved decoder, against their equations."""
+
+import math
+from pathlib import Path
+
+import pytest
+import torch
+from support.building import TASK, build, collate, log_probs, make_pairs, shake
+from torch.testing import assert_close
+
+from gtrans_plugin import InputError
+from gtrans_plugin.export import stock
+from gtrans_plugin.models.transformer_config import TransformerConfig
+
+FLAGS = ["--rotary-positions", "--swiglu", "--qk-norm"]
+INTERLEAVED = "--interleaved-decoder"
+WIDTH, HEADS, HEAD_WIDTH = 16, 2, 8
+MODEL = f"""--arch admin_tiny --residual pre --encoder-layers 2 --decoder-layers 2 --encoder-embed-dim {WIDTH}
+    --encoder-ffn-embed-dim 24 --encoder-attention-heads {HEADS} --decoder-attention-heads {HEADS} --dropout 0"""
+
+
+def rotation_matrix(position):
+    matrix, half = torch.zeros(HEAD_WIDTH, HEAD_WIDTH), HEAD_WIDTH // 2
+    for i in range(half):
+        angle = position / 100 ** (i / half)
+        matrix[i, i] = matrix[i + half, i + half] = math.cos(angle)
+        matrix[i + half, i], matrix[i, i + half] = math.sin(angle), -math.sin(angle)
+    return matrix
+
+
+def naive_attention(module, x, memory, flags, causal=False, values=None):
+    """One sentence, one head and one pair of tokens at a time. Only the distance between the two is used."""
+    queries, keys = module.q_proj(x), module.k_proj(memory)
+    values = module.v_proj(memory) if values is None else values
+    output = torch.zeros_like(x)
+    for head in (slice(start, start + HEAD_WIDTH) for start in range(0, WIDTH, HEAD_WIDTH)):
+        for i, query in enumerate(queries[:, head]):
+            scores = []
+            for j, key in enumerate(keys[: i + 1 if causal else None, head]):
+                score = query @ (rotation_matrix(j - i) @ key if "--rotary-positions" in flags and x is memory else key)
+                if "--qk-norm" in flags:
+                    score = score * HEAD_WIDTH / (query.norm() * key.norm())
+                scores.append(score / math.sqrt(HEAD_WIDTH))
+            output[i, head] = torch.stack(scores).softmax(dim=0) @ values[: len(scores), head]
+    return module.out_proj(output)
+
+
+def naive_feed_forward(layer, x, flags):
+    hidden = layer.fc1(layer.final_layer_norm.normalise(x))
+    if "--swiglu" in flags:
+        gates, values = hidden[:, : layer.fc2.in_features], hidden[:, layer.fc2.in_features :]
+        return layer.fc2(gates / (1 + (-gates).exp()) * values)
+    return layer.fc2(hidden.clamp(min=0))
+
+
+def naive_stack(stack, tokens, flags, memory=None):
+    x = stack.embed(tokens, torch.arange(len(tokens)) + stack.pad + 1)
+    for layer in stack.layers:
+        normalised = layer.self_attn_layer_norm.normalise(x)
+        x = x + naive_attention(layer.self_attn, normalised, normalised, flags, causal=memory is not None)
+        if memory is not None:
+            if INTERLEAVED in flags:
+                x = x + naive_feed_forward(layer.between, x, flags)
+            x = x + naive_attention(layer.encoder_attn, layer.encoder_attn_layer_norm.normalise(x), memory, flags)
+        x = x + naive_feed_forward(layer, x, flags)
+    return stack.layer_norm(x)
+
+
+@pytest.mark.parametrize("flags", [*FLAGS, INTERLEAVED, " ".join([*FLAGS, INTERLEAVED])])
+@torch.no_grad()
+def test_a_padded_batch_follows_the_equations(flags):
+    model, pairs = shake(build(f"{MODEL} {flags}")), make_pairs(4)
+    batch, expected = collate(pairs, left_pad_source=True, left_pad_target=True), []
+    for source, target in (pairs[index] for index in batch["id"].tolist()):
+        features = naive_stack(model.decoder, target.roll(1), flags, naive_stack(model.encoder, source, flags))
+        expected.append(model.decoder.output_projection(features).log_softmax(dim=1))
+    assert_close(log_probs(model, batch), torch.cat(expected), atol=1e-4, rtol=1e-4)
+
+
+def test_swiglu_keeps_the_size():
+    plain, gated = (sum(map(torch.numel, build(f"--arch admin_tiny {flag}").parameters())) for flag in ("", "--swiglu"))
+    assert gated == pytest.approx(plain, rel=0.01)
+
+
+@pytest.mark.parametrize("flag", [*FLAGS, INTERLEAVED])
+def test_a_plain_transformer_cannot_hold_the_layers(flag, monkeypatch):
+    monkeypatch.setattr(stock, "load_for_export", lambda *_: (build(f"{MODEL} {flag}"), None, TASK))
+    with pytest.raises(InputError, match=f"has {flag}, which a plain Transformer cannot hold"):
+        stock.stock_checkpoint(Path("data"), Path("model.pt"), ema=False)
+
+
+@pytest.mark.parametrize("flag", FLAGS)
+def test_xlmr_cannot_start_the_layers(flag):
+    with pytest.raises(InputError, match=f"--pretrained-encoder excludes {flag}"):
+        TransformerConfig(pretrained_encoder="xlmr", **{flag[2:].replace("-", "_"): True})
+
+
+def test_a_head_of_odd_width_cannot_be_turned():
+    with pytest.raises(InputError, match="--decoder-attention-heads 16 makes them 1 wide"):
+        build(f"{MODEL} --rotary-positions --decoder-attention-heads 16")

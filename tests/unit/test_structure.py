@@ -1,0 +1,79 @@
+"""The package's shape: what is imported when. import-linter holds the order of the layers."""
+
+import subprocess
+import sys
+
+import pytest
+from support.commands import ROOT
+
+import gtrans_plugin
+from gtrans_plugin.compat.table import REPAIRS
+
+
+def test_each_function_of_fairseqs_is_wrapped_once():
+    import fairseq_cli.generate  # noqa: F401
+
+    for module, path, _ in REPAIRS:
+        if module in sys.modules:
+            function = sys.modules[module]
+            for name in path.split("."):
+                function = getattr(function, name)
+            wrapped = []
+            while hasattr(function, "__wrapped__"):
+                wrapped.append("gtrans" in function.__code__.co_filename.rsplit("site-packages", 1)[-1])
+                function = function.__wrapped__
+            assert sum(wrapped) == 1, path
+
+
+def python(code):
+    result = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
+
+
+@pytest.mark.parametrize("command", ["--help", "user-dir", "evaluate LICENSE --reference LICENSE"])
+def test_a_light_command_imports_neither_torch_nor_fairseq(command):
+    code = f"""
+import atexit, sys
+atexit.register(lambda: print("heavy:", [name for name in ("torch", "fairseq") if name in sys.modules]))
+from gtrans_plugin.cli import main
+main({command.split()})
+"""
+    assert python(code).endswith("heavy: []\n")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "order",
+    [
+        "gtrans_plugin, fairseq_cli.generate, fairseq_cli.interactive",
+        "fairseq_cli.interactive, fairseq_cli.generate, gtrans_plugin",
+        "fairseq, gtrans_plugin.models.vocabulary, fairseq_cli.generate, fairseq_cli.interactive",
+        "gtrans_plugin.models.vocabulary, fairseq_cli.generate, fairseq_cli.interactive",
+        "gtrans_plugin.compat.table, fairseq_cli.generate, fairseq_cli.interactive",
+        "gtrans_plugin.hooks.ema, fairseq_cli.generate, fairseq_cli.interactive",
+    ],
+)
+def test_the_order_of_imports_does_not_matter(order):
+    code = f"""
+import {order}
+from fairseq.models import ARCH_MODEL_REGISTRY
+from fairseq.optim import OPTIMIZER_REGISTRY
+guarded = [fairseq_cli.generate._main, fairseq_cli.interactive.main]
+print("gtrans_tiny" in ARCH_MODEL_REGISTRY, "muon" in OPTIMIZER_REGISTRY, *(hasattr(f, "__wrapped__") for f in guarded))
+"""
+    assert python(code).endswith("True True True True\n")
+
+
+def test_the_reference_lists_the_public_names():
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in gtrans_plugin.__all__ if f"`{name}" not in reference] == []
+
+
+def test_checkpoints_open_without_fairseq(released):
+    code = f"""
+import pathlib, sys
+from gtrans_plugin.store.checkpoint import model_flags, read_checkpoint
+print(model_flags(read_checkpoint(pathlib.Path({str(released / "gru.pt")!r})))["arch"], "fairseq" in sys.modules)
+"""
+    assert python(code) == "gru_encdec_tiny False\n"
