@@ -8,7 +8,7 @@ import argparse
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
 
@@ -82,6 +82,10 @@ class Options:
             value, kind = getattr(self, item.name), item.metadata["kind"]
             if not (value is None and item.default is None) and not kind.allows(value):
                 raise InputError(f"{flag_name(item.name)} must be {kind.description}, not {value!r:.80}")
+
+    def with_given(self: OptionsT, values: Mapping[str, Any]) -> OptionsT:
+        """A copy in which those of `values` that are its own, and are not None, have replaced its settings."""
+        return replace(self, **{name: values[name] for name in vars(self) if values.get(name) is not None})
 
     @classmethod
     def add_flags(cls, parser: argparse._ActionsContainer) -> None:

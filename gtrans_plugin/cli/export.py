@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     from ..export.groups import export_groups
     from ..export.stock import export_fairseq
     from ..loading.models import locate
-    from ..store.folder import Decoding, TextRules, with_given
+    from ..store.settings import Decoding, TextRules
 
     groups = group_overrides(args)
     kind = args.format or ("gtrans" if groups else "fairseq")
@@ -55,8 +55,8 @@ def run(args: argparse.Namespace) -> None:
     data, (path,), description = locate(args.data, args.path)
     if kind in ("folder", "onnx"):
         options = {"ema": args.ema, "groups": groups, "bpe_codes": args.bpe_codes}
-        options["decoding"] = with_given(description.decoding if description else Decoding(), vars(args))
-        options["text"] = with_given(description.text if description else TextRules(), vars(args))
+        options["decoding"] = (description.decoding if description else Decoding()).with_given(vars(args))
+        options["text"] = (description.text if description else TextRules()).with_given(vars(args))
         if kind == "onnx":
             require("onnx", "onnx", "--format onnx")
             from ..export.onnx.folder import export_onnx

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..errors import InputError, require
 from ..search.limits import MOST_SHARED_BEAMS, limit_terms
-from ..store.folder import ONNX_NAME, Decoding, Description
+from ..store.folder import ONNX_NAME, Description
+from ..store.settings import Decoding
 from ..text.codec import Codec
 from ..text.languages import choose_languages
 from ..text.symbols import EOS, PAD, Symbols, are_characters

@@ -9,7 +9,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..search.limits import check_beam
-from ..store.folder import Decoding, PathLike, as_path
+from ..store.folder import PathLike, as_path
+from ..store.settings import Decoding
 
 
 @dataclass

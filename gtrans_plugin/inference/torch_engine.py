@@ -20,7 +20,7 @@ from ..models.inheritance import check_overrides
 from ..nn.linear import Int8Linear, frozen
 from ..search.limits import length_limit, limit_terms
 from ..store.checkpoint import read_checkpoint
-from ..store.folder import Decoding
+from ..store.settings import Decoding
 from ..text.symbols import are_characters
 from .batches import BATCH_TOKENS, batches_by_length
 from .engine import Found, Scored

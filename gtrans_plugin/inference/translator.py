@@ -8,7 +8,8 @@ from typing import Any, overload
 
 from ..corpus.tables import read_table
 from ..errors import InputError
-from ..store.folder import Decoding, PathLike, TextRules, as_path, is_onnx_folder, open_folder, with_given
+from ..store.folder import PathLike, as_path, is_onnx_folder, open_folder
+from ..store.settings import Decoding, TextRules
 from ..text.glossary import Glossary
 from ..text.languages import base_language
 from ..text.lines import require_texts
@@ -84,13 +85,13 @@ class Translator:
 
             folder, paths, description = locate(folder, path)
             start = partial(TorchEngine, folder, paths)
-        given = Decoding(beam, lenpen, max_len_a, max_len_b, no_repeat_ngram_size)  # type: ignore[arg-type]
-        search = with_given(description.decoding if description else Decoding(), vars(given))
+        given = dict(zip(vars(Decoding()), (beam, lenpen, max_len_a, max_len_b, no_repeat_ngram_size), strict=True))
+        search = (description.decoding if description else Decoding()).with_given(given)
         self.engine = engine = start(checked(search, self.outputs, beam is not None), self.outputs, running)
         self.subwords = getattr(engine.source.tokenizer, "processor", None)  # SentencePiece's own object
 
-        rules = description.text if description else TextRules(split_sentences=None)  # type: ignore[arg-type]
-        rules = with_given(rules, {"split_sentences": split_sentences, "copy_spans": copy_spans})
+        rules = description.text if description else TextRules()
+        rules = rules.with_given({"split_sentences": split_sentences, "copy_spans": copy_spans})
         terms = Glossary(read_table(as_path(glossary), engine.languages, columns), str(glossary)) if glossary else None
         copier = Copier(engine.source, engine.target, rules.copy_spans, terms)
         language = base_language(engine.languages[0])

@@ -4,18 +4,18 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from ..errors import InputError, nearest
 from ..files.rules import check_output_folder
 from ..files.staging import clear_leftovers, staging_folder
-from ..text.subwords import Normalization
 from ..text.tokenizers import TOKENIZER_FILES
+from .settings import Decoding, TextRules
 
 MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
 ONNX_NAME = "model.onnx"  # in its place, in an ONNX export
@@ -23,29 +23,6 @@ DESCRIPTION_NAME = "gtrans.json"
 FOLDER_VERSION = 1
 
 PathLike = str | os.PathLike[str]
-
-
-@dataclass
-class Decoding:
-    """The search options of `Translator`, for a caller who gives none."""
-
-    beam: int = 5
-    lenpen: float = 1.0
-    max_len_a: float | None = None
-    max_len_b: int | None = None
-    no_repeat_ngram_size: int = 0
-
-
-@dataclass
-class TextRules:
-    """How `Translator` treats a line, for a caller who does not say."""
-
-    normalization: Normalization = "nfc"  # a record of what the tokeniser's own file does
-    split_sentences: bool = True
-    copy_spans: bool = True
-
-
-Section = TypeVar("Section", Decoding, TextRules)
 
 
 @dataclass
@@ -59,11 +36,6 @@ class Description:
     text: TextRules = field(default_factory=TextRules)
     decoding: Decoding = field(default_factory=Decoding)
     files: dict[str, str] = field(default_factory=dict)  # each one's sha256
-
-
-def with_given(defaults: Section, options: Mapping[str, Any]) -> Section:
-    """`defaults`, but for those of its settings that `options` has and that are not None there."""
-    return replace(defaults, **{name: options[name] for name in vars(defaults) if options.get(name) is not None})
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -180,7 +152,7 @@ def _parse(kind: Any, contents: dict[str, Any], path: Path) -> Any:
         is_section = types[name] in (Decoding, TextRules)
         if not _fits(value, dict if is_section else types[name]):
             raise InputError(f"{path}: {name} cannot be {json.dumps(value)}")
-        values[name] = _parse(types[name], value, path) if is_section else value
+        values[name] = types[name].from_mapping(value, path) if is_section else value
     try:
         return kind(**values)
     except TypeError:

@@ -17,7 +17,8 @@ from ..errors import InputError
 from ..export.folder import export_folder
 from ..files import staging_file
 from ..inference.translator import Translator
-from ..store.folder import MODEL_NAME, Decoding
+from ..store.folder import MODEL_NAME
+from ..store.settings import Decoding
 from ..text.lines import read_lines
 from . import backtranslation, recipe
 from .choice import Choice, candidates, choose, quietly

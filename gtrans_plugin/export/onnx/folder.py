@@ -13,7 +13,8 @@ from ...corpus.shortlist import Shortlist, learn_shortlist
 from ...errors import InputError
 from ...loading.models import language_pairs
 from ...search.limits import limit_terms
-from ...store.folder import ONNX_NAME, Decoding, TextRules, check_destination
+from ...store.folder import ONNX_NAME, check_destination
+from ...store.settings import Decoding, TextRules
 from ...tasks.frame import MULTILINGUAL, frame_of
 from ...text.symbols import are_characters
 from ..core import as_core

@@ -1,0 +1,30 @@
+"""The options of translation that a model folder stores as its own defaults."""
+
+from dataclasses import dataclass
+
+from ..options import COUNT, ON_OR_OFF, WHOLE, Options, at_least, flag, number, one_of, whole
+from ..search.limits import MAX_BEAM
+from ..text.subwords import Normalization
+
+BEAM = whole(f"a whole number from 1 to {MAX_BEAM:,}", lambda size: 1 <= size <= MAX_BEAM)
+PENALTY = number("a number from -10 to 10", lambda penalty: abs(penalty) <= 10)
+
+
+@dataclass
+class Decoding(Options):
+    """How a translation is searched for."""
+
+    beam: int = flag(5, BEAM, "how many translations the search follows at once")
+    lenpen: float = flag(1.0, PENALTY, "the length penalty; a value above 1 favours long translations")
+    max_len_a: float | None = flag(None, at_least(0), "see --max-len-b")
+    max_len_b: int | None = flag(None, COUNT, "a translation has at most A times its source's subwords, plus B")
+    no_repeat_ngram_size: int = flag(0, WHOLE, "forbid a translation to repeat any N subwords")
+
+
+@dataclass
+class TextRules(Options):
+    """How a line is treated on its way through the model."""
+
+    normalization: Normalization = flag("nfc", one_of("nfc", "nfkc"), None)  # a record of what the tokeniser does
+    split_sentences: bool = flag(True, ON_OR_OFF, "translate a line sentence by sentence")
+    copy_spans: bool = flag(True, ON_OR_OFF, "copy links, emoji, tags, fields and words that the model cannot spell")
