@@ -1,5 +1,6 @@
 """`--format folder`: any model with all that it needs to run, and nothing that only training needs."""
 
+import shutil
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from ..loading.labelling import LABELLING_TASKS, text_folder
 from ..loading.models import MULTILINGUAL, language_pairs
 from ..models.vocabulary import load_dictionary
 from ..store.checkpoint import IN_FOLDER, read_checkpoint, save_checkpoint_as, without_training_state
-from ..store.folder import MODEL_NAME, Description, check_destination, writing_folder
+from ..store.folder import MODEL_NAME, Description, check_destination, companion_files, writing_folder
 from ..store.settings import Decoding, TextRules
 from ..tasks.raw_text import raw_text_settings
 from ..text.subwords import MODEL_FILE
@@ -30,9 +31,10 @@ def export_folder(
     decoding: Decoding | None = None,
     text: TextRules | None = None,
     bpe_codes: Path | None = None,
+    overwrite: bool = True,
 ) -> None:
     """Writes a model folder, which `Translator(output)` opens. `decoding` and `text` become its defaults."""
-    check_destination(output, data, path)
+    check_destination(output, data, path, overwrite)
     model, config, task = load_for_export(data, path, ema, groups)
     with described_folder(text_folder(data), output, config, decoding, text, bpe_codes) as staging:
         settings = _portable_config(config, task)
@@ -61,6 +63,8 @@ def described_folder(
         save_tokenizers(tokenizers, staging)
         for language in tokenizers:
             load_dictionary(data, language).save(str(staging / dictionary_name(language)))
+        for companion in companion_files(data):
+            shutil.copyfile(companion, staging / companion.name)
         yield staging
 
 

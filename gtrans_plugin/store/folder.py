@@ -21,6 +21,7 @@ MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
 ONNX_NAME = "model.onnx"  # in its place, in an ONNX export
 DESCRIPTION_NAME = "gtrans.json"
 FOLDER_VERSION = 1
+COMPANIONS = ("seen.*", "casing.*")
 
 PathLike = str | os.PathLike[str]
 
@@ -64,11 +65,21 @@ def open_folder(folder: Path) -> Description:
     return description
 
 
-def check_destination(folder: Path, data: Path | None = None, checkpoint: Path | None = None) -> None:
+def companion_files(folder: Path) -> list[Path]:
+    """The files about the training text that travel from a data folder into each model folder made from it."""
+    found = sorted(path for pattern in COMPANIONS for path in folder.glob(pattern) if path.is_file())
+    return [path for path in found if path.name in _own_files(folder)] if is_model_folder(folder) else found
+
+
+def check_destination(
+    folder: Path, data: Path | None = None, checkpoint: Path | None = None, overwrite: bool = True
+) -> None:
     """Refuses to write a model folder over its own source, or where other files would be taken for the model's."""
     if os.path.realpath(folder) in [os.path.realpath(one) for one in (data, checkpoint and checkpoint.parent) if one]:
         raise InputError(f"--output {folder} holds the model that is exported; choose another folder")
     clear_leftovers(folder)
+    if not overwrite and is_model_folder(folder):
+        raise InputError(f"--output {folder} already holds a model; choose another folder")
     names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
     taken = [
         name

@@ -39,11 +39,12 @@ def export_onnx(
     decoding: Decoding | None = None,
     text: TextRules | None = None,
     bpe_codes: Path | None = None,
+    overwrite: bool = True,
     fast: bool = False,
     shortlist: Path | None = None,
 ) -> None:
     """Like `export_folder`. `fast` trades exactness for speed, with a shortlist from the data in `shortlist`."""
-    check_destination(output, data, path)
+    check_destination(output, data, path, overwrite)
     decoding = decoding or Decoding()
     if decoding.no_repeat_ngram_size:
         raise InputError("--format onnx cannot forbid repeated n-grams; give --no-repeat-ngram-size 0")
