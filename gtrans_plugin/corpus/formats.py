@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import InputError
 from ..text.lines import find_corpus_file, read_aligned
@@ -12,6 +13,38 @@ from .tmx import read_tmx
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".xlf", ".xliff", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst")
+
+
+class Pair(NamedTuple):
+    """A tidied pair of sentences, and the line on which it starts. Of two files, `path` is the source's."""
+
+    source: str
+    target: str
+    path: Path
+    line: int
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}, line {self.line}"
+
+
+def read_pairs(corpus: str, languages: tuple[str, str], columns: str | None = None) -> Iterator[Pair]:
+    """Reads a prefix of two files, or a TSV, CSV, JSON or TMX file. A side may be empty."""
+    path = corpus_files(corpus, languages)[0]
+    return (
+        Pair(source, target, path, line) for line, source, target in read_numbered_pairs(corpus, languages, columns)
+    )
+
+
+def describe_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> str:
+    """Shows a corpus's first pair with its direction, for a user to check before the slow work starts."""
+    pairs = read_pairs(corpus, languages, columns)
+    first = next((pair for pair in pairs if pair.source and pair.target), None)
+    if first is None:
+        raise InputError(f"{corpus}: no line has text on both sides")
+    return (
+        f"{first.place} is the first pair\n  from {languages[0]}: {first.source}\n  into {languages[1]}: {first.target}"
+    )
 
 
 def read_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..text.lines import read_aligned
-from .formats import corpus_files, has_columns, read_corpus, refuse_idle_columns
+from .formats import corpus_files, describe_corpus, has_columns, read_corpus, refuse_idle_columns
 
 Languages = tuple[str, ...]  # a source and a target, or one language alone
 Prefixes = Mapping[str, str | Sequence[str]]  # by split, one corpus or several
@@ -32,6 +32,15 @@ class Source:
         if self.is_reversed:
             return (pair[::-1] for pair in read_corpus(str(self.paths[0]), (target, source), self.columns))
         return read_corpus(str(self.paths[0]), (source, target), self.columns)
+
+    def describe(self) -> str | None:
+        """Shows the first pair with its direction. Text in one language has nothing to show."""
+        if len(self.languages) == 1:
+            return None
+        source, target = self.languages[::-1] if self.is_reversed else self.languages
+        name = str(self.paths[0])
+        name = name if self.is_one_file else name.removesuffix(".gz").removesuffix(f".{self.languages[0]}")
+        return describe_corpus(name, (source, target), self.columns)
 
 
 Splits = dict[str, list[Source]]

@@ -24,6 +24,11 @@ def read_lines(path: Path | None) -> Iterator[str]:
     return map(tidy, read_exact_lines(path))
 
 
+def read_written_lines(path: Path | None) -> Iterator[str]:
+    """The same lines as they were written, with indents and trailing spaces, but no line end or byte-order mark."""
+    return (line.removeprefix(BYTE_ORDER_MARK).rstrip("\r\n").replace("\r", " ") for line in read_exact_lines(path))
+
+
 def read_exact_lines(path: Path | None) -> Iterator[str]:
     """The same lines as they are, with their endings: joined, they are the file."""
     name = input_name(path)
