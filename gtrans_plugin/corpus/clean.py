@@ -1,7 +1,5 @@
 """Finds the pairs that would harm training. Only hashes and lengths are kept, so any corpus fits in memory."""
 
-import re
-import string
 from array import array
 from enum import IntEnum
 from hashlib import blake2b
@@ -9,12 +7,10 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
+from .seen import sentence_hashes
+
 MAX_LENGTH_RATIO = 3
 LENGTH_SLACK = 10  # characters added to both sides, as the ratio of two short sentences says little
-
-ASCII_PUNCTUATION = (string.punctuation + " ").encode()
-# General, CJK and full-width punctuation, and that of Spanish, French, Arabic and Hindi.
-OTHER_PUNCTUATION = re.compile("[\u2010-\u205e\u3001-\u3003\u3008-\u301f\uff01-\uff0f\uff1a-\uff1f¡¿«»،؛؟।]")
 
 
 class Fault(IntEnum):
@@ -32,14 +28,6 @@ class Fault(IntEnum):
         return self.name.lower().replace("_", " ").replace("held out", "held-out")
 
 
-def sentence_hash(sentence: str) -> bytes:
-    """Eight bytes, the same for sentences that differ only in case, spaces and punctuation."""
-    folded = sentence.casefold()
-    if not folded.isascii():
-        folded = OTHER_PUNCTUATION.sub("", folded)
-    return blake2b(folded.encode().translate(None, ASCII_PUNCTUATION), digest_size=8).digest()
-
-
 class Fingerprints:
     """What cleaning and splitting must know of each pair, in 32 bytes."""
 
@@ -48,7 +36,7 @@ class Fingerprints:
 
     def add(self, source: str, target: str) -> None:
         source_bytes, target_bytes = source.encode(), target.encode()
-        self._sentences += sentence_hash(source) + sentence_hash(target)
+        self._sentences += sentence_hashes((source, target)).tobytes()
         self._pairs += blake2b(source_bytes + b"\t" + target_bytes, digest_size=8).digest()
         # Between characters and bytes: a Chinese character counts as two letters.
         self._lengths.extend(((len(source) + len(source_bytes)) // 2, (len(target) + len(target_bytes)) // 2))

@@ -18,6 +18,7 @@ from .clean import Fault, Fingerprints, find_faults
 from .dropped import DroppedPairs
 from .formats import corpus_files, read_numbered_pairs, refuse_idle_columns
 from .held_out import Hashes, choose_held_out, held_out_size, shares_sentence
+from .seen import Seen
 
 SPLITS = ("train", "valid", "test")
 DROPPED_FILE = "dropped.tsv"
@@ -49,6 +50,7 @@ def write_splits(
     valid: str | None = None,
     test: str | None = None,
     columns: str | None = None,
+    seen: Seen | None = None,
 ) -> SplitsReport:
     """Writes `{train,valid,test}.LANGUAGE` and `dropped.tsv` into `folder`, reading each corpus once.
 
@@ -68,7 +70,7 @@ def write_splits(
         spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=staging))
         found = _spool(corpora, languages, columns, spool)
         faults = find_faults(found)
-        splits = _hold_out(found, faults, copied, ", ".join(corpora))
+        splits = _hold_out(found, faults, copied, seen or Seen(), ", ".join(corpora))
         for line, fault, place in zip(spool, faults.tobytes(), splits.tobytes(), strict=True):
             index, number, source, target = line[:-1].split("\t")
             if fault:
@@ -117,7 +119,7 @@ def _spool(corpora: Sequence[str], languages: tuple[str, str], columns: str | No
 
 
 def _hold_out(
-    found: Fingerprints, faults: NDArray[np.uint8], given: Mapping[str, Fingerprints], name: str
+    found: Fingerprints, faults: NDArray[np.uint8], given: Mapping[str, Fingerprints], seen: Seen, name: str
 ) -> NDArray[np.uint8]:
     """Each pair's place in `SPLITS`. The pairs that would leak into training are marked in `faults`."""
     splits = np.zeros(len(faults), np.uint8)
@@ -130,6 +132,7 @@ def _hold_out(
         return splits
     sentences = found.sentences[clean]
     taken: Hashes = np.concatenate([sentences[:0], *(held_out.sentences for held_out in given.values())])
+    taken = np.concatenate([taken, sentences[seen.holds(sentences).any(axis=1)]])
     chosen = choose_held_out(sentences, found.pairs[clean], len(wanted) * held_out_size(len(clean)), taken)
     leaking = shares_sentence(sentences, sentences[chosen])
     if len(chosen) < len(wanted) or leaking.all():
