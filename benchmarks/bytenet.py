@@ -12,7 +12,7 @@ from statistics import fmean, stdev
 from experiments import Experiment, run_once
 from tables import print_table
 
-from gtrans_plugin.training.device import Device
+from gtrans_plugin.device import Device
 from gtrans_plugin.training.launch import Training
 
 CORPUS = "bytenet-characters"

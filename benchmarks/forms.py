@@ -18,8 +18,8 @@ from experiments import DEEP, SEEDS, Experiment, run_once
 from scipy.stats import ttest_ind
 from tables import print_table
 
+from gtrans_plugin.device import Device
 from gtrans_plugin.files import staging_file
-from gtrans_plugin.training.device import Device
 
 STORE = Path(__file__).with_suffix(".json")
 SHARED = "--rotary-positions --swiglu --qk-norm --warmup-updates 200 --validate-interval 1000 --save-interval 1000"

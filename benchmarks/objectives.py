@@ -10,7 +10,7 @@ from pathlib import Path
 from experiments import Experiment, run_once
 from tables import print_table
 
-from gtrans_plugin.training.device import Device
+from gtrans_plugin.device import Device
 from gtrans_plugin.training.launch import Training
 
 CORPUS = "objectives"

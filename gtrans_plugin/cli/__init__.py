@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from ..errors import InputError, system_message
 from . import (
     average,
+    device,
     embed,
     evaluate,
     export,
@@ -48,6 +49,7 @@ COMMANDS = {
     "score-nbest": score_nbest,
     "embed": embed,
     "label": label,
+    "device": device,
     "user-dir": user_dir,
 }
 

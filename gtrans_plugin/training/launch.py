@@ -10,11 +10,12 @@ import signal
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..device import LAST_CHECKPOINT, Device, fairseq_flags
 from ..errors import InputError
 from ..store.checkpoint import read_checkpoint
 
@@ -25,13 +26,15 @@ PR_SET_PDEATHSIG = 1  # of Linux's prctl
 
 @dataclass(frozen=True)
 class Training:
-    """One run of `fairseq-train`. It resumes from `save_dir`, and adds to the log there."""
+    """One run of `fairseq-train`. It resumes from `save_dir`, and adds to the log there.
+
+    With a `device`, it gets that device's launcher, environment and flags. Without one, `flags` are all that it gets.
+    """
 
     data: Path
     save_dir: Path
     flags: Sequence[str]
-    ranks: int = 1
-    environment: Mapping[str, str] = field(default_factory=dict)
+    device: Device | None = None
     user_dir: Path | None = USER_DIR
 
     @property
@@ -40,14 +43,20 @@ class Training:
 
     @property
     def last_checkpoint(self) -> Path:
-        return self.save_dir / "checkpoint_last.pt"
+        return self.save_dir / LAST_CHECKPOINT
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return self.device.environment() if self.device else {}
 
     def command(self) -> list[str]:
-        launcher = [_script("fairseq-train")]
-        if self.ranks > 1:
-            launcher[:0] = [_script("torchrun"), "--standalone", "--nproc-per-node", str(self.ranks), "--no-python"]
+        launcher, chosen = [_script("fairseq-train")], []
         plugin = ["--user-dir", str(self.user_dir)] if self.user_dir else []
-        return [*launcher, str(self.data.absolute()), *plugin, "--save-dir", str(self.save_dir.absolute()), *self.flags]
+        save_dir = ["--save-dir", str(self.save_dir.absolute())]
+        if self.device:
+            launcher = self.device.launcher(_script("fairseq-train"), _script("torchrun"))
+            chosen = self.device.training_flags([*save_dir, *self.flags])
+        return [*launcher, str(self.data.absolute()), *plugin, *save_dir, *chosen, *fairseq_flags(self.flags)]
 
     def shell_line(self) -> str:
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]

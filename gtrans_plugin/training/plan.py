@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from ..device import Device
 from ..text.lines import read_lines
 from ..text.placeholders import PLACEHOLDERS
-from .device import Device
+from .speed import updates_per_second
 
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
@@ -113,7 +114,7 @@ def choose_schedule(tokens: int, weights: int, rate: float, device: Device, seco
         validate_every = _within(tokens // (batch * device.ranks), 50, 4 * longest_wait)
         averaged = 2 * validate_every
     else:
-        updates = round(seconds * device.updates_per_second(weights, batch * (2 if rdrop_alpha else 1)))
+        updates = round(seconds * updates_per_second(device, weights, batch * (2 if rdrop_alpha else 1)))
         validate_every, averaged = _within(updates // 3, 10, longest_wait), max(updates // 12, 2 * EMA_EVERY)
     warmup = 200 if seconds is not None and not device.is_gpu else 500
     return Schedule(rate, warmup, batch, dropout, rdrop_alpha, round(1 - EMA_EVERY / averaged, 6), validate_every)
@@ -123,7 +124,7 @@ def hurried(schedule: Schedule, weights: int, device: Device, seconds: float | N
     """A new model's schedule. With few updates, each must go further."""
     if seconds is None:
         return schedule
-    updates = seconds * device.updates_per_second(weights, schedule.max_tokens * (2 if schedule.rdrop_alpha else 1))
+    updates = seconds * updates_per_second(device, weights, schedule.max_tokens * (2 if schedule.rdrop_alpha else 1))
     hurry = min(max(1, math.sqrt(LONG_RUN / updates)), MOST_HURRY)
     warmup = _within(round(updates / 8), 1, schedule.warmup_updates)
     return replace(schedule, lr=round(schedule.lr * hurry, 4), warmup_updates=warmup)
@@ -131,7 +132,7 @@ def hurried(schedule: Schedule, weights: int, device: Device, seconds: float | N
 
 def decoding_seconds(tokens: int, weights: int, device: Device) -> float:
     """Beam search costs about twice as much a token as training does. A GPU decodes far below its speed."""
-    per_second = device.updates_per_second(weights, 2048) * 2048 / (4 if device.is_gpu else 2)
+    per_second = updates_per_second(device, weights, 2048) * 2048 / (4 if device.is_gpu else 2)
     return tokens / per_second
 
 
@@ -144,7 +145,7 @@ def choose_valid_pairs(text: Survey, weights: int, device: Device, seconds: floa
 
 
 def _tokens_trained(device: Device, weights: int, seconds: float) -> float:
-    return seconds * device.updates_per_second(weights, 4096) * 4096 * device.ranks
+    return seconds * updates_per_second(device, weights, 4096) * 4096 * device.ranks
 
 
 def _within(value: int, low: int, high: int) -> int:

@@ -50,7 +50,7 @@ def training_flags(
         # An epoch may be one update or a day. But a run that ends with an epoch saves only if epochs do.
         "--max-epoch": {"validate_interval": NEVER, "save_interval": NEVER},
     }
-    given = ["--arch" if word == "-a" else word for word in given if word != "--fp32"]  # fairseq has no such flag
+    given = ["--arch" if word == "-a" else word for word in given]
     settings = {
         name: value for flag, group in groups.items() if not has_flag(given, flag) for name, value in group.items()
     }

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from ..analysis.scores import evaluate
 from ..corpus.prepare import prepare_corpora
 from ..corpus.split import SPLITS, write_splits
+from ..device import Device
 from ..errors import InputError
 from ..export.folder import export_folder
 from ..files import staging_file
@@ -22,7 +23,6 @@ from ..store.settings import Decoding
 from ..text.lines import read_lines
 from . import backtranslation, recipe
 from .choice import Choice, candidates, choose, quietly
-from .device import Device
 from .finetuning import StartingModel
 from .flags import has_flag
 from .launch import Training
@@ -96,6 +96,7 @@ class Run:
         self.progress = Progress(self.seconds, workspace.seconds_spent)
         self.say, self.once, self.steps = self.progress.say, workspace.once, workspace.steps
         self.folder = workspace.folder
+        self.engine: dict[str, Any] = {"cpu": not device.is_gpu, "fp16": device.decodes_in_fp16}
         self.data, self.model = self.folder / "data", self.folder / "model"
 
     def complete(self) -> None:
@@ -266,7 +267,12 @@ class Run:
             "beam": 1,
             "batch_size": 256,
         }
-        reverse = Translator(self.data, self.reverse_model, **search, **self.device.translator_options())
+        reverse = Translator(
+            self.data,
+            self.reverse_model,
+            **search,
+            **self.engine,
+        )
         lines = read_lines(Path(str(self.settings.monolingual)))
         held_out = {line for split in SPLITS[1:] for line in self.text(split)[1]}
         stem = self.data / self.steps["prepare"]["unused split"]
@@ -308,10 +314,8 @@ class Run:
         else:
             model = recipe.new_model(self.planned(Shape), self.folder.glob("*/checkpoint_last.pt"))
             others = {"share_all_embeddings": True, **others}
-        # A run keeps the precision that it began with: fairseq could not load its optimiser under another.
-        flags = [*self.device.flags(), *self.once("precision", lambda: self.device.precision_flags(given))]
-        flags += recipe.training_flags(model, self.optimizer, schedule, seconds, others, given)
-        training = Training(self.data, self.folder / name, flags, self.device.ranks, self.device.environment())
+        flags = recipe.training_flags(model, self.optimizer, schedule, seconds, others, given)
+        training = Training(self.data, self.folder / name, flags, self.device)
         self.workspace.count_as_spent(training.seconds_trained())
         self.say(f"\n{training.shell_line()}\n")
         is_reverse = name == "reverse"
@@ -337,7 +341,10 @@ class Run:
 
         def bleu(choice: Choice) -> float:
             self.progress.show(f"trying {choice}")
-            options = asdict(self.decoding(choice.lenpen)) | self.device.translator_options()
+            options = asdict(self.decoding(choice.lenpen)) | {
+                "cpu": not self.device.is_gpu,
+                "fp16": self.device.decodes_in_fp16,
+            }
             translator = Translator(self.data, save_dir / choice.checkpoint, ema=choice.ema, **options)
             return self.scores(translator.translate(sources), references)["BLEU"]
 
@@ -356,7 +363,7 @@ class Run:
     def _test(self, model: Path) -> tuple[list[str], dict[str, Any]]:
         """Through the folder and its defaults, as its user will translate."""
         sources, references = self.text("test")
-        translations = Translator(model, **self.device.translator_options()).translate(sources)
+        translations = Translator(model, **self.engine).translate(sources)
         return translations, self.scores(translations, references)
 
     def _export_and_test(self) -> dict[str, Any]:

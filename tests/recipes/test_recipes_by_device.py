@@ -8,8 +8,8 @@ import pytest
 import torch
 from support.commands import GRU, ROOT, words
 
+from gtrans_plugin.device import Device
 from gtrans_plugin.store.checkpoint import model_flags, read_checkpoint
-from gtrans_plugin.training.device import Device
 from recipes.test_recipes import shell
 
 pytestmark = pytest.mark.slow

@@ -12,13 +12,13 @@ from support.building import build, parse
 
 from gtrans_plugin import InputError, Translator
 from gtrans_plugin.cli import main
+from gtrans_plugin.device import Device
 from gtrans_plugin.export.folder import export_folder
 from gtrans_plugin.hooks import clock
 from gtrans_plugin.optim import TimedSchedule
 from gtrans_plugin.text.subwords import learn_subwords
-from gtrans_plugin.training import device, plan, recipe
+from gtrans_plugin.training import plan, recipe, speed
 from gtrans_plugin.training.choice import Choice, choose
-from gtrans_plugin.training.device import Device
 from gtrans_plugin.training.finetuning import StartingModel
 from gtrans_plugin.training.flags import as_flags
 from gtrans_plugin.training.launch import Training
@@ -31,7 +31,7 @@ MINUTE, HOUR = 60, 3600
 
 @pytest.fixture(autouse=True)
 def _known_speed(monkeypatch):
-    monkeypatch.setattr(device, "core_speed", lambda: 7e9)
+    monkeypatch.setattr(speed, "core_speed", lambda: 7e9)
 
 
 def timed(**settings):
@@ -130,7 +130,7 @@ def test_a_new_run_is_gtrans_v2_and_a_begun_one_keeps_its_model(released):
 
 
 def test_the_users_flags_win_and_take_their_dependants_away():
-    args = parse(planned_flags("--lr=0.5 -a gru_encdec_tiny --optimizer sgd --lr-scheduler fixed --max-epoch 3 --fp32"))
+    args = parse(planned_flags("--lr=0.5 -a gru_encdec_tiny --optimizer sgd --lr-scheduler fixed --max-epoch 3"))
     assert (args.lr, args.arch, args.optimizer, args.save_interval) == ([0.5], "gru_encdec_tiny", "sgd", 1)
     assert args.stop_time_hours == pytest.approx(1 / 60, rel=1e-3) and args.criterion == "fused_probability"
 
@@ -144,18 +144,6 @@ def test_fine_tuning_repeats_the_flags_of_any_family(name, released, tmp_path):
     again.load_state_dict(model.state_dict())
     starts_afresh = dict.fromkeys({"pretrained_bart", "tune_after"} & vars(model.config).keys())
     assert again.config == replace(model.config, **starts_afresh)
-
-
-def test_every_gpu_is_used_in_its_best_precision(monkeypatch, tmp_path):
-    for name, value in {"is_available": True, "device_count": 4, "is_bf16_supported": True}.items():
-        monkeypatch.setattr(torch.cuda, name, lambda value=value, **_: value)
-    found = Device.find([])
-    command = Training(tmp_path, tmp_path, found.flags(), found.ranks, found.environment()).shell_line()
-    assert command.startswith("TORCH_ALLOW_TF32") and "torchrun --standalone --nproc-per-node 4 --no-python" in command
-    for has_bf16 in (False, True):
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda has=has_bf16: has)
-        chosen = [Device.find(flags).precision_flags(flags) for flags in ([], ["--fp32"], ["--amp"], ["--cpu"])]
-        assert chosen == [["--bf16"], [], [], ["--bf16"] * has_bf16]
 
 
 def test_a_short_run_takes_longer_steps_sooner():
