@@ -15,7 +15,8 @@ from sacrebleu import corpus_bleu
 from tables import print_table
 
 from gtrans_plugin import Translator
-from gtrans_plugin.corpus.lessons import Lexicon, Range
+from gtrans_plugin.corpus.options import PrepareOptions
+from gtrans_plugin.corpus.placeholder_examples import Lexicon, Range
 from gtrans_plugin.corpus.prepare import prepare_corpora
 from gtrans_plugin.inference.lines import Source
 from gtrans_plugin.inference.sentences import Translation
@@ -68,7 +69,7 @@ def vocabulary_table(_: Multi30k) -> None:
             Path(scratch, "all.xx").write_text(
                 "".join(f"{one}\n" for lines in texts.values() for one in lines), "utf-8"
             )
-            prepare_corpora([("xx",)], {"train": f"{scratch}/all"}, Path(scratch), 8000, normalization=rule)
+            prepare_corpora([("xx",)], {"train": f"{scratch}/all"}, Path(scratch), PrepareOptions(normalization=rule))
             codec = load_codec(Path(scratch), None)
         changed = (
             sum(codec.decode(ids) != line for ids, line in zip(codec.encode(lines), lines, strict=True))

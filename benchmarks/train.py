@@ -26,7 +26,8 @@ from tables import print_table
 
 from gtrans_plugin import Translator
 from gtrans_plugin.corpus.formats import read_corpus
-from gtrans_plugin.corpus.prepare import prepare
+from gtrans_plugin.corpus.options import PrepareOptions
+from gtrans_plugin.corpus.prepare import prepare_corpora
 from gtrans_plugin.files import staging_file
 from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.training.launch import Training
@@ -128,7 +129,7 @@ class Benchmark:
             data = self.folder / "stock-data"
             if not (data / "dict.de.txt").exists():
                 splits = {"train": str(self.multi30k("train")), "valid": str(self.multi30k("val"))}
-                prepare(("de", "en"), splits, data, self.scale.vocab_size)
+                prepare_corpora([("de", "en")], splits, data, PrepareOptions(vocab_size=self.scale.vocab_size))
             flags = f"{STOCK} {schedule} --max-update {updates}".split()
             training = Training(data, self.folder / f"stock-{STOCK_SCHEDULES.index(schedule)}", flags, user_dir=None)
             training.run()

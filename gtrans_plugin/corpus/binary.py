@@ -1,11 +1,26 @@
-"""fairseq's memory-mapped files of token ids, written a batch at a time."""
+"""Writes text as fairseq's memory-mapped files of token ids, a batch at a time."""
 
+import math
 from array import array
-from itertools import chain
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 from fairseq.data import indexed_dataset
+
+from ..errors import InputError
+from ..text.codec import Codec
+from ..text.subwords import SPECIAL_IDS
+from ..text.words import without_break_hints
+from .destination import keeps_text
+from .options import PrepareOptions
+from .placeholder_examples import PlaceholderExamples
+from .sources import Languages, Source
+
+BATCH_LINES = 10_000
 
 
 class BinaryWriter:
@@ -27,3 +42,111 @@ class BinaryWriter:
     def finish(self) -> None:
         with indexed_dataset.MMapIndexedDataset.Index.writer(f"{self.stem}.idx", self.dtype) as index:
             index.write(self.sizes)
+
+
+@dataclass
+class SplitReport:
+    """What was written for a split. For text in one language, a pair is a line and its tokens are the source's."""
+
+    pairs: int = 0
+    source_tokens: int = 0
+    target_tokens: int = 0
+    unknown_tokens: int = 0
+    empty_pairs: int = 0
+    long_pairs: int = 0
+    lengths: Counter[tuple[int, ...]] = field(default_factory=Counter, repr=False, compare=False)
+    placeholder_pairs: int = 0  # of the pairs, those that were added to teach placeholders
+    overlap: int = 0  # training pairs that share a sentence with a held-out set
+    keeps_overlap: bool = False
+    seen_before: int = 0  # held-out pairs that the model of a kept vocabulary was trained on
+
+    def unfolding(self, share: float = 0.99) -> tuple[float, int]:
+        """Returns ByteNet's a and b: the ratio of the lengths, and the least b that fits `share` of the targets."""
+        twentieths = max(20, math.ceil(20 * self.target_tokens / self.source_tokens))
+        excess = [target - math.ceil(twentieths * source / 20) for source, target in self.lengths]
+        order = np.argsort(excess)
+        covered = np.cumsum(np.array(list(self.lengths.values()))[order])
+        return twentieths / 20, max(0, excess[order[np.searchsorted(covered, share * self.pairs)]])
+
+
+def split_stems(split: str, languages: Languages) -> list[str]:
+    return [f"{split}.{'-'.join(languages)}.{one}" for one in languages] if languages[1:] else [split]
+
+
+def source_names(sources: Sequence[Source]) -> str:
+    return " and ".join(str(source.paths[0]) for source in sources)
+
+
+class SplitWriter:
+    """Writes one split of a data folder, in each of its languages."""
+
+    def __init__(
+        self, folder: Path, split: str, languages: Languages, codecs: Mapping[str, Codec], options: PrepareOptions
+    ) -> None:
+        stems = split_stems(split, languages)
+        self.report = SplitReport()
+        self._languages, self._options = languages, options
+        self._keeps_all = split == "test"
+        self._codecs = [codecs[language] for language in languages]
+        self._writers = [
+            BinaryWriter(folder / stem, len(codec.dictionary)) for stem, codec in zip(stems, self._codecs, strict=True)
+        ]
+        self._copies = [folder / f"{stem}.txt" for stem in stems if keeps_text(stem)]
+
+    def write(self, rows: Iterator[Sequence[str]]) -> None:
+        while batch := list(islice(rows, BATCH_LINES)):
+            good = [(text, ids) for text, ids in zip(batch, self._encode(batch), strict=True) if self._admits(ids)]
+            for side, writer in enumerate(self._writers):
+                writer.add([ids[side] for _, ids in good])
+            for side, copy in enumerate(self._copies):
+                with copy.open("ab") as file:
+                    file.writelines(f"{text[side]}\n".encode() for text, _ in good)
+
+    def write_with_examples(self, rows: Iterator[Sequence[str]]) -> None:
+        """Adds pairs that teach placeholders, if both vocabularies have them."""
+        if len(self._codecs) == 1 or not all(codec.has_placeholders for codec in self._codecs):
+            return self.write(rows)
+        examples = PlaceholderExamples()
+        self.write(examples.watch(rows))
+        own_pairs = self.report.lengths.total()
+        self.write(iter(examples))
+        self.report.placeholder_pairs = self.report.lengths.total() - own_pairs
+
+    def count_symbols(self, languages: Collection[str]) -> None:
+        """Adds what was written to the counts in the dictionaries of these languages."""
+        for language, codec, writer in zip(self._languages, self._codecs, self._writers, strict=True):
+            if language in languages:
+                codec.dictionary.count = (codec.dictionary.count + writer.counts).tolist()
+
+    def finish(self, sources: Sequence[Source]) -> None:
+        report = self.report
+        if not self._keeps_all and all(max(lengths) == 1 for lengths in report.lengths):
+            limit = self._options.max_length
+            raise InputError(f"every line of {source_names(sources)} is empty or over --max-length {limit}")
+        for writer in self._writers:
+            writer.finish()
+        report.pairs = report.lengths.total()
+        report.source_tokens = int(self._writers[0].counts.sum())
+        report.target_tokens = sum(int(writer.counts.sum()) for writer in self._writers[1:])
+        report.unknown_tokens = sum(int(writer.counts[SPECIAL_IDS["unk_id"]]) for writer in self._writers)
+
+    def _admits(self, ids: Sequence[list[int]]) -> bool:
+        lengths = tuple(map(len, ids))
+        is_empty = min(lengths) == 1 and len(ids) > 1  # in one language, a blank line ends a document
+        is_long = max(lengths) > self._options.max_length and not is_empty
+        self.report.empty_pairs += is_empty
+        self.report.long_pairs += is_long
+        if is_admitted := self._keeps_all or not (is_empty or is_long):
+            self.report.lengths[lengths] += 1
+        return is_admitted
+
+    def _encode(self, batch: list[Sequence[str]]) -> Iterator[tuple[list[int], ...]]:
+        """A source loses its hints for line breaks, as in translation.
+
+        It keeps its marks of direction: fairseq also reads a pair's files the other way round, and output needs them.
+        """
+        columns = [list(column) for column in zip(*batch, strict=True)]
+        if len(columns) == 2 and self._codecs[0].tokenizer.normalization == "nfc":
+            columns[0] = list(map(without_break_hints, columns[0]))
+        sides = zip(self._codecs, columns, strict=True)
+        return zip(*(codec.encode(column, self._options.workers) for codec, column in sides), strict=True)

@@ -22,7 +22,7 @@ class Shortlist(NamedTuple):
 
 
 def learn_shortlist(data: Path, directions: Sequence[tuple[str, str]], source: Any, target: Any) -> Shortlist:
-    """From the training set of a data folder. `source` and `target` are the model's dictionaries."""
+    """Learns it from the training set of a data folder. `source` and `target` are the model's dictionaries."""
     pairs = [
         pair for one in directions for pair in _sample(data, one, (source, target), MOST_MEETINGS // len(directions))
     ]

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..analysis.scores import evaluate
+from ..corpus.options import PrepareOptions
 from ..corpus.prepare import prepare_corpora
 from ..corpus.split import SPLITS, write_splits
 from ..device import Device
@@ -203,11 +203,10 @@ class Run:
             [languages],
             {split: str(self.folder / "text" / (SAMPLE if split == "valid" else split)) for split in SPLITS},
             self.data,
-            self.steps["plan"].get("vocab_size", 0),
-            max_length=MAX_LENGTH,
-            workers=os.cpu_count() or 1,
+            PrepareOptions(
+                vocab_size=self.steps["plan"].get("vocab_size"), max_length=MAX_LENGTH, placeholders=not self.origin
+            ),
             kept=dict.fromkeys(languages, self.origin.folder) if self.origin else None,
-            placeholders=not self.origin,
         )[languages]
         train = reports["train"]
         if train.long_pairs:

@@ -73,7 +73,7 @@ def test_empty_and_over_long_lines(folder, tmp_path):
     for language in ("de", "en", "up"):
         (tmp_path / f"messy.{language}").write_text("\n" + "Der Hund " * 600 + "\nDer Hund.\n")
     run(
-        "gtrans prepare --vocab",
+        "gtrans prepare --keep-overlap --vocab",
         folder,
         PAIRS,
         "--trainpref",

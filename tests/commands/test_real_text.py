@@ -16,6 +16,7 @@ from sacrebleu import corpus_bleu
 from support.commands import GTRANS, USER_DIR, generate, refused, run, train
 
 from gtrans_plugin import InputError, Scorer, Translator
+from gtrans_plugin.corpus.options import PrepareOptions
 from gtrans_plugin.corpus.prepare import prepare_corpora
 from gtrans_plugin.models.vocabulary import load_codec
 from gtrans_plugin.text import subwords
@@ -75,7 +76,7 @@ def test_all_of_ntrex_survives(real_data, tmp_path):
     files = sorted((real_data / "ntrex").glob("*.gz"))
     lines = [line for path in files for line in read_lines(path)]
     write(tmp_path / "all.xx", lines)
-    prepare_corpora([("xx",)], {"train": str(tmp_path / "all")}, tmp_path / "data", 8000)
+    prepare_corpora([("xx",)], {"train": str(tmp_path / "all")}, tmp_path / "data", PrepareOptions())
     codec = load_codec(tmp_path / "data", None)
     assert len(lines) == 5 * 1997 and [codec.decode(ids) for ids in codec.encode(lines)] == lines
     assert sum(unicodedata.normalize("NFKC", line) != line for line in lines) > 1500

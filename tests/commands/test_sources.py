@@ -28,7 +28,7 @@ def test_several_corpora_give_the_folder_of_their_joined_text(tmp_path):
     ]
     for name, corpora, flags in (("joined", [whole], ""), ("parts", parts, "--columns one,two")):
         splits = [f"--{split}pref={corpus}" for split in ("train", "valid", "test") for corpus in corpora]
-        run("gtrans prepare -s en -t fr --vocab-size 50", splits, flags, "--destdir", tmp_path / name)
+        run("gtrans prepare -s en -t fr --vocab-size 50 --keep-overlap", splits, flags, "--destdir", tmp_path / name)
     assert contents(tmp_path / "parts") == contents(tmp_path / "joined")
 
 

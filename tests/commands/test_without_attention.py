@@ -34,7 +34,7 @@ def test_every_way_to_translate_agrees(family, data, text, request):
 
 def test_characters_are_the_tokens_and_outputs_pass_200(text, tmp_path):
     prefixes = ["--trainpref", text / "test", "--validpref", text / "test", "--testpref", text / "test"]
-    report = run("gtrans prepare -s de -t en --characters", prefixes, "--destdir", tmp_path).out
+    report = run("gtrans prepare -s de -t en --characters --keep-overlap", prefixes, "--destdir", tmp_path).out
     source, target = (len((text / f"test.{language}").read_text("utf-8")) for language in ("de", "en"))
     assert f"{source:,} source and {target:,} target tokens" in report  # a line's end counts, as its newline does
 

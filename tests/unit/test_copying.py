@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gtrans_plugin import InputError
-from gtrans_plugin.corpus.lessons import Lessons
+from gtrans_plugin.corpus.placeholder_examples import PlaceholderExamples
 from gtrans_plugin.inference.lines import Lines
 from gtrans_plugin.inference.sentences import Copier, Translation
 from gtrans_plugin.text.codec import Codec
@@ -228,7 +228,7 @@ def test_lessons_mark_words_that_translate_each_other(text):
         (f"{source} Zoe{n} Rex{n % 40}", f"Dog{n % 40} {target} Zoe{n}")
         for n, (source, target) in enumerate(pairs[:400])
     ]
-    lessons = Lessons()
+    lessons = PlaceholderExamples()
     assert list(lessons.watch(names)) == names
     taught = list(lessons)
     assert len(taught) == 40

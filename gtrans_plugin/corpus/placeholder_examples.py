@@ -11,8 +11,8 @@ import numpy as np
 from ..text.placeholders import PLACEHOLDERS, set_off
 from ..text.words import TOKEN
 
-SHARE = 0.1  # lessons for each training pair
-SAMPLE = 30_000  # pairs that the words' links are learned from, and the most lessons
+SHARE = 0.1  # examples for each training pair
+SAMPLE = 30_000  # pairs that the words' links are learned from, and the most examples
 MAX_TOKENS = 60  # in a sampled side
 MIN_DICE = 0.25
 COMMON = 0.05  # a word in more of the sentences than this is grammar, not a name or a term
@@ -21,20 +21,20 @@ Pair = Sequence[str]
 Range = tuple[int, int]  # of characters
 
 
-class Lessons:
-    """Keeps an even sample of the pairs that it is shown. The same corpus gives the same lessons."""
+class PlaceholderExamples:
+    """Makes examples from an even sample of the pairs that pass through `watch`. A corpus always gives the same."""
 
     def __init__(self) -> None:
         self.random = random.Random(1)
         self.sample: list[Pair] = []
-        self.seen = 0
+        self.watched = 0
 
     def watch(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         for pair in pairs:
-            self.seen += 1
+            self.watched += 1
             if len(self.sample) < SAMPLE:
                 self.sample.append(pair)
-            elif (place := self.random.randrange(self.seen)) < SAMPLE:
+            elif (place := self.random.randrange(self.watched)) < SAMPLE:
                 self.sample[place] = pair
             yield pair
 
@@ -42,13 +42,13 @@ class Lessons:
         pairs = [pair for pair in self.sample if all(0 < len(TOKEN.findall(side)) <= MAX_TOKENS for side in pair)]
         if not pairs:
             return
-        lexicon, wanted = Lexicon(pairs), round(SHARE * self.seen)
+        lexicon, wanted = Lexicon(pairs), round(SHARE * self.watched)
         for index in self.random.sample(range(len(pairs)), len(pairs)):
             if wanted and (links := lexicon.links(index)):
                 wanted -= 1
-                yield self._lesson(pairs[index], links)
+                yield self._example(pairs[index], links)
 
-    def _lesson(self, pair: Pair, links: list[tuple[Range, Range]]) -> Pair:
+    def _example(self, pair: Pair, links: list[tuple[Range, Range]]) -> Pair:
         """Up to three links are each replaced like a name, wrapped like a tag's text, or followed like an emoji."""
         chosen = self.random.sample(links, min(len(links), self.random.choice([1, 1, 2, 2, 3])))
         symbols = self.random.sample(PLACEHOLDERS, 2 * len(chosen))
@@ -68,7 +68,7 @@ class Lessons:
 
 
 class Lexicon:
-    """How surely two words translate each other, by Dice's coefficient over the sentences that hold them."""
+    """Tells how surely two words translate each other, by Dice's coefficient over the sentences that hold them."""
 
     def __init__(self, pairs: Sequence[Pair]) -> None:
         self.pairs = pairs
@@ -91,7 +91,7 @@ class Lexicon:
         return source[:, None] * self.size + target
 
     def links(self, index: int) -> list[tuple[Range, Range]]:
-        """In one pair, the stretches of text that are each other's best match. They do not overlap."""
+        """Returns the stretches of text in one pair that are each other's best match. They do not overlap."""
         sides = source, target = self.words[index]
         together = self.together[np.searchsorted(self.keys, self._keys(source, target))]
         dice = 2 * together / (self.counts[0][source, None] + self.counts[1][target])
@@ -117,7 +117,7 @@ def _occurs_once(words: np.ndarray) -> np.ndarray:
 
 
 def _stretch(tokens: list[Range], middle: int, belongs: np.ndarray) -> Range:
-    """A token with its neighbours that have the same match, as a compound's translation has."""
+    """Widens a token by its neighbours that have the same match, as a compound's translation has."""
     first = last = middle
     while first > 0 and belongs[first - 1]:
         first -= 1
