@@ -38,7 +38,7 @@ def exported(work: Workload, kind: str) -> Path:
 def write_vocabulary_map(work: Workload) -> None:
     """CTranslate2 gets the same shortlist as ours."""
     from gtrans_plugin.corpus.shortlist import learn_shortlist
-    from gtrans_plugin.models.vocabulary import load_dictionary
+    from gtrans_plugin.store.vocabulary import load_dictionary
 
     words = load_dictionary(work.data, "de")
     always, by_source = learn_shortlist(work.data, [("de", "en")], words, words)

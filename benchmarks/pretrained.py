@@ -10,7 +10,7 @@ from fairseq.models.roberta import XLMRModel
 from tables import print_table
 
 from gtrans_plugin.importers.huggingface import import_model
-from gtrans_plugin.models.vocabulary import load_codec
+from gtrans_plugin.store.vocabulary import load_codec
 from gtrans_plugin.text.lines import read_lines
 
 MODELS = {"bart-base": "facebook/bart-base", "xlmr": "FacebookAI/xlm-roberta-base"}

@@ -20,7 +20,7 @@ from gtrans_plugin.corpus.placeholder_examples import Lexicon, Range
 from gtrans_plugin.corpus.prepare import prepare_corpora
 from gtrans_plugin.inference.lines import Source
 from gtrans_plugin.inference.sentences import Translation
-from gtrans_plugin.models.vocabulary import load_codec
+from gtrans_plugin.store.vocabulary import load_codec
 from gtrans_plugin.text.glossary import Glossary, occurrences
 from gtrans_plugin.text.lines import read_aligned, read_lines
 

@@ -12,8 +12,8 @@ from fairseq.data import Dictionary
 
 from ..errors import InputError
 from ..files import staging_folder
-from ..models.vocabulary import load_codec
 from ..store.folder import companion_files
+from ..store.vocabulary import load_codec
 from ..text.codec import Codec
 from ..text.subwords import SPECIAL_IDS, Normalization, learn_subwords
 from ..text.tokenizers import SentencePiece, dictionary_name, load_tokenizer, save_tokenizers

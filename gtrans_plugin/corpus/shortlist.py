@@ -8,7 +8,7 @@ import numpy as np
 from fairseq.data import data_utils
 
 from ..errors import InputError
-from ..models.vocabulary import load_dictionary
+from ..store.vocabulary import load_dictionary
 
 COMMON_WORDS = 100
 WORDS_FOR_EACH = 100

@@ -11,10 +11,10 @@ from omegaconf import OmegaConf
 
 from ..loading.labelling import LABELLING_TASKS, text_folder
 from ..loading.models import MULTILINGUAL, language_pairs
-from ..models.vocabulary import load_dictionary
 from ..store.checkpoint import IN_FOLDER, read_checkpoint, save_checkpoint_as, without_training_state
 from ..store.folder import MODEL_NAME, Description, check_destination, companion_files, writing_folder
 from ..store.settings import Decoding, TextRules
+from ..store.vocabulary import load_dictionary
 from ..tasks.raw_text import raw_text_settings
 from ..text.subwords import MODEL_FILE
 from ..text.tokenizers import dictionary_name, load_tokenizer, save_tokenizers

@@ -14,7 +14,7 @@ from fairseq.trainer import Trainer
 from ..compat.hooks import Resume
 from ..errors import InputError
 from ..models.matching import Identity, as_dict, refuse_differences
-from ..models.vocabulary import load_dictionary, vocabulary_digests
+from ..store.vocabulary import load_dictionary, vocabulary_digests
 from .vocabulary import fixed_dictionaries
 
 logger = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from ..criterions.token_classification import label_logits
 from ..errors import InputError
 from ..loading.labelling import LABELLING_TASKS, WORDS, text_folder
 from ..loading.models import load_models, locate
-from ..models.vocabulary import load_codec
 from ..store.folder import PathLike
+from ..store.vocabulary import load_codec
 from ..tasks.token_classification import bart_input
 from ..text.lines import require_texts, tidy
 from .batches import BATCH_TOKENS, batches_by_length

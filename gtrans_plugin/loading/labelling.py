@@ -7,7 +7,7 @@ from fairseq import tasks
 from fairseq.tasks.sentence_prediction import SentencePredictionTask
 
 from ..errors import InputError
-from ..models.vocabulary import MASK, load_codec, load_dictionary
+from ..store.vocabulary import MASK, load_codec, load_dictionary
 from ..tasks.token_classification import NAME as WORDS
 from ..text.tokenizers import has_tokenizer
 

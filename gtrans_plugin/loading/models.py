@@ -14,7 +14,6 @@ from fairseq.models import BaseFairseqModel
 from ..compat.mistakes import refuse_interpolation
 from ..errors import InputError
 from ..models.matching import as_dict, check_ensemble
-from ..models.vocabulary import load_dictionary, vocabulary_digests
 from ..store.checkpoint import IN_FOLDER, model_flags, read_checkpoint, require_finite
 from ..store.folder import (
     DESCRIPTION_NAME,
@@ -25,6 +24,7 @@ from ..store.folder import (
     is_model_folder,
     open_folder,
 )
+from ..store.vocabulary import load_dictionary, vocabulary_digests
 from ..tasks.frame import MULTILINGUAL
 from ..text.codec import Codec
 from ..text.languages import choose_languages, split_pair

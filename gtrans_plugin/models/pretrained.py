@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..options import flag_name
 from ..store.checkpoint import model_flags, read_checkpoint, require_finite
 from ..store.folder import MODEL_NAME
-from .vocabulary import load_dictionary, vocabulary_digests
+from ..store.vocabulary import load_dictionary, vocabulary_digests
 
 
 class Pretrained:

@@ -15,8 +15,8 @@ from omegaconf import II, MISSING
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..models.vocabulary import MASK, load_dictionary
 from ..nn.dropout import Dropout
+from ..store.vocabulary import MASK, load_dictionary
 from .noise import Noise, mask_half
 
 BreakMode: Any = ChoiceEnum(["complete_doc", "eos"])

@@ -9,7 +9,7 @@ from fairseq.data.encoders import register_bpe
 from fairseq.dataclass import FairseqDataclass
 from omegaconf import II
 
-from ..models.vocabulary import load_codec
+from ..store.vocabulary import load_codec
 from ..text.words import as_source
 
 NAME = "gtrans"

@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..criterions.token_classification import HEAD, NO_LABEL, TokenClassificationCriterion
 from ..errors import InputError, nearest
-from ..models.vocabulary import MASK, load_codec, load_dictionary
+from ..store.vocabulary import MASK, load_codec, load_dictionary
 from ..text.conll import Sentence, read_conll
 from ..text.lines import find_corpus_file
 

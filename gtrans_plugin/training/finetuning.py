@@ -7,9 +7,9 @@ from typing import Any
 from ..errors import InputError
 from ..models.inheritance import inherited_settings
 from ..models.matching import as_dict
-from ..models.vocabulary import load_codec
 from ..store.checkpoint import UNUSED_COPY, read_checkpoint
 from ..store.folder import MODEL_NAME, is_model_folder, open_folder
+from ..store.vocabulary import load_codec
 from ..text.languages import base_language
 
 RATE_SHARE = 0.4  # of the rate that the model was trained at

@@ -11,7 +11,7 @@ from support.commands import GTRANS, ROOT, SMALL, refused, run, train
 
 from gtrans_plugin import InputError, Scorer, Translator
 from gtrans_plugin.corpus.shortlist import learn_shortlist
-from gtrans_plugin.models.vocabulary import load_dictionary
+from gtrans_plugin.store.vocabulary import load_dictionary
 from gtrans_plugin.text.lines import read_lines
 
 onnx = pytest.importorskip("onnx")

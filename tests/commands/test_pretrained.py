@@ -14,8 +14,8 @@ from torch.testing import assert_close
 
 from gtrans_plugin import Translator
 from gtrans_plugin.loading.models import load_models
-from gtrans_plugin.models.vocabulary import load_codec
 from gtrans_plugin.nn.layers import Context
+from gtrans_plugin.store.vocabulary import load_codec
 from gtrans_plugin.text.lines import read_lines
 
 pytestmark = pytest.mark.slow

@@ -18,7 +18,7 @@ from support.commands import GTRANS, USER_DIR, generate, refused, run, train
 from gtrans_plugin import InputError, Scorer, Translator
 from gtrans_plugin.corpus.options import PrepareOptions
 from gtrans_plugin.corpus.prepare import prepare_corpora
-from gtrans_plugin.models.vocabulary import load_codec
+from gtrans_plugin.store.vocabulary import load_codec
 from gtrans_plugin.text import subwords
 from gtrans_plugin.text.languages import base_language, split_pair
 from gtrans_plugin.text.lines import read_lines, tidy

@@ -14,7 +14,7 @@ from fairseq.data.indexed_dataset import MMapIndexedDataset
 from support.commands import refused, run
 
 from gtrans_plugin import Translator
-from gtrans_plugin.models.vocabulary import load_codec
+from gtrans_plugin.store.vocabulary import load_codec
 from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.training.launch import Training
 
