@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..loading.models import load_models
+from ..loading.models import load_model
 from ..models import GTransModel
 from ..store.checkpoint import read_checkpoint
 
@@ -13,7 +13,7 @@ ENCODER, DECODER, GROUPS = KINDS = ("encoder layer weights", "decoder layer weig
 
 def fusion_weights(data: Path, path: Path) -> dict[str, Any]:
     """Each kind of weight, by the number of its layer or group. A kind that the model lacks is empty."""
-    (model,), _, _ = load_models(data, [path], any_direction=True)
+    model = load_model(data, [path], languages=None).model
     if not isinstance(model, GTransModel):
         raise InputError(f"{path} is not a GTrans model, so it has no fusion")
     return {

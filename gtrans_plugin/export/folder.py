@@ -9,12 +9,13 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from ..loading.labelling import LABELLING_TASKS, text_folder
-from ..loading.models import MULTILINGUAL, language_pairs
+from ..loading.kinds import language_pairs, task_setup
+from ..loading.labelling import LABELLING_TASKS
 from ..store.checkpoint import IN_FOLDER, read_checkpoint, save_checkpoint_as, without_training_state
 from ..store.folder import MODEL_NAME, Description, check_destination, companion_files, writing_folder
 from ..store.settings import Decoding, TextRules
 from ..store.vocabulary import load_dictionary
+from ..tasks.frame import MULTILINGUAL
 from ..tasks.raw_text import raw_text_settings
 from ..text.subwords import MODEL_FILE
 from ..text.tokenizers import dictionary_name, load_tokenizer, save_tokenizers
@@ -36,7 +37,9 @@ def export_folder(
     """Writes a model folder, which `Translator(output)` opens. `decoding` and `text` become its defaults."""
     check_destination(output, data, path, overwrite)
     model, config, task = load_for_export(data, path, ema, groups)
-    with described_folder(text_folder(data), output, config, decoding, text, bpe_codes) as staging:
+    with described_folder(
+        task_setup(config.task).text_folder(data), output, config, decoding, text, bpe_codes
+    ) as staging:
         settings = _portable_config(config, task)
         if not hasattr(model, "config_class") and (staging / MODEL_FILE).is_file():  # it then opens without us too
             settings["bpe"] = {"_name": "sentencepiece", "sentencepiece_model": MODEL_FILE}

@@ -8,7 +8,7 @@ from fairseq.tasks import FairseqTask
 
 from ..errors import InputError
 from ..files import check_outputs, staging_file
-from ..loading.models import load_models
+from ..loading.models import load_model
 from ..models import GTransModel
 from ..store.checkpoint import save_checkpoint_as
 
@@ -18,7 +18,8 @@ def load_for_export(
 ) -> tuple[Any, Any, FairseqTask]:
     """The model, its config and its task. `groups` are GTrans's `encoder_groups` and `decoder_groups`."""
     overrides = {**(groups or {}), **({"use_ema": True} if ema else {})}
-    (model,), config, task = load_models(data, [path], overrides, any_direction=True)
+    loaded = load_model(data, [path], overrides, None)
+    model, config, task = loaded.model, loaded.config, loaded.task
     if groups:
         require_gtrans(model, path)
     return model, config, task

@@ -7,9 +7,10 @@ from typing import Any
 from fairseq.dataclass.utils import omegaconf_no_object_check
 from omegaconf import open_dict
 
-from ..loading.models import MULTILINGUAL, choose_direction
+from ..loading.kinds import choose_direction
 from ..store.checkpoint import read_checkpoint
 from ..store.folder import MODEL_NAME, is_model_folder
+from ..tasks.frame import MULTILINGUAL
 from ..tasks.raw_text import NAME, raw_text_settings
 
 

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ..criterions.token_classification import label_logits
 from ..errors import InputError
-from ..loading.labelling import LABELLING_TASKS, WORDS, text_folder
-from ..loading.models import load_models, locate
+from ..loading.kinds import Kind
+from ..loading.models import load_model, locate
 from ..store.folder import PathLike
 from ..store.vocabulary import load_codec
 from ..tasks.token_classification import bart_input
@@ -39,16 +39,17 @@ class Labeller:
         data, (path, *others), _ = locate(data, path)
         if others:
             raise InputError("a Labeller takes one checkpoint, not an ensemble")
-        (model,), config, task = load_models(data, [path], any_direction=True)
-        if config.task._name not in LABELLING_TASKS:
-            raise InputError(f"{path} is for --task {config.task._name}, which gives no labels")
+        loaded = load_model(data, [path], languages=None).require(
+            Kind.TAGGER, Kind.CLASSIFIER, otherwise="it gives no labels"
+        )
+        model, config, task = loaded.model, loaded.config, loaded.task
         if not isinstance(model, BARTModel):
             raise InputError(f"{path} is not BART, and only BART's labels are supported")
         self.device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
         self.model = model.to(self.device, torch.float32).eval()
         self.labels: list[str] = list(task.state.labels)
-        self.is_for_words = config.task._name == WORDS
-        self._codec = load_codec(text_folder(data), None)
+        self.is_for_words = loaded.kind is Kind.TAGGER
+        self._codec = load_codec(loaded.text_folder, None)
         self._limit = min(model.max_positions())
         self._head = getattr(config.task, "classification_head_name", None)
         first = self._codec.dictionary.bos() if self.is_for_words else config.task.init_token

@@ -10,9 +10,9 @@ from fairseq.data import data_utils
 from torch import Tensor
 
 from ..errors import InputError
-from ..loading.models import MULTILINGUAL, load_codecs, load_models, locate
+from ..loading.kinds import Kind
+from ..loading.models import load_model, locate
 from ..store.folder import PathLike
-from ..tasks.frame import frame_of
 from ..text.codec import Codec
 from ..text.lines import require_text, require_texts, tidy
 from ..text.words import as_source
@@ -48,15 +48,14 @@ class Scorer:
         data, (path, *others), _ = locate(data, path)
         if others:
             raise InputError("a Scorer takes one checkpoint, not an ensemble")
-        (model,), config, task = load_models(data, [path], languages=(source_lang, target_lang))
-        if config.task._name not in ("translation", MULTILINGUAL, "language_modeling"):
-            raise InputError(f"{path} is for --task {config.task._name}, which scoring does not support")
+        loaded = load_model(data, [path], languages=(source_lang, target_lang))
+        loaded.require(Kind.TRANSLATOR, Kind.LANGUAGE_MODEL, otherwise="it cannot score text")
         self.device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
-        self.model = model.to(self.device, torch.float32).eval()
-        self.source, self.target = load_codecs(data, config, task, bpe_codes)
-        self.reads_source = hasattr(model, "encoder")
-        self.adds_bos = bool(getattr(config.task, "add_bos_token", False))
-        self._frame = frame_of(config.task, task)
+        self.model = loaded.to(self.device).model
+        self.source, self.target = loaded.codecs(bpe_codes)
+        self.reads_source = loaded.kind is Kind.TRANSLATOR
+        self.adds_bos = bool(getattr(loaded.config.task, "add_bos_token", False))
+        self._frame = loaded.frame()
 
     @torch.inference_mode()
     def log_probs(self, targets: Sequence[str], sources: Sequence[str] | None = None) -> list[float]:

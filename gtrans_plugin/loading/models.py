@@ -1,20 +1,20 @@
 """Checkpoints as models, with the task for a data folder."""
 
-import logging
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import torch
 from fairseq import checkpoint_utils, tasks, utils
-from fairseq.data import data_utils
-from fairseq.models import BaseFairseqModel
 
 from ..compat.mistakes import refuse_interpolation
 from ..errors import InputError
+from ..models.base import ConfiguredModel
 from ..models.matching import as_dict, check_ensemble
-from ..store.checkpoint import IN_FOLDER, model_flags, read_checkpoint, require_finite
+from ..store.checkpoint import IN_FOLDER, model_flags, read_checkpoint
 from ..store.folder import (
     DESCRIPTION_NAME,
     Description,
@@ -25,13 +25,111 @@ from ..store.folder import (
     open_folder,
 )
 from ..store.vocabulary import load_dictionary, vocabulary_digests
-from ..tasks.frame import MULTILINGUAL
+from ..tasks.frame import Frame, frame_of
 from ..text.codec import Codec
-from ..text.languages import choose_languages, split_pair
 from ..text.tokenizers import EARLIER_VOCABULARY, load_tokenizer
-from .labelling import LABELLING_TASKS, setup_labelling
+from .kinds import SETUPS, Asked, Direction, Kind, TaskSetup, task_setup
 
-__all__ = ["load_codecs", "load_models", "read_checkpoint", "require_finite"]
+
+@dataclass
+class Loaded:
+    """A model or an ensemble with its task. `config` is fairseq's, from the first checkpoint."""
+
+    models: list[Any]
+    paths: Sequence[Path]
+    data: Path
+    config: Any
+    task: tasks.FairseqTask
+    setup: TaskSetup
+
+    @property
+    def model(self) -> Any:
+        return self.models[0]
+
+    @property
+    def kind(self) -> Kind:
+        return self.setup.kind
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether every model has one of this package's architectures, and so has a `config` of its own."""
+        return all(isinstance(model, ConfiguredModel) for model in self.models)
+
+    @property
+    def languages(self) -> Asked:
+        """The source and the target language that it was loaded for. Only a translation model has them."""
+        return getattr(self.setup.settings, "source_lang", None), getattr(self.setup.settings, "target_lang", None)
+
+    @property
+    def source_languages(self) -> list[str]:
+        return sorted({source for source, _ in self.setup.directions()})
+
+    @property
+    def target_languages(self) -> list[str]:
+        return sorted({target for _, target in self.setup.directions()})
+
+    @property
+    def text_folder(self) -> Path:
+        """The folder that has the vocabulary of its text."""
+        return self.setup.text_folder(self.data)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.parameters()).device
+
+    def to(self, device: torch.device | str, dtype: torch.dtype = torch.float32) -> "Loaded":
+        """Moves the models, and switches their dropout off."""
+        for model in self.models:
+            model.to(device, dtype).eval()
+        return self
+
+    def require(self, *kinds: Kind, otherwise: str) -> "Loaded":
+        """Refuses a model of another kind. `otherwise` ends the message, as in "it does not translate"."""
+        if self.kind not in kinds:
+            raise InputError(f"{self.paths[0]} is {self.kind.value}, so {otherwise}")
+        return self
+
+    def codecs(self, bpe_codes: PathLike | None = None) -> tuple[Codec, Codec]:
+        """The source's and the target's."""
+        codes, (source, target) = Path(bpe_codes) if bpe_codes else None, self.languages
+        return (
+            Codec(load_tokenizer(self.text_folder, source, codes), self.task.source_dictionary),
+            Codec(load_tokenizer(self.text_folder, target, codes), self.task.target_dictionary),
+        )
+
+    def frame(self, direction: Direction | None = None) -> Frame:
+        """The tokens around its text, by default in the direction that it was loaded for."""
+        return frame_of(self.setup.settings, self.task, direction)
+
+
+def load_model(
+    data: Path,
+    paths: Sequence[Path],
+    overrides: Mapping[str, Any] | None = None,
+    languages: Asked | None = (None, None),
+) -> Loaded:
+    """Loads the checkpoints on the CPU, with the vocabulary in `data`.
+
+    `languages` are the source and the target, which only a multilingual model leaves open. A caller that will not
+    translate gives None.
+    """
+    refuse_interpolation(str(data))
+    if not data.is_dir():
+        raise InputError(f"there is no data folder {data}")
+    check_ensemble(paths)
+    overrides, loaded = {**(overrides or {}), "data": str(data), "eval_bleu": False}, None
+    for path in paths:
+        state = checkpoint_utils.load_checkpoint_to_cpu(str(path), overrides)
+        if loaded is None:
+            setup = task_setup(state["cfg"].task)
+            task = setup.build(data, languages or setup.open_direction(), state.get("task_state") or {})
+            loaded = Loaded([], paths, data, state["cfg"], task, setup)
+        try:
+            loaded.models += checkpoint_utils.load_model_ensemble([str(path)], task=loaded.task, state=state)[0]
+        except InputError as error:
+            raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+    assert loaded is not None
+    return loaded
 
 
 def locate(data: PathLike, path: PathLike | Sequence[PathLike] | None) -> tuple[Path, list[Path], Description | None]:
@@ -64,96 +162,21 @@ def _vocabulary_for(checkpoint: Path, data: Path) -> Path:
 
 def _has_vocabulary(folder: Path, state: Mapping[str, Any]) -> bool:
     names = [path.stem.partition(".")[2] or None for path in folder.glob("dict*.txt")]
-    symbols = {tuple(load_dictionary(folder, name).symbols) for name in names}
-    task = as_dict(state["cfg"]["task"])
-    if task.get("_name") == MULTILINGUAL:
-        languages = task.get("langs") or sorted({one for pair in language_pairs(Namespace(**task)) for one in pair})
-        symbols = {(*one, *(f"__{language}__" for language in languages)) for one in symbols}
+    settings = Namespace(**as_dict(state["cfg"]["task"]))
+    tags = task_setup(settings).language_tags() if settings._name in SETUPS else []
+    symbols = {(*load_dictionary(folder, name).symbols, *tags) for name in names}
     digests = {digest for pair in product(symbols, repeat=2) for digest in vocabulary_digests(*pair)}
     return bool(digests) and model_flags(state).get("vocabulary_digest") in {None, *digests}
 
 
 def load_models(
-    data: Path,
-    paths: Sequence[Path],
-    overrides: Mapping[str, Any] | None = None,
-    languages: tuple[str | None, str | None] = (None, None),
-    any_direction: bool = False,
-) -> tuple[list[BaseFairseqModel], Any, tasks.FairseqTask]:
-    """The checkpoints' models on the CPU, with the last one's config and the task for the folder `data`.
-
-    `languages` are the source and the target, which only a multilingual model leaves open. A caller that
-    will not translate takes `any_direction`.
-    """
-    models, config, task = [], None, None
-    refuse_interpolation(str(data))
-    check_ensemble(paths)
-    for path in paths:
-        state = checkpoint_utils.load_checkpoint_to_cpu(
-            str(path), {**(overrides or {}), "data": str(data), "eval_bleu": False}
-        )
-        config = state["cfg"]
-        if any_direction and config.task._name == MULTILINGUAL:
-            languages = language_pairs(config.task)[0]
-        if config.task._name in LABELLING_TASKS:
-            task = task or setup_labelling(data, config.task, state.get("task_state") or {})
-        task = task or setup_task(data, config.task, *languages)
-        try:
-            models += checkpoint_utils.load_model_ensemble([str(path)], task=task, state=state)[0]
-        except InputError as error:
-            raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
-    return models, config, task
+    data: Path, paths: Sequence[Path], overrides: Mapping[str, Any] | None = None, languages: Asked = (None, None)
+) -> tuple[list[Any], Any, tasks.FairseqTask]:
+    loaded = load_model(data, paths, overrides, languages)
+    return loaded.models, loaded.config, loaded.task
 
 
 def load_codecs(
     data: Path, config: Any, task: tasks.FairseqTask, bpe_codes: PathLike | None = None
 ) -> tuple[Codec, Codec]:
-    """The source's and the target's, for what `load_models` gave."""
-    codes = Path(bpe_codes) if bpe_codes else None
-    source, target = (getattr(config.task, f"{side}_lang", None) for side in ("source", "target"))
-    return (
-        Codec(load_tokenizer(data, source, codes), task.source_dictionary),
-        Codec(load_tokenizer(data, target, codes), task.target_dictionary),
-    )
-
-
-def setup_task(data: Path, config: Any, source: str | None, target: str | None) -> tasks.FairseqTask:
-    """The task of a checkpoint's `config`, whose languages it fills in."""
-    if not data.is_dir():
-        raise InputError(f"there is no data folder {data}")
-    if config._name in ("language_modeling", "bart_denoising"):
-        load_dictionary(data, None)
-        return tasks.setup_task(config)
-
-    if config._name == MULTILINGUAL:
-        config.source_lang, config.target_lang = choose_direction(config, source, target)
-        # It warns that the tags' order may differ from training's, which the vocabulary's digest checks.
-        logging.getLogger("fairseq.data.multilingual.multilingual_data_manager").setLevel(logging.ERROR)
-    elif config._name != "translation":
-        raise InputError(f"the checkpoint is for --task {config._name}, which this command does not support")
-    elif config.source_lang is None or config.target_lang is None:
-        # As fairseq-train did, from the names of the binary files.
-        found = data_utils.infer_language_pair(data.parent if data.name.startswith(EARLIER_VOCABULARY) else data)
-        config.source_lang, config.target_lang = found if all(found) else (source, target)
-    for flag, wanted, language in (
-        ("--source-lang", source, config.source_lang),
-        ("--target-lang", target, config.target_lang),
-    ):
-        if language is None:
-            raise InputError(
-                f"{data} has no prepared text; give the training's folder, or --source-lang and --target-lang"
-            )
-        if wanted not in (None, language):
-            raise InputError(f"{flag} {wanted}: the model translates {config.source_lang} to {config.target_lang}")
-        load_dictionary(data, language)  # for its message; fairseq's own names no file
-    return tasks.setup_task(config)
-
-
-def language_pairs(config: Any) -> list[tuple[str, str]]:
-    pairs = config.lang_pairs.split(",") if isinstance(config.lang_pairs, str) else config.lang_pairs
-    return [split_pair(pair) for pair in pairs]
-
-
-def choose_direction(config: Any, source: str | None, target: str | None) -> tuple[str, str]:
-    sources, targets = (sorted(set(side)) for side in zip(*language_pairs(config), strict=True))
-    return choose_languages(sources, targets, config.encoder_langtok == "src", source, target)
+    return Loaded([], [], data, config, task, task_setup(config.task)).codecs(bpe_codes)

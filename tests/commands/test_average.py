@@ -5,7 +5,7 @@ import torch
 from support.commands import generate, refused, run
 from torch.testing import assert_close
 
-from gtrans_plugin.loading.models import read_checkpoint
+from gtrans_plugin.store.checkpoint import read_checkpoint
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,7 @@ from fairseq import checkpoint_utils
 from support.commands import SCHEDULE, USER_DIR, generate, refused, run, train
 from torch.testing import assert_close
 
-from gtrans_plugin.loading.models import load_models
+from gtrans_plugin.loading.models import load_model
 
 FIRST_LAYER = {f"encoder.layers.0.self_attn.{x}_proj.{part}" for x in "qkv" for part in ("weight", "bias")}
 POSITIONS = {"encoder.embed_positions.weight", "decoder.embed_positions.weight"}
@@ -74,7 +74,7 @@ def test_the_switch_works_under_other_optimisers(data, bart, tmp_path, precision
 
 @torch.no_grad()
 def test_it_is_fairseqs_bart_behind_the_new_encoder(two_steps, data, bart):
-    (ours,), _, _ = load_models(data, [two_steps / "checkpoint_1_3.pt"])
+    ours = load_model(data, [two_steps / "checkpoint_1_3.pt"]).model
     stock = checkpoint_utils.load_model_ensemble([str(bart)])[0][0].eval()
     for name in FIRST_LAYER | POSITIONS:
         stock.get_parameter(name).copy_(ours.get_parameter(name)[: len(stock.get_parameter(name))])

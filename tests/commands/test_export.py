@@ -7,7 +7,7 @@ from support.commands import GTRANS, SMALL, generate, refused, run, train
 from torch.testing import assert_close
 
 from gtrans_plugin import Translator
-from gtrans_plugin.loading.models import load_models
+from gtrans_plugin.loading.models import load_model
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,8 @@ def export(data, checkpoint, output, kind="fairseq"):
 
 
 def assert_same_logits(data, checkpoint, exported):
-    (ours,), _, task = load_models(data, [checkpoint])
+    loaded = load_model(data, [checkpoint])
+    ours, task = loaded.model, loaded.task
     (stock,), _ = checkpoint_utils.load_model_ensemble([str(exported)])
     assert type(stock) is TransformerModel
     task.load_dataset("valid")

@@ -13,7 +13,7 @@ from support.commands import GTRANS, SMALL, USER_DIR, generate, refused, run, tr
 from torch.testing import assert_close
 
 from gtrans_plugin import GTransModel, Translator
-from gtrans_plugin.loading.models import read_checkpoint
+from gtrans_plugin.store.checkpoint import read_checkpoint
 
 pytestmark = pytest.mark.slow
 

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 from gtrans_plugin import InputError, Labeller, Translator
 from gtrans_plugin.criterions import TokenClassificationCriterion
-from gtrans_plugin.loading.models import load_models
+from gtrans_plugin.loading.models import load_model
 from gtrans_plugin.text.conll import read_conll
 from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.text.spans import words_and_marks
@@ -59,7 +59,8 @@ def tagger(once, text, english, bart):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @torch.no_grad()
 def test_the_loss_is_of_the_state_that_has_read_each_word(tagger, english, device):
-    (model,), _, task = load_models(english, [tagger / "checkpoint_last.pt"])
+    loaded = load_model(english, [tagger / "checkpoint_last.pt"])
+    model, task = loaded.model, loaded.task
     model.to(device).eval()
     task.cfg.data = str(tagger)
     sentences = [["the", "dogged", "cat", "."], ["Zebras", "dog"]]
@@ -125,7 +126,7 @@ def test_training_names_what_is_wrong(tagger, english, bart, tmp_path, name, add
 def test_a_model_of_another_kind_is_refused(tagger, data, checkpoint):
     with pytest.raises(InputError, match="use `gtrans label`"):
         Translator(tagger / "m")
-    with pytest.raises(InputError, match="--task translation, which gives no labels"):
+    with pytest.raises(InputError, match="a translation model, so it gives no labels"):
         Labeller(data, checkpoint)
 
 

@@ -13,7 +13,7 @@ from support.commands import SCHEDULE, USER_DIR, refused, run, train
 from torch.testing import assert_close
 
 from gtrans_plugin import Translator
-from gtrans_plugin.loading.models import load_models
+from gtrans_plugin.loading.models import load_model
 from gtrans_plugin.nn.layers import Context
 from gtrans_plugin.store.vocabulary import load_codec
 from gtrans_plugin.text.lines import read_lines
@@ -146,7 +146,7 @@ def test_multilingual_gtrans_starts_from_xlmr(imported, text, tmp_path, decoder)
     model = "--arch gtrans_tiny --decoder-layers 2" + " --pretrained-decoder --share-all-embeddings" * decoder
     train(tmp_path, tmp_path, task, model, "--pretrained-encoder", xlmr)
     shutil.rmtree(xlmr)
-    (ours,), _, _ = load_models(tmp_path, [tmp_path / "checkpoint_last.pt"], languages=(None, "en"))
+    ours = load_model(tmp_path, [tmp_path / "checkpoint_last.pt"], languages=(None, "en")).model
 
     original = transformers.AutoModelForMaskedLM.from_pretrained(imported / "xlmr/original").roberta
     tokens, outputs = torch.randint(4, 150, (1, 7)), []
@@ -163,7 +163,7 @@ def test_an_interleaved_decoder_layer_is_two_of_xlmrs(imported, text, tmp_path):
     prepare(text, tmp_path, "-s de -t en --vocab", xlmr)
     model = "--arch gtrans_tiny --pretrained-decoder --interleaved-decoder --lr 1e-20 --max-update 1"
     train(tmp_path, tmp_path, model, "--pretrained-encoder", xlmr)
-    (ours,), _, _ = load_models(tmp_path, [tmp_path / "checkpoint_last.pt"])
+    ours = load_model(tmp_path, [tmp_path / "checkpoint_last.pt"]).model
     (layer,) = ours.eval().decoder.layers
 
     # One token sees only itself, so with the first layer's output as the source, both attentions are XLM-R's own.

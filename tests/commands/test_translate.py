@@ -8,7 +8,7 @@ import torch
 from support.commands import generate, refused, run
 
 from gtrans_plugin import InputError, Translator
-from gtrans_plugin.loading.models import read_checkpoint
+from gtrans_plugin.store.checkpoint import read_checkpoint
 
 
 @pytest.fixture(scope="module")

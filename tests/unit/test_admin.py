@@ -13,8 +13,8 @@ from support.building import SIZE, build, collate, gradients, log_probs, loss_of
 from support.commands import SCHEDULE, SMALL, USER_DIR, train, words
 from torch.testing import assert_close
 
-from gtrans_plugin.loading.models import read_checkpoint
 from gtrans_plugin.models import transformer
+from gtrans_plugin.store.checkpoint import read_checkpoint
 
 ADMIN = f"--arch admin_tiny {SIZE}"
 

@@ -6,9 +6,9 @@ from support.building import SIZE, build, loss_of, make_batch
 from support.commands import GTRANS, train
 from torch.testing import assert_close
 
-from gtrans_plugin.loading.models import read_checkpoint
 from gtrans_plugin.optim import MuonOptimizer
 from gtrans_plugin.optim.muon import BatchedMuon
+from gtrans_plugin.store.checkpoint import read_checkpoint
 
 ADAM = {"lr": 0.01, "betas": (0.8, 0.9), "eps": 1e-4, "weight_decay": 0.1}
 

@@ -11,7 +11,7 @@ from support.building import TASK, build, make_batch, make_task
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
-from gtrans_plugin.loading.models import load_models
+from gtrans_plugin.loading.models import load_model
 from gtrans_plugin.models.generator import FastGenerator
 from gtrans_plugin.nn.candidates import WordScores
 from gtrans_plugin.nn.linear import FrozenLinear, Int8Linear
@@ -19,7 +19,8 @@ from gtrans_plugin.search.ngrams import block_repeated_ngrams
 
 
 def load(data, paths, **overrides):
-    models, _, task = load_models(data, paths, overrides)
+    loaded = load_model(data, paths, overrides)
+    models, task = loaded.models, loaded.task
     task.load_dataset("valid")
     dataset = task.dataset("valid")
     return [model.eval() for model in models], task, dataset.collater([dataset[index] for index in range(24)])

@@ -11,7 +11,7 @@ import torch
 
 from ...corpus.shortlist import Shortlist, learn_shortlist
 from ...errors import InputError
-from ...loading.models import language_pairs
+from ...loading.kinds import language_pairs
 from ...search.limits import limit_terms
 from ...store.folder import ONNX_NAME, check_destination
 from ...store.settings import Decoding, TextRules

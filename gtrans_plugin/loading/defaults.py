@@ -1,0 +1,85 @@
+"""The search settings and the text rules that a model has unless its user gives others."""
+
+import math
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from fairseq import utils
+from fairseq.data.indexed_dataset import MMapIndexedDataset, infer_dataset_impl
+
+from ..models.matching import Identity, as_dict
+from ..store.checkpoint import read_checkpoint
+from ..store.folder import MODEL_NAME, is_model_folder, open_folder
+from ..store.settings import Decoding, TextRules
+from ..text.tokenizers import EARLIER_VOCABULARY
+from .kinds import SETUPS, Direction, task_setup
+
+SAMPLED_PAIRS = 100_000
+HEADROOM, SPARE_TOKENS = 1.5, 20
+# A translation can be half or twice as long as its source, or more under two tokenisers, but their lengths go together.
+USUAL_RATIO, LEAST_CORRELATION = 2, 0.7
+
+
+def stored_defaults(data: Path, checkpoint: Path) -> tuple[Decoding, TextRules]:
+    """A model folder stores them. A bare checkpoint's follow from the lengths of the pairs that it was trained on.
+
+    `data` is the folder that has the checkpoint's vocabulary.
+    """
+    is_in_folder = checkpoint.name == MODEL_NAME and is_model_folder(checkpoint.parent)
+    if not is_in_folder and (lengths := _training_lengths(data, checkpoint)):
+        return defaults_for(lengths)
+    if is_model_folder(folder := checkpoint.parent if is_in_folder else data):
+        description = open_folder(folder)
+        return description.decoding, description.text
+    return Decoding(), TextRules()
+
+
+def defaults_for(lengths: list[np.ndarray]) -> tuple[Decoding, TextRules]:
+    """`lengths` has an array [2, pairs] for each direction, with the subwords of each source and target."""
+    if not any(map(_is_translation, lengths)):
+        longest = max(np.quantile(target, 0.99) for _, target in lengths)
+        limit = max(math.ceil(HEADROOM * longest), SPARE_TOKENS)
+        return Decoding(max_len_a=0, max_len_b=limit), TextRules(split_sentences=False, copy_spans=False)
+    slope = round(HEADROOM * max(1, *(float(target.sum() / source.sum()) for source, target in lengths)), 1)
+    excess = max(np.quantile(target - slope * source, 0.999) for source, target in lengths)
+    return Decoding(max_len_a=slope, max_len_b=max(math.ceil(excess), SPARE_TOKENS)), TextRules()
+
+
+def _is_translation(lengths: np.ndarray) -> bool:
+    """A summary is much shorter than its source, and its length says little of the source's."""
+    source, target = lengths
+    if 1 / USUAL_RATIO <= target.sum() / source.sum() <= USUAL_RATIO:
+        return True
+    return bool(lengths.std(axis=1).all() and np.corrcoef(lengths)[0, 1] >= LEAST_CORRELATION)
+
+
+def _training_lengths(data: Path, checkpoint: Path) -> list[np.ndarray]:
+    """From `data`, or else from the folder that the checkpoint names. Empty where neither has the training set."""
+    state = read_checkpoint(checkpoint)
+    settings = as_dict((state.get("cfg") or {}).get("task"))
+    if settings.get("_name") not in SETUPS:
+        return []
+    directions = task_setup(Namespace(**settings)).directions()
+    if direction := Identity.stored(state).direction:
+        directions = [direction]
+    given = data.parent if data.name.startswith(EARLIER_VOCABULARY) else data
+    trained_on = utils.split_paths(settings.get("data") or ".")[0]
+    split = settings.get("train_subset") or "train"
+    for folder in (given, given if trained_on == "." else Path(trained_on)):  # an export names no folder
+        if lengths := [found for direction in directions for found in _pair_lengths(folder, split, direction)]:
+            return lengths
+    return []
+
+
+def _pair_lengths(folder: Path, split: str, direction: Direction) -> Iterator[np.ndarray]:
+    """fairseq takes a pair's files under the name of either direction."""
+    source, target = direction
+    for pair in (f"{source}-{target}", f"{target}-{source}"):
+        stems = [str(folder / f"{split}.{pair}.{language}") for language in direction]
+        if all(infer_dataset_impl(stem) == "mmap" for stem in stems):
+            indexes = [MMapIndexedDataset.Index(f"{stem}.idx") for stem in stems]
+            if len(indexes[0]) == len(indexes[1]) > 0:
+                yield np.stack([index.sizes[:: 1 + len(index) // SAMPLED_PAIRS] for index in indexes]).astype(float)
+            return
