@@ -4,6 +4,7 @@ A command imports torch or fairseq inside its `run`, so that `--help` and the ot
 """
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -20,52 +21,58 @@ from . import (
     graft,
     import_model,
     inspect_fusion,
+    installation,
     label,
     prepare,
     score,
-    score_nbest,
-    score_phrases,
     serve,
     train,
     translate,
-    user_dir,
 )
+from .command import Command
 from .outputs import check_files
 from .parser import Parser
 
 COMMANDS = {
-    "train": train,
-    "prepare": prepare,
-    "translate": translate,
-    "serve": serve,
-    "evaluate": evaluate,
-    "inspect": inspect_fusion,
-    "average": average,
-    "export": export,
-    "graft": graft,
-    "import": import_model,
-    "score": score,
-    "score-phrases": score_phrases,
-    "score-nbest": score_nbest,
-    "embed": embed,
-    "label": label,
-    "device": device,
-    "user-dir": user_dir,
+    "train": Command.of(train, passes_flags_on=True, checks_own_outputs=True),
+    "prepare": Command.of(prepare),
+    "translate": Command.of(translate),
+    "serve": Command.of(serve),
+    "evaluate": Command.of(evaluate),
+    "inspect": Command.of(inspect_fusion),
+    "average": Command.of(average, checks_own_outputs=True),
+    "export": Command.of(export, checks_own_outputs=True),
+    "graft": Command.of(graft, checks_own_outputs=True),
+    "import": Command.of(import_model, checks_own_outputs=True),
+    "score": score.LINES,
+    "score-phrases": score.PHRASES,
+    "score-nbest": score.NBEST,
+    "embed": Command.of(embed),
+    "label": Command.of(label),
+    "device": Command.of(device),
+    "user-dir": installation.USER_DIR,
 }
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = Parser(prog="gtrans", description=__doc__.splitlines()[0])
+    parser.add_argument(
+        "--version",
+        action=installation.PrintVersion,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="print the versions of gtrans, torch and fairseq",
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
-        summary = command.__doc__
+        summary = command.summary
         command.add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
     return parser
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
     """argparse would take the flags that a command passes on, after `--`, for more of its files."""
-    if not (words and hasattr(COMMANDS.get(words[0]), "PASSES_FLAGS_ON")):
+    if not (words and words[0] in COMMANDS and COMMANDS[words[0]].passes_flags_on):
         return build_parser().parse_args(words)
     end = words.index("--") if "--" in words else len(words)
     args = build_parser().parse_args(words[:end])
@@ -74,11 +81,13 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if argv is None:
+        _use_utf8()
     args = parse_arguments(list(sys.argv[1:] if argv is None else argv))
     logging.basicConfig(level=logging.WARNING, format=f"gtrans {args.command}: %(message)s", force=True)
     command = COMMANDS[args.command]
     try:
-        if not hasattr(command, "WRITES_MODELS"):  # those are checked where they are written, for Python's callers too
+        if not command.checks_own_outputs:
             check_files(args)
         command.run(args)
         sys.stdout.flush()
@@ -92,6 +101,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(128 + signal.SIGPIPE if is_pipe else f"gtrans {args.command}: error: {system_message(error)}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def _use_utf8() -> None:
+    """Under an ASCII locale, starts again in Python's UTF-8 mode, which covers arguments, paths, streams and children.
+
+    Under any other, what the terminal's encoding lacks is printed as an escape.
+    """
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _abandon_stuck_output() -> None:

@@ -11,6 +11,7 @@ from ..text.conll import read_conll
 from ..text.lines import input_name, read_lines
 from .options import add_model_arguments, input_file
 from .outputs import open_output
+from .progress import add_progress_argument, progress_bar
 
 if TYPE_CHECKING:
     from ..inference.labeller import Labeller
@@ -30,12 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for a tagger: a sentence on each line (default), the same with its words spaced already, or CoNLL",
     )
     add("--cpu", action="store_true", help="do not use a GPU")
-    add("--no-progress-bar", action="store_true", help="show no progress bar")
+    add_progress_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from tqdm import tqdm
-
     from ..inference.labeller import Labeller
 
     labeller = Labeller(args.data, args.path, cpu=args.cpu)
@@ -44,9 +43,10 @@ def run(args: argparse.Namespace) -> None:
     results = (
         _tagged(labeller, args.input, args.input_format) if labeller.is_for_words else _classes(labeller, args.input)
     )
-    with open_output(args.output) as output:
-        for text in tqdm(results, unit=" sentences", disable=args.no_progress_bar):
+    with open_output(args.output) as output, progress_bar("sentences", hidden=args.no_progress_bar) as bar:
+        for text in results:
             output.write(f"{text}\n".encode())
+            bar.update()
 
 
 def _classes(labeller: "Labeller", path: Path | None) -> Iterator[str]:

@@ -18,7 +18,7 @@ class Once(argparse.Action):
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: str | None = None
     ) -> None:
         assert isinstance(parser, Parser)
-        earlier = getattr(namespace, self.dest)
+        earlier = getattr(namespace, self.dest, None)
         if self.dest in parser.seen and value != earlier:
             if isinstance(value, list):
                 value = earlier + value
@@ -42,6 +42,7 @@ class Parser(argparse.ArgumentParser):
         self.seen = set()
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:
-            hint = nearest(unknown[0].partition("=")[0], self._option_string_actions) * unknown[0].startswith("--")
+            flag = unknown[0].partition("=")[0]
+            hint = nearest(flag, self._option_string_actions) if flag.startswith("--") else ""
             self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
         return parsed, unknown
