@@ -15,10 +15,17 @@ settings.load_profile("quick")
 torch.backends.cudnn.allow_tf32 = False  # on by default, and too coarse for the tests' 1e-4
 
 
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
-            item.add_marker(pytest.mark.skip(reason="needs a CUDA GPU"))
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Without a GPU, one skipped test stands for all those that need one. `-m cuda` still lists each of them."""
+    if torch.cuda.is_available():
+        return
+    for_gpu = [item for item in items if item.get_closest_marker("cuda")]
+    for item in for_gpu:
+        item.add_marker(pytest.mark.skip(reason=f"{len(for_gpu)} tests need a CUDA GPU"))
+    if config.option.markexpr != "cuda":
+        left_out = set(for_gpu[1:])
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)

@@ -14,9 +14,9 @@ from omegaconf import II
 from torch import Tensor
 
 from ..errors import InputError
+from ..models.base import GroupDecoder
 from ..nn.loss import fused_loss
-from ..nn.objectives import Losses, Objective
-from ..nn.rdrop import RDrop
+from ..nn.objectives import Losses, Objective, RDrop
 
 GroupLoss: Any = ChoiceEnum(["weighted", "mixture"])
 ACCURACY_CHUNK = 512
@@ -94,8 +94,8 @@ class FusedProbabilityCriterion(FairseqCriterion):
         if passes == 2:
             inputs = utils.apply_to_sample(lambda tensor: torch.cat([tensor, tensor]), inputs)
 
-        decoder: Any = getattr(model, "decoder", None)
-        if not hasattr(decoder, "mixer"):
+        decoder = getattr(model, "decoder", None)  # the model itself may be wrapped for distributed training
+        if not isinstance(decoder, GroupDecoder):
             log_probs = model.get_normalized_probs(model(**inputs), log_probs=True)
             log_probs = log_probs.reshape(passes, -1, log_probs.size(-1)).index_select(1, real)
             alone = log_probs.new_zeros(1, dtype=torch.float32)
@@ -136,7 +136,7 @@ class FusedProbabilityCriterion(FairseqCriterion):
 
 
 @torch.no_grad()
-def _count_correct(decoder: Any, features: Tensor, target: Tensor) -> Tensor:
+def _count_correct(decoder: GroupDecoder, features: Tensor, target: Tensor) -> Tensor:
     """Of the fused prediction from `features` [groups, tokens, width], a few tokens at a time."""
     chunks = zip(features.split(ACCURACY_CHUNK, dim=1), target.split(ACCURACY_CHUNK), strict=True)
     return torch.stack([(decoder.output_layer(part).argmax(dim=1) == labels).sum() for part, labels in chunks]).sum()

@@ -9,16 +9,10 @@ from fairseq.models.bart import BARTModel
 from fairseq.models.transformer import TransformerModel, TransformerModelBase
 
 from ..errors import InputError
-from ..models.matching import as_dict
+from ..models.matching import FAIRSEQ_ONLY, as_dict
 from ..models.transformer import TransformerCore
 from ..models.transformer_config import TransformerConfig
 from ..options import flag_name
-
-UNSUPPORTED = (
-    *("no_token_positional_embeddings", "adaptive_softmax_cutoff", "adaptive_input", "cross_self_attention"),
-    *("no_cross_attention", "no_decoder_final_norm", "base_layers", "scale_attn", "scale_heads", "scale_fc"),
-    "scale_resids",
-)
 
 
 def as_core(model: Any, config: Any, task: Any, path: Path, wanted_by: str) -> TransformerCore:
@@ -30,7 +24,7 @@ def as_core(model: Any, config: Any, task: Any, path: Path, wanted_by: str) -> T
     flags = as_dict(config.model)
     for side in ("encoder", "decoder"):  # hydra nests them
         flags |= {f"{side}_{name}": value for name, value in as_dict(flags.get(side)).items()}
-    problems = [flag_name(name) for name in UNSUPPORTED if flags.get(name)]
+    problems = [flag_name(name) for name in FAIRSEQ_ONLY if flags.get(name)]
     problems += [f"--activation-fn {flags['activation_fn']}"] * (flags["activation_fn"] not in ("relu", "gelu"))
     is_pre = [stack.layers[0].normalize_before for stack in (model.encoder, model.decoder)]
     problems += ["pre-LN on one side alone"] * (is_pre[0] != is_pre[1])

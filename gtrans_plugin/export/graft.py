@@ -49,7 +49,7 @@ def graft(
 
 
 def _grafted_flags(plain: Any, group_layers: tuple[int | None, int | None], fade_in: int) -> Namespace:
-    settings = vars(plain) | {"pretrained_encoder": None, "pretrained_decoder": False, "fade_in": fade_in}
+    settings = plain.portable_settings() | {"fade_in": fade_in}
     for side, size in zip(("encoder", "decoder"), group_layers, strict=True):
         settings[f"{side}_group_layers"] = size or math.ceil(settings[f"{side}_layers"] / 2)
         settings[f"{side}_group_type"] = "sparse"

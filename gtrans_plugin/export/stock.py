@@ -1,7 +1,6 @@
 """`--format fairseq`: a model without fusion as fairseq's own Transformer."""
 
 from argparse import Namespace
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +9,11 @@ from fairseq.models import ARCH_CONFIG_REGISTRY
 from omegaconf import OmegaConf
 
 from ..errors import InputError
-from ..models.gtrans import SHORTCUTS
-from ..models.transformer_config import NEWER_LAYERS, TransformerConfig
-from ..options import flag_name
+from ..models.config import FAIRSEQ
+from ..models.transformer_config import TransformerConfig
 from ..store.checkpoint import read_checkpoint
 from .fold import folded_weights
 from .source import check_checkpoint_output, load_for_export, save_checkpoint
-
-NOT_IN_FAIRSEQ = {
-    "residual",
-    "admin_init",
-    "admin_fixed",
-    "checkpoint_activations",
-    "pretrained_encoder",
-    "pretrained_decoder",
-    "interleaved_decoder",
-    *NEWER_LAYERS,
-}
 
 
 def export_fairseq(data: Path, path: Path, output: Path, ema: bool = False) -> None:
@@ -67,8 +54,7 @@ def stock_checkpoint(data: Path, path: Path, ema: bool) -> dict[str, Any]:
 def _require_plain(model: Any, path: Path) -> None:
     if not isinstance(getattr(model, "config", None), TransformerConfig):
         raise InputError(f"{path} is not a GTrans or an Admin model, so there is nothing to fold")
-    unheld = (*NEWER_LAYERS, *SHORTCUTS, "interleaved_decoder")
-    if flags := [flag_name(name) for name in unheld if getattr(model.config, name, False)]:
+    if flags := model.config.unknown_to(FAIRSEQ):
         raise InputError(f"{path} has {', '.join(flags)}, which a plain Transformer cannot hold; use --format folder")
     if not model.encoder.fusion.is_plain:
         raise InputError(f"{path} fuses encoder layers (--encoder-group-type), which a plain Transformer cannot")
@@ -77,10 +63,8 @@ def _require_plain(model: Any, path: Path) -> None:
 
 
 def _stock_flags(config: TransformerConfig, task: Any) -> Namespace:
-    shared = {item.name for item in fields(TransformerConfig)} - NOT_IN_FAIRSEQ
     flags = Namespace(**task)  # fairseq keeps the task's flags beside the model's, and converters read them
-    vars(flags).update({name: getattr(config, name) for name in shared})
+    vars(flags).update(config.fairseq_settings())
     flags.task, flags.arch, flags._name = "translation", "transformer", "transformer"
-    flags.encoder_normalize_before = flags.decoder_normalize_before = config.residual == "pre"
     ARCH_CONFIG_REGISTRY["transformer"](flags)
     return flags

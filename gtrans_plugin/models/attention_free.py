@@ -1,35 +1,21 @@
 """Models without attention, behind fairseq's interfaces and the fast search's."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from fairseq.data import Dictionary
-from fairseq.models import FairseqEncoder, FairseqEncoderDecoderModel, FairseqIncrementalDecoder, FairseqLanguageModel
+from fairseq.models import FairseqEncoder, FairseqLanguageModel
 from torch import Tensor, nn
 
-from ..nn.candidates import WordScores
 from ..nn.fusion import GroupMixer
-from ..nn.padding import leading_padding, roll_left
+from ..nn.positions import leading_padding, roll_left
 from ..nn.step_cache import StepCache
-from ..options import COUNT, SWITCH, flag
-from .base import ConfiguredModel
+from .base import ConfiguredModel, GroupDecoder, TranslationModel
+from .beams import AttentionFreeBeams
 from .config import Config
 
 PAST = "past"  # our key in fairseq's incremental state
 UNLIMITED = 10**6
-
-
-@dataclass
-class TranslatorConfig(Config):
-    share_decoder_input_output_embed: bool = flag(False, SWITCH, "tie the decoder's input and output tables")
-    share_all_embeddings: bool = flag(False, SWITCH, "one table for source, target and output")
-    max_source_positions: int = flag(1024, COUNT, None)
-    max_target_positions: int = flag(1024, COUNT, None)
-
-    @property
-    def ties_output(self) -> bool:
-        return self.share_all_embeddings or self.share_decoder_input_output_embed
 
 
 class AttentionFreeEncoder(FairseqEncoder):
@@ -55,7 +41,7 @@ class AttentionFreeEncoder(FairseqEncoder):
         return self.max_length
 
 
-class AttentionFreeDecoder(FairseqIncrementalDecoder):
+class AttentionFreeDecoder(GroupDecoder):
     """A decoder whose step costs the same however long the prefix is."""
 
     def __init__(self, dictionary: Dictionary, output_projection: nn.Linear, max_length: int | None) -> None:
@@ -78,18 +64,6 @@ class AttentionFreeDecoder(FairseqIncrementalDecoder):
         past.end_step(tokens)
         return features
 
-    def forward(
-        self,
-        prev_output_tokens: Tensor,
-        encoder_out: Tensor | None = None,
-        incremental_state: dict[str, Any] | None = None,
-        features_only: bool = False,
-        **_: Any,
-    ) -> tuple[Tensor, dict[str, Any]]:
-        """[batch, length] -> logits [batch, length, vocabulary]"""
-        features, extra = self.extract_features(prev_output_tokens, encoder_out, incremental_state)
-        return features if features_only else self.output_layer(features), extra
-
     def extract_features(
         self,
         prev_output_tokens: Tensor,
@@ -108,9 +82,6 @@ class AttentionFreeDecoder(FairseqIncrementalDecoder):
             features = torch.cat([self.step(tokens, source, past) for tokens in new], dim=1)
         return features.unsqueeze(0), {"attn": None, **self.mixer.loss_inputs(features, self.output_projection.weight)}
 
-    def output_layer(self, features: Tensor) -> Tensor:
-        return self.mixer(features, self.output_projection)
-
     def reorder_incremental_state(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:
         if PAST in incremental_state:
             incremental_state[PAST].select(new_order)
@@ -119,40 +90,7 @@ class AttentionFreeDecoder(FairseqIncrementalDecoder):
         return self.max_length
 
 
-class AttentionFreeBeams:
-    """The fast search's state for a decoder without attention. A sentence's beams share its encoded source."""
-
-    def __init__(self, decoder: AttentionFreeDecoder, encoder_out: Tensor) -> None:
-        self.decoder = decoder
-        self.source = decoder.read(encoder_out)
-        self.past = StepCache()
-        self.rows = encoder_out.new_empty(0, dtype=torch.int64)  # in the past, of each beam [sentences, beams]
-
-    def step(self, tokens: Tensor) -> WordScores:
-        if self.past.steps:
-            self.past.select(self.rows.flatten())
-        self.rows = torch.arange(tokens.numel(), device=tokens.device).view(tokens.shape)
-        features = self.decoder.step(tokens, self.source, self.past)
-        return self.decoder.mixer.word_scores(features.unsqueeze(0), self.decoder.output_projection)
-
-    def follow(self, parents: Tensor) -> None:
-        self.rows = self.rows.gather(1, parents)
-
-    def shrink(self, size: int, holes: Tensor, movers: Tensor) -> None:
-        self.rows, *self.source = (x.index_copy_(0, holes, x[movers])[:size] for x in (self.rows, *self.source))
-
-
-class AttentionFreeTranslator(ConfiguredModel, FairseqEncoderDecoderModel):
-    def __init__(self, config: Config, encoder: AttentionFreeEncoder, decoder: AttentionFreeDecoder) -> None:
-        super().__init__(encoder, decoder)
-        self.config = config
-
-    def forward(
-        self, src_tokens: Tensor, src_lengths: Tensor | None, prev_output_tokens: Tensor, **options: Any
-    ) -> tuple[Tensor, dict[str, Any]]:
-        """Logits [batch, length, vocabulary], or with `features_only` [1, batch, length, width]."""
-        return self.decoder(prev_output_tokens, self.encoder(src_tokens), **options)
-
+class AttentionFreeTranslator(TranslationModel):
     def start_search(self, src_tokens: Tensor, beam: int) -> AttentionFreeBeams:
         return AttentionFreeBeams(self.decoder, self.encoder(src_tokens))
 

@@ -17,15 +17,13 @@ from fairseq.tasks import FairseqTask
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..nn.candidates import WordScores
-from ..nn.embedding import embedding_table
 from ..nn.fusion import GroupMixer, LayerFusion
-from ..options import COUNT, PATH, RATE, SWITCH, WHOLE, flag, one_of
+from ..options import COUNT, PATH, WHOLE, flag, one_of
+from .base import StagedModel, embedding_table
 from .beams import TransformerBeams
-from .config import Config, register_presets
+from .config import FILE_START, ONNX, LengthLimits, register_presets
 from .pretrained import Pretrained, copy_rows
-from .stacks import CACHES, Decoder, Encoder, EncoderOut
-from .transformer import TransformerCore
+from .transformer import CACHES, Decoder, Encoder, EncoderOut, TransformerCore
 from .transformer_config import TransformerConfig, size
 from .vocabulary import is_new_model, translation_vocabularies
 
@@ -42,32 +40,43 @@ EVERY_BART = dict.fromkeys(
 FIRST_STEP = re.compile(
     r"encoder\.embed_tokens\.|(en|de)coder\.embed_positions\.|encoder\.layers\.0\.self_attn\.[qkv]_"
 )
+SIZE: dict[str, Any] = {"known_to": [ONNX]}
+
+
+def _no_pretrained_bart(config: "BartTranslationConfig") -> str | None:
+    return None if config.pretrained_bart else "no --pretrained-bart, since every weight is then trained"
 
 
 @dataclass
-class BartTranslationConfig(Config):
-    pretrained_bart: str = flag(None, PATH, "a BART checkpoint, or a folder from `gtrans import`; it sets BART's size")
-    tune_after: int = flag(None, WHOLE, "train all of BART after this many updates (default: never)")
+class BartTranslationConfig(LengthLimits):
+    pretrained_bart: str = flag(
+        None, PATH, "a BART checkpoint, or a folder from `gtrans import`; it sets BART's size", **FILE_START
+    )
+    tune_after: int = flag(
+        None,
+        WHOLE,
+        "train all of BART after this many updates (default: never)",
+        **FILE_START,
+        idle_with=_no_pretrained_bart,
+    )
 
-    source_layers: int = flag(6, COUNT, "layers of the new source encoder")
-    source_embed_dim: int = flag(None, COUNT, "its width (default: BART's)")
-    source_ffn_embed_dim: int = flag(None, COUNT, "its feed-forward width (default: BART's)")
-    source_attention_heads: int = flag(None, COUNT, "its attention heads (default: BART's)")
+    source_layers: int = flag(6, COUNT, "layers of the new source encoder", **SIZE)
+    source_embed_dim: int = flag(None, COUNT, "the source encoder's width (default: BART's)", **SIZE)
+    source_ffn_embed_dim: int = flag(None, COUNT, "the source encoder's feed-forward width (default: BART's)", **SIZE)
+    source_attention_heads: int = flag(None, COUNT, "the source encoder's attention heads (default: BART's)", **SIZE)
 
-    encoder_layers: int = flag(6, COUNT, "BART's encoder layers")
-    encoder_embed_dim: int = flag(768, COUNT, "BART's width")
-    encoder_ffn_embed_dim: int = flag(3072, COUNT, "BART's encoder feed-forward width")
-    encoder_attention_heads: int = flag(12, COUNT, "BART's encoder attention heads")
-    decoder_layers: int = flag(6, COUNT, "BART's decoder layers")
-    decoder_ffn_embed_dim: int = flag(None, COUNT, "BART's decoder feed-forward width (default: the encoder's)")
-    decoder_attention_heads: int = flag(12, COUNT, "BART's decoder attention heads")
-    activation_fn: str = flag("gelu", one_of("gelu", "relu"), "feed-forward activation")
+    encoder_layers: int = flag(6, COUNT, "BART's encoder layers", **SIZE)
+    encoder_embed_dim: int = flag(768, COUNT, "BART's width", **SIZE)
+    encoder_ffn_embed_dim: int = flag(3072, COUNT, "BART's encoder feed-forward width", **SIZE)
+    encoder_attention_heads: int = flag(12, COUNT, "BART's encoder attention heads", **SIZE)
+    decoder_layers: int = flag(6, COUNT, "BART's decoder layers", **SIZE)
+    decoder_ffn_embed_dim: int = flag(None, COUNT, "BART's decoder feed-forward width (default: the encoder's)", **SIZE)
+    decoder_attention_heads: int = flag(12, COUNT, "BART's decoder attention heads", **SIZE)
+    activation_fn: str = flag("gelu", one_of("gelu", "relu"), "feed-forward activation", **SIZE)
 
-    dropout: float = flag(0.1, RATE, "dropout on embeddings and on each sublayer's output")
-    attention_dropout: float = flag(0.0, RATE, "dropout on attention weights")
-    checkpoint_activations: bool = flag(False, SWITCH, "recompute each layer in the backward pass")
-    max_source_positions: int = flag(1024, COUNT, None)
-    max_target_positions: int = flag(1024, COUNT, None)
+    dropout: float = TransformerConfig.declaration("dropout")
+    attention_dropout: float = TransformerConfig.declaration("attention_dropout")
+    checkpoint_activations: bool = TransformerConfig.declaration("checkpoint_activations")
 
     @classmethod
     def adapt_preset(cls, args: Any, preset: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -87,9 +96,6 @@ class BartTranslationConfig(Config):
                 f"--source-attention-heads {self.source_attention_heads} does not divide "
                 f"--source-embed-dim {self.source_embed_dim}"
             )
-
-    def idle_flags(self) -> dict[str, str]:
-        return {} if self.pretrained_bart else {"tune_after": "no --pretrained-bart: every weight is trained"}
 
     def bart(self) -> TransformerConfig:
         shared = (*SHAPE, "dropout", "attention_dropout", "checkpoint_activations", "max_source_positions")
@@ -152,18 +158,18 @@ class BartDecoder(Decoder):
 
 
 class BartBeams(TransformerBeams):
-    def step(self, tokens: Tensor) -> WordScores:
+    def next_features(self, tokens: Tensor) -> Tensor:
         if self.caches[0].history.length == 0:
             dictionary = self.decoder.dictionary
-            super().step(torch.full_like(tokens, dictionary.eos()))
+            super().next_features(torch.full_like(tokens, dictionary.eos()))
             tokens = torch.full_like(tokens, dictionary.bos())
-        return super().step(tokens)
+        return super().next_features(tokens)
 
 
 @register_model("bart_translation")
-class BartTranslationModel(TransformerCore):
+class BartTranslationModel(TransformerCore, StagedModel):
     config_class: Any = BartTranslationConfig
-    config: Any
+    beams_class = BartBeams
     tuning: Tensor  # 1 in the second step. It is saved, since the optimiser's state holds only what is trained
 
     def __init__(self, config: BartTranslationConfig, encoder: Encoder, decoder: Decoder) -> None:
@@ -191,11 +197,7 @@ class BartTranslationModel(TransformerCore):
                 pretrained.copy_into(stack, f"{side}.", names)
         return cls(config, encoder, decoder)
 
-    def start_search(self, src_tokens: Tensor, beam: int) -> BartBeams:
-        return BartBeams(self.decoder, self.encoder(src_tokens), beam)
-
     def begin_update(self, updates_done: int) -> bool:
-        """Chooses what this update trains. True if that changed, and the optimiser must be built again."""
         changed = self._tunes_at(updates_done) != self.trains_all
         if changed:
             self._train_all(not self.trains_all)

@@ -1,7 +1,8 @@
 """ByteNet: a decoder stacked on an encoder, column by column (Kalchbrenner et al. 2016, arXiv 1610.10099)."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeVar
 
@@ -13,10 +14,8 @@ from fairseq.tasks import FairseqTask
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..nn.bytenet import BidirectionalLSTMStack, Block, CausalLSTMStack, ConvStack, dilations
+from ..nn.bytenet import BidirectionalLSTMStack, Block, CausalLSTMStack, ConvStack, NGramEmbedding, dilations
 from ..nn.dropout import Dropout
-from ..nn.embedding import embedding_table
-from ..nn.ngram_embedding import NGramEmbedding
 from ..nn.step_cache import StepCache
 from ..options import COUNT, RATE, SWITCH, at_least, flag, one_of
 from .attention_free import (
@@ -24,36 +23,50 @@ from .attention_free import (
     AttentionFreeEncoder,
     AttentionFreeLanguageModel,
     AttentionFreeTranslator,
-    TranslatorConfig,
 )
-from .base import embedding_tables, output_projection
-from .config import Config, register_presets
+from .base import embedding_table, embedding_tables, output_projection
+from .config import Config, TranslatorConfig, register_presets
 from .vocabulary import language_model_vocabulary, translation_vocabularies
 
 Lengths = TypeVar("Lengths", int, Tensor)
 
 
+def _recurrent_is(*values: str) -> Callable[[Any], str | None]:
+    return lambda config: f"--recurrent {config.recurrent}" if config.recurrent in values else None
+
+
+def _no_ngrams(config: "BlockConfig") -> str | None:
+    return "--embed-ngrams 1" if config.embed_ngrams == 1 else None
+
+
+NO_CONVOLUTIONS = _recurrent_is("both")
+
+
 @dataclass
 class BlockConfig(Config):
-    decoder_layers: int = flag(30, COUNT, "number of decoder blocks")
+    """These are the flags that the translator and the language model share."""
+
+    recurrent = "none"  # only the translator has this as a flag
+
+    decoder_layers: int = flag(30, COUNT, "number of decoder blocks", idle_with=_recurrent_is("decoder", "both"))
     inner_dim: int = flag(800, COUNT, "d, the channels inside a block; the stream and the embeddings have 2d")
-    block: str = flag("relu", one_of("relu", "multiplicative"), "the kind of residual block")
-    kernel_size: int = flag(3, COUNT, "taps of each dilated convolution")
-    max_dilation: int = flag(16, COUNT, "dilations double from 1 up to this, then start again")
-    dropout: float = flag(0.0, RATE, "dropout on embeddings and on each block's output")
-    head_dropout: float = flag(0.0, RATE, "dropout before the output layer")
-    _: KW_ONLY  # so that the subclasses' fields keep their places
+    block: str = flag("relu", one_of("relu", "multiplicative"), "the kind of residual block", idle_with=NO_CONVOLUTIONS)
+    kernel_size: int = flag(3, COUNT, "taps of each dilated convolution", idle_with=NO_CONVOLUTIONS)
+    max_dilation: int = flag(
+        16, COUNT, "dilations double from 1 up to this, then start again", idle_with=NO_CONVOLUTIONS
+    )
+    dropout: float = flag(0.0, RATE, "dropout on embeddings and on each block's output", training_only=True)
+    head_dropout: float = flag(0.0, RATE, "dropout before the output layer", training_only=True)
     embed_ngrams: int = flag(1, COUNT, "add embeddings of the n-grams that end at a token, up to this long")
-    ngram_rows: int = flag(2**14, COUNT, "rows of each side's table, which the n-grams are hashed into")
-    ngram_dropout: float = flag(0.0, RATE, "the chance that training leaves an n-gram's embedding out")
+    ngram_rows: int = flag(2**14, COUNT, "rows of the table that each side hashes n-grams into", idle_with=_no_ngrams)
+    ngram_dropout: float = flag(
+        0.0, RATE, "the chance that training leaves an n-gram out", training_only=True, idle_with=_no_ngrams
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.max_dilation.bit_count() != 1:
             raise InputError(f"--max-dilation must be a power of 2, not {self.max_dilation}")
-
-    def idle_flags(self) -> dict[str, str]:
-        return dict.fromkeys(["ngram_rows", "ngram_dropout"], "--embed-ngrams 1") if self.embed_ngrams == 1 else {}
 
     def ngrams(self) -> NGramEmbedding | None:
         if self.embed_ngrams == 1:
@@ -71,11 +84,11 @@ class BlockConfig(Config):
 
 @dataclass
 class ByteNetConfig(TranslatorConfig, BlockConfig):
-    encoder_layers: int = flag(30, COUNT, "number of encoder blocks")
+    encoder_layers: int = flag(30, COUNT, "number of encoder blocks", idle_with=NO_CONVOLUTIONS)
     unfold_a: float = flag(1.2, at_least(1), "a source of n tokens is encoded in a * n + b columns")
-    unfold_b: float = flag(0.0, at_least(0), "see --unfold-a")
+    unfold_b: float = flag(0.0, at_least(0), "the b of the a * n + b columns that --unfold-a describes")
     recurrent: str = flag("none", one_of("none", "decoder", "both"), "LSTMs in place of the convolutions")
-    recurrent_layers: int = flag(2, COUNT, "layers of each LSTM stack")
+    recurrent_layers: int = flag(2, COUNT, "layers of each LSTM stack", idle_with=_recurrent_is("none"))
     column_step: float = flag(1.0, at_least(1), "decoder step i reads column i times this; for shorter targets")
 
     def __post_init__(self) -> None:
@@ -83,19 +96,11 @@ class ByteNetConfig(TranslatorConfig, BlockConfig):
         if self.kernel_size % 2 == 0 and self.recurrent != "both":
             raise InputError(f"--kernel-size must be odd for the encoder to be centred, not {self.kernel_size}")
 
-    def idle_flags(self) -> dict[str, str]:
-        idle = {
-            "none": ["recurrent_layers"],
-            "decoder": ["decoder_layers"],
-            "both": ["encoder_layers", "decoder_layers", "block", "kernel_size", "max_dilation"],
-        }
-        return super().idle_flags() | dict.fromkeys(idle[self.recurrent], f"--recurrent {self.recurrent}")
-
 
 @dataclass
 class ByteNetLMConfig(BlockConfig):
     share_decoder_input_output_embed: bool = flag(False, SWITCH, "tie the input and output tables")
-    max_target_positions: int = flag(None, COUNT, None)
+    max_target_positions: int = flag(None, COUNT, None, defines_weights=False)
 
 
 class ByteNetEncoder(AttentionFreeEncoder):

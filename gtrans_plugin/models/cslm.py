@@ -11,11 +11,10 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..nn.convolution import DilatedConv
 from ..nn.dropout import Dropout
-from ..nn.embedding import embedding_table
 from ..nn.step_cache import StepCache
 from ..options import COUNT, RATE, flag
 from .attention_free import AttentionFreeDecoder, AttentionFreeLanguageModel
-from .base import output_projection
+from .base import embedding_table, output_projection
 from .config import Config, register_presets
 from .vocabulary import language_model_vocabulary
 
@@ -26,8 +25,8 @@ class CSLMConfig(Config):
     embed_dim: int = flag(512, COUNT, "width of each embedding")
     hidden_dim: int = flag(1536, COUNT, "units of the first ReLU layer")
     output_dim: int = flag(1024, COUNT, "units of the second ReLU layer")
-    dropout: float = flag(0.0, RATE, "dropout on the embeddings and after each layer")
-    max_target_positions: int = flag(None, COUNT, None)
+    dropout: float = flag(0.0, RATE, "dropout on the embeddings and after each layer", training_only=True)
+    max_target_positions: int = flag(None, COUNT, None, defines_weights=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,9 +14,9 @@ from ..nn.dropout import Dropout
 from ..nn.gru import DecoderGRU, EncoderGRU, TorchDecoderGRU, TorchEncoderGRU, maxout
 from ..nn.step_cache import StepCache
 from ..options import COUNT, RATE, flag, one_of
-from .attention_free import AttentionFreeDecoder, AttentionFreeEncoder, AttentionFreeTranslator, TranslatorConfig
+from .attention_free import AttentionFreeDecoder, AttentionFreeEncoder, AttentionFreeTranslator
 from .base import embedding_tables, output_projection
-from .config import register_presets
+from .config import TranslatorConfig, register_presets
 from .vocabulary import translation_vocabularies
 
 PAPER_STD = 0.01
@@ -29,7 +29,7 @@ class GRUConfig(TranslatorConfig):
     maxout_dim: int = flag(500, COUNT, "maxout units, each over two inputs")
     gru_cell: str = flag("paper", one_of("paper", "torch"), "the paper's cells, or torch.nn.GRU, which differs")
     gru_init: str = flag("paper", one_of("paper", "scaled"), "weights with deviation 0.01, or 1 / sqrt(inputs)")
-    dropout: float = flag(0.0, RATE, "dropout on embeddings, the summary and the decoder's states")
+    dropout: float = flag(0.0, RATE, "dropout on embeddings, the summary and the decoder's states", training_only=True)
 
 
 class GRUEncoder(AttentionFreeEncoder):

@@ -2,22 +2,22 @@
 
 import math
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from fairseq.models import register_model
 from torch import Tensor
 
 from ..errors import InputError
-from ..nn.channels import ChannelFusion
-from ..nn.fusion import FadeIn, GroupMixer, LayerFusion
+from ..nn.fusion import ChannelFusion, FadeIn, GroupMixer, LayerFusion
 from ..options import COUNT, POSITIVE, SWITCH, WHOLE, Kind, flag, one_of
-from .config import register_presets
-from .stacks import Decoder, Encoder
-from .transformer import TransformerCore
-from .transformer_config import BASE, BIG, IWSLT, NEWER_LAYERS, TINY, TransformerConfig
+from .config import CONVERTERS, ONNX, XLMR, register_presets
+from .transformer import Decoder, Encoder, TransformerCore
+from .transformer_config import BASE, BIG, IWSLT, TINY, TransformerConfig
 
-SHORTCUTS = ("word_shortcut", "value_fusion")
+# Each converter looks at the fusion that these flags build, and the one to fairseq refuses all but the plain one.
+FUSION: dict[str, Any] = {"known_to": CONVERTERS}
+CHOICE: dict[str, Any] = FUSION | {"defines_weights": False}  # a flag that may be changed after training
 NUMBERS = Kind(
     "group numbers from 1, like 1,2",
     lambda text: bool(re.fullmatch(r"[1-9]\d*(,[1-9]\d*)*", str(text))),
@@ -25,32 +25,78 @@ NUMBERS = Kind(
 )
 
 
+def _no_encoder_groups(config: "GTransConfig") -> str | None:
+    has_groups = config.encoder_group_type in ("sparse", "channels") or config.encoder_groups
+    return None if has_groups else f"--encoder-group-type {config.encoder_group_type}"
+
+
+def _no_decoder_groups(config: "GTransConfig") -> str | None:
+    return "--decoder-group-type none" if config.decoder_group_type == "none" else None
+
+
+def _one_prediction(config: "GTransConfig") -> str | None:
+    if config.decoder_group_type in ("none", "channels"):
+        return f"--decoder-group-type {config.decoder_group_type}"
+    return "a single decoder group" if config.decoder_group_layers >= config.decoder_layers else None
+
+
+def _no_lower_groups(config: "GTransConfig") -> str | None:
+    return "no lower groups" if config.encoder_group_type in ("none", "channels") and _one_prediction(config) else None
+
+
+def _single_layer(config: "GTransConfig") -> str | None:
+    return "a single layer" if config.encoder_layers == config.decoder_layers == 1 else None
+
+
 @dataclass
 class GTransConfig(TransformerConfig):
-    encoder_group_layers: int = flag(3, COUNT, "layers in each encoder group; the last may have fewer")
-    decoder_group_layers: int = flag(2, COUNT, "layers in each decoder group; the last may have fewer")
+    encoder_group_layers: int = flag(
+        3, COUNT, "layers in each encoder group; the last may have fewer", **FUSION, idle_with=_no_encoder_groups
+    )
+    decoder_group_layers: int = flag(
+        2, COUNT, "layers in each decoder group; the last may have fewer", **FUSION, idle_with=_no_decoder_groups
+    )
     encoder_group_type: str = flag(
         "sparse",
         one_of("sparse", "dense", "none", "channels"),
         "fuse each group's last layer, every layer, or nothing; or those last layers and the input, channel by channel",
+        **FUSION,
     )
     decoder_group_type: str = flag(
         "dense",
         one_of("dense", "sparse", "none", "channels"),
         "a group is all its layers or its last; no groups; or one prediction from a sum, channel by channel",
+        **FUSION,
     )
     softmax_temperature: float = flag(
-        None, POSITIVE, "divides the group weights' scores (default: sqrt of the decoder's width)"
+        None, POSITIVE, "divides the groups' scores (default: sqrt of the width)", **FUSION, idle_with=_one_prediction
     )
     group_mix: str = flag(
-        "probability", one_of("probability", "logit"), "add up the groups' probabilities, or their logits"
+        "probability",
+        one_of("probability", "logit"),
+        "add up the groups' probabilities, or their logits",
+        **CHOICE,
+        idle_with=_one_prediction,
     )
-    _: KW_ONLY
-    encoder_groups: int = flag(None, COUNT, "use only the lowest so many encoder groups (default: all)")
-    decoder_groups: str = flag(None, NUMBERS, "predict from these decoder groups only (default: all)")
-    fade_in: int = flag(0, WHOLE, "bring in the lower groups over so many updates, as `gtrans graft` does")
-    word_shortcut: bool = flag(False, SWITCH, "mix each source word's embedding into the encoder's result")
-    value_fusion: bool = flag(False, SWITCH, "mix the first layer's values into each later self-attention's")
+    encoder_groups: int = flag(None, COUNT, "use only this many of the lowest encoder groups (default: all)", **CHOICE)
+    decoder_groups: str = flag(None, NUMBERS, "predict from these decoder groups only (default: all)", **CHOICE)
+    fade_in: int = flag(
+        0,
+        WHOLE,
+        "bring in the lower groups over so many updates, as a graft does",
+        **FUSION,
+        idle_with=_no_lower_groups,
+    )
+    word_shortcut: bool = flag(
+        False, SWITCH, "mix each source word's embedding into the encoder's result", known_to=[ONNX, XLMR]
+    )
+    value_fusion: bool = flag(
+        False,
+        SWITCH,
+        "mix the first layer's values into each later self-attention's",
+        known_to=[ONNX, XLMR],
+        idle_with=_single_layer,
+    )
 
     @property
     def chosen_groups(self) -> list[int]:
@@ -69,24 +115,6 @@ class GTransConfig(TransformerConfig):
             if highest > (groups := 0 if kind == "none" else math.ceil(layers / size)):
                 raise InputError(f"--{side}-groups names group {highest}, but the {side} has {groups}")
         self.softmax_temperature = self.softmax_temperature or math.sqrt(self.decoder_embed_dim)
-
-    def idle_flags(self) -> dict[str, str]:
-        idle = super().idle_flags()
-        if self.encoder_group_type not in ("sparse", "channels") and not self.encoder_groups:
-            idle["encoder_group_layers"] = f"--encoder-group-type {self.encoder_group_type}"
-        if self.decoder_group_type == "none":
-            idle["decoder_group_layers"] = "--decoder-group-type none"
-        if self.decoder_group_type in ("none", "channels"):
-            idle |= dict.fromkeys(
-                ["softmax_temperature", "group_mix"], f"--decoder-group-type {self.decoder_group_type}"
-            )
-        elif self.decoder_group_layers >= self.decoder_layers:
-            idle |= dict.fromkeys(["softmax_temperature", "group_mix"], "a single decoder group")
-        if self.encoder_group_type in ("none", "channels") and "group_mix" in idle:
-            idle["fade_in"] = "no lower groups"
-        if self.encoder_layers == self.decoder_layers == 1:
-            idle["value_fusion"] = "a single layer"
-        return idle
 
     def fusion_of(self, side: str) -> LayerFusion:
         names = ("layers", "group_layers", "group_type", "embed_dim")
@@ -145,7 +173,7 @@ DEEP = DEEP_LAYERS | {
 # Ours, not the paper's: see docs/gtrans.md.
 V2 = {
     "residual": "pre",
-    **dict.fromkeys([*NEWER_LAYERS, *SHORTCUTS], True),
+    **dict.fromkeys(["rotary_positions", "swiglu", "qk_norm", "word_shortcut", "value_fusion"], True),
     **dict.fromkeys(["encoder_group_type", "decoder_group_type"], "channels"),
     **dict.fromkeys(["encoder_group_layers", "decoder_group_layers"], 1),
 }

@@ -15,17 +15,27 @@ from omegaconf import OmegaConf
 from ..errors import InputError
 from ..options import flag_name
 from ..store.checkpoint import model_flags, read_checkpoint
+from .base import config_class_of
+from .config import FAIRSEQ, Config
+from .transformer_config import TransformerConfig
 
-# Our models' settings that the weights do not depend on, beside every kind of dropout. All the others count.
-SAFE = (
-    *("checkpoint_activations", "max_source_positions", "max_target_positions", "admin_init", "tune_after"),
-    *("pretrained_encoder", "pretrained_decoder", "pretrained_bart", "group_mix", "encoder_groups", "decoder_groups"),
-)
-# Those of fairseq's own models that count, though other values give weights of the same shapes.
-STOCK = (
+# fairseq's own flags cannot declare their facts as ours do, so those of its release 0.12.2 stand here.
+# These decide what the weights mean, though other values give weights of the same shapes.
+FAIRSEQ_DEFINES_WEIGHTS = (
     *(f"{side}_{name}" for side in ("encoder", "decoder") for name in ("attention_heads", "normalize_before")),
     *("activation_fn", "pooler_activation_fn", "no_scale_embedding", "no_token_positional_embeddings"),
     *("share_all_embeddings", "share_decoder_input_output_embed", "cross_self_attention"),
+)
+# These start a model from other files, or suit one machine or one run, so a fine-tuning does not inherit them.
+FAIRSEQ_FOR_ONE_RUN = (
+    *("encoder_embed_path", "decoder_embed_path", "encoder_layers_to_keep", "decoder_layers_to_keep"),
+    *("load_checkpoint_heads", "checkpoint_activations", "offload_activations"),
+)
+# Our Transformer cannot compute what these add to fairseq's.
+FAIRSEQ_ONLY = (
+    *("no_token_positional_embeddings", "adaptive_softmax_cutoff", "adaptive_input", "cross_self_attention"),
+    *("no_cross_attention", "no_decoder_final_norm", "base_layers"),
+    *("scale_attn", "scale_heads", "scale_fc", "scale_resids"),
 )
 # Those of a task that decide which tokens stand around the text.
 FRAME = ("encoder_langtok", "decoder_langtok", "lang_tok_replacing_bos_eos", "add_bos_token")
@@ -53,7 +63,7 @@ class Identity:
 
     def text_differences(self, other: "Identity") -> list[str]:
         """All that an ensemble's models must share."""
-        found = ["their dictionaries"] * _are_different(self.vocabulary, other.vocabulary)
+        found = ["their dictionaries"] if _are_different(self.vocabulary, other.vocabulary) else []
         if self.direction and other.direction and self.direction != other.direction:
             found.append(f"the direction ({' to '.join(self.direction)} and {' to '.join(other.direction)})")
         return found + _differences(self.frame, other.frame)
@@ -93,21 +103,20 @@ def flag_names(architecture: str) -> list[str]:
     return [action.dest for action in parser._actions]
 
 
-def own_config(flags: Mapping[str, Any]) -> Any:
-    """The config of one of our models, in which a setting that is newer than the flags has its default."""
-    config_class = getattr(ARCH_MODEL_REGISTRY.get(architecture_of(flags)), "config_class", None)
-    return config_class and config_class.from_args(argparse.Namespace(**flags))
+def own_config(flags: Mapping[str, Any]) -> Config | None:
+    """Gives the config of one of our models, in which a setting that is newer than the flags has its default."""
+    config_class = config_class_of(architecture_of(flags))
+    return config_class.from_args(argparse.Namespace(**flags)) if config_class else None
 
 
 def _settings(flags: Mapping[str, Any]) -> dict[str, Any]:
     if config := own_config(flags):
-        left_out = {*SAFE, *config.idle_flags(), *(name for name in vars(config) if "drop" in name)}
-        settings = {name: value for name, value in vars(config).items() if name not in left_out}
-        if "residual" in settings:  # as a stock Transformer says it
-            settings |= {f"{side}_normalize_before": config.residual == "pre" for side in ("encoder", "decoder")}
+        settings = config.weight_settings()
     else:
-        settings = {name: flags[name] for name in STOCK if flags.get(name) is not None}
-        settings |= dict.fromkeys(["rotary_positions", "qk_norm", "swiglu", "interleaved_decoder"], False)
+        settings = {name: flags[name] for name in FAIRSEQ_DEFINES_WEIGHTS if flags.get(name) is not None}
+        # fairseq's models are like ours with each flag that they cannot express at its default.
+        facts, plain = TransformerConfig.facts(), TransformerConfig().weight_settings()
+        settings |= {name: plain[name] for name in facts if name in plain and FAIRSEQ not in facts[name].known_to}
     if settings.get("share_all_embeddings"):
         settings.pop("share_decoder_input_output_embed", None)
     return settings

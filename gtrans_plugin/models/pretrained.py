@@ -14,6 +14,8 @@ from ..store.checkpoint import model_flags, read_checkpoint, require_finite
 from ..store.folder import MODEL_NAME
 from ..store.vocabulary import load_dictionary, vocabulary_digests
 
+XLMR_PREFIX = "encoder.sentence_encoder."
+
 
 class Pretrained:
     """A pretrained model's flags and weights, from a checkpoint or a model folder.
@@ -72,3 +74,50 @@ class Pretrained:
 def copy_rows(parameter: Tensor, values: Tensor) -> None:
     """Copies the rows that both have. Language tags, or another length limit, make a table longer or shorter."""
     parameter[: len(values)] = values[: len(parameter)]
+
+
+def _open_xlmr(location: str) -> Pretrained:
+    return Pretrained("--pretrained-encoder", location, "roberta", "xlm")
+
+
+def xlmr_preset(args: Any, preset: Mapping[str, Any]) -> dict[str, Any]:
+    """The preset with XLM-R's shape. A side may take fewer of its layers, from the bottom."""
+    xlmr = _open_xlmr(args.pretrained_encoder)
+    xlmr.require(encoder_normalize_before=False)
+    sides = ("encoder", "decoder") if getattr(args, "pretrained_decoder", False) else ("encoder",)
+    needed = {"activation_fn": xlmr.flags["activation_fn"], "layernorm_embedding": True, "no_scale_embedding": True}
+    for side in sides:
+        for size in ("embed_dim", "ffn_embed_dim", "attention_heads"):
+            needed[f"{side}_{size}"] = xlmr.flags[f"encoder_{size}"]
+        needed[f"{side}_learned_pos"] = True
+    depth = xlmr.flags["encoder_layers"]
+    most = {"encoder_layers": depth}
+    if "decoder" in sides:
+        most["decoder_layers"] = depth // 2 if getattr(args, "interleaved_decoder", False) else depth
+    for name, layers in most.items():
+        if (getattr(args, name, None) or 0) > layers:
+            xlmr.impose(args, {name: layers})
+    depths = dict(most)
+    if "decoder" in sides:
+        depths["decoder_layers"] = min(most["decoder_layers"], preset.get("decoder_layers", depth))
+    return {**preset, **depths, **xlmr.impose(args, needed | {"residual": "post"})}
+
+
+def init_from_xlmr(location: str, stacks: Mapping[str, Any]) -> None:
+    """Copies XLM-R's weights into the `source` and `target` stacks. What XLM-R lacks stays as it is."""
+    xlmr = _open_xlmr(location)
+    for side, stack in stacks.items():
+        copy_rows(stack.embed_tokens.weight, xlmr.words(f"{XLMR_PREFIX}embed_tokens.weight", stack.dictionary, side))
+        is_interleaved = getattr(stack.layers[0], "between", None) is not None
+        for name, parameter in stack.named_parameters():
+            theirs = _interleaved_name(name) if is_interleaved and name.startswith("layers") else name
+            if name.startswith(("embed_positions", "layernorm_embedding", "layers")) and "encoder_attn" not in theirs:
+                copy_rows(parameter, xlmr.weight(XLMR_PREFIX + theirs))
+
+
+def _interleaved_name(name: str) -> str:
+    """Layer n is XLM-R's layers 2n and 2n + 1, and the second one's attention reads the source."""
+    _, number, rest = name.split(".", 2)
+    if rest.startswith(("self_attn", "between.")):
+        return f"layers.{2 * int(number)}.{rest.removeprefix('between.')}"
+    return f"layers.{2 * int(number) + 1}.{rest.replace('encoder_attn', 'self_attn')}"

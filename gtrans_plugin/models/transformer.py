@@ -1,43 +1,263 @@
-"""The one Transformer under GTrans, Admin and the baselines.
+"""This is the one Transformer under GTrans, Admin, BART and the baselines: its two stacks, and the model.
 
-With post-LN and no fusion it computes what fairseq's `transformer` does, from the same state dict.
+Each stack hands its layers' outputs to a fusion from `nn/fusion.py`. With post-LN and a fusion that takes the last
+layer alone, the model computes what fairseq's `transformer` does, from the same state dict.
 """
 
+import itertools
 import logging
+import math
 import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
+from fairseq.data import Dictionary
 from fairseq.distributed import utils as distributed_utils
-from fairseq.models import FairseqEncoderDecoderModel
+from fairseq.models import FairseqEncoder
 from fairseq.tasks import FairseqTask
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
-from ..nn.admin import profiling
-from ..nn.fusion import GroupMixer, LayerFusion
+from ..nn.attention import KeyValueCache, additive_mask, causal_mask
+from ..nn.dropout import Dropout
+from ..nn.fusion import GroupMixer, LayerFusion, WordShortcut
+from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerCache, LayerSpec
+from ..nn.positions import Rotations, Sinusoids, token_positions
+from ..nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual, Residual, analytic_omega, profiling
 from ..store.checkpoint import UNUSED_COPY
-from .base import ConfiguredModel, embedding_tables
+from .base import GroupDecoder, TranslationModel, embedding_table, embedding_tables, output_projection
 from .beams import TransformerBeams
-from .stacks import Decoder, Encoder
+from .pretrained import init_from_xlmr
 from .transformer_config import TransformerConfig
 from .vocabulary import is_new_model, translation_vocabularies
-from .xlmr_init import init_from_xlmr
 
 logger = logging.getLogger(__name__)
 
+# fairseq's form: "encoder_out" [length, batch, width] and "encoder_padding_mask" [batch, length], in lists.
+EncoderOut = dict[str, list[Tensor]]
+
+CACHES = "layer_caches"  # our key in fairseq's incremental state
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
+
 PROFILED_TOKENS = 8192  # the Admin paper's limit
-TOO_DEEP_TO_PROFILE = 18  # layers of a stack; see docs/deep-models.md
 
 # What a stock checkpoint holds beside its weights: markers, and each encoder layer's unused copies.
 STOCK_EXTRAS = re.compile(rf"\.(version|_float_tensor)$|{UNUSED_COPY.pattern}")
 
 
-class TransformerCore(ConfiguredModel, FairseqEncoderDecoderModel):
+class Stack(nn.Module):
+    """What both sides share: embeddings in, and layers whose outputs go to a fusion."""
+
+    layers: Any  # a ModuleList, whose items have no type
+    dictionary: Dictionary
+
+    def build(
+        self,
+        side: str,
+        config: TransformerConfig,
+        embed_tokens: nn.Embedding,
+        fusion: LayerFusion,
+        make_layer: Callable[[LayerSpec, Callable[[], Residual]], nn.Module],
+    ) -> None:
+        width = embed_tokens.embedding_dim
+        assert embed_tokens.padding_idx is not None
+        self.pad = embed_tokens.padding_idx
+        self.max_length = config.max_source_positions if side == "encoder" else config.max_target_positions
+        self.recompute = config.checkpoint_activations
+        self.layerdrop: float = getattr(config, f"{side}_layerdrop")
+
+        self.embed_tokens = embed_tokens
+        self.embed_scale = 1.0 if config.no_scale_embedding else math.sqrt(width)
+        positions = embedding_table if getattr(config, f"{side}_learned_pos") else Sinusoids
+        self.embed_positions = positions(self.pad + 1 + self.max_length, width, self.pad)
+        self.layernorm_embedding = nn.LayerNorm(width) if config.layernorm_embedding else None
+        self.dropout = Dropout(config.dropout)
+
+        spec = LayerSpec(
+            width,
+            getattr(config, f"{side}_ffn_embed_dim"),
+            getattr(config, f"{side}_attention_heads"),
+            ACTIVATIONS[config.activation_fn],
+            config.dropout,
+            config.attention_dropout,
+            config.activation_dropout,
+            config.swiglu,
+            config.qk_norm,
+        )
+        head_width = width // spec.heads
+        self.rotations = Rotations(self.pad + 1 + self.max_length, head_width) if config.rotary_positions else None
+        rules = _residual_rules(config, width)
+        self.layers = nn.ModuleList(make_layer(spec, partial(next, rules)) for _ in range(fusion.depth))
+        self.fusion = fusion
+        self.fuses_values = False
+        if config.admin_init == "analytic":
+            sublayers = self.admin_rules()
+            for rule in sublayers:
+                rule.omega_start.fill_(analytic_omega(len(sublayers)))
+
+    def fuse_values(self) -> None:
+        """Mixes the first layer's values into each later self-attention's (Zhou et al. 2024, arXiv 2410.17897)."""
+        self.fuses_values = len(self.layers) > 1
+        for layer in self.layers[1:]:
+            layer.self_attn.value_gate = nn.Parameter(torch.zeros(()))
+
+    def admin_rules(self) -> list[AdminResidual]:
+        """The rule of each sublayer, in running order; none unless the residuals are Admin's."""
+        return [module for module in self.layers.modules() if isinstance(module, AdminResidual)]
+
+    def max_positions(self) -> int:
+        return self.max_length
+
+    def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        """[batch, length], and positions that broadcast to it -> [batch, length, width]"""
+        x = torch.add(self.embed_positions(positions), self.embed_tokens(tokens), alpha=self.embed_scale)
+        return self.dropout(x if self.layernorm_embedding is None else self.layernorm_embedding(x))
+
+    def rotation(self, positions: Tensor) -> Tensor | None:
+        """What self-attention turns its queries and keys by, at positions [batch or 1, length or 1]."""
+        return None if self.rotations is None else self.rotations(positions)
+
+    def layer_outputs(self, x: Tensor, arguments: Iterator[tuple[Any, ...]]) -> Iterator[Tensor]:
+        """A layer that LayerDrop skips passes its input on, to the fusion too."""
+        recompute = self.recompute and self.training and torch.is_grad_enabled()
+        skipped = [False] * len(self.layers)
+        if self.training and self.layerdrop:  # drawn on the host, so nothing waits for the device
+            skipped = (torch.rand(len(skipped), device="cpu") < self.layerdrop).tolist()
+        first = self.layers[0]
+        values = first.self_attn.v_proj(first.self_attn_layer_norm.enter(x)) if self.fuses_values else None
+        for layer, is_skipped, rest in zip(self.layers, skipped, arguments, strict=False):
+            if not is_skipped:
+                x = checkpoint(layer, x, *rest, values, use_reentrant=False) if recompute else layer(x, *rest, values)
+            yield x
+
+
+def _residual_rules(config: TransformerConfig, width: int) -> Iterator[Residual]:
+    """A rule for each sublayer of a stack, in running order."""
+    if config.residual == "admin":
+        yield FirstAdminResidual(width)
+        while True:
+            yield AdminResidual(width, trained=not config.admin_fixed)
+    while True:
+        yield PreNormResidual(width) if config.residual == "pre" else Residual(width)
+
+
+class Encoder(Stack, FairseqEncoder):
+    def __init__(
+        self, config: TransformerConfig, dictionary: Dictionary, embed_tokens: nn.Embedding, fusion: LayerFusion
+    ) -> None:
+        FairseqEncoder.__init__(self, dictionary)
+        self.build("encoder", config, embed_tokens, fusion, EncoderLayer)
+        normalised = config.residual == "pre" or fusion.is_gated
+        self.layer_norm = nn.LayerNorm(config.encoder_embed_dim) if normalised else None
+        self.shortcut: WordShortcut | None = None
+
+    def add_shortcut(self) -> None:
+        width = self.embed_tokens.embedding_dim
+        self.shortcut, self.layer_norm = WordShortcut(width), nn.LayerNorm(width)
+
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
+        """[batch, length], padded on either side."""
+        positions = token_positions(src_tokens, self.pad)
+        x = self.embed(src_tokens, positions)
+        padding = src_tokens == self.pad
+        mask = additive_mask(~padding.unsqueeze(1), x.dtype)
+        outputs = self.layer_outputs(x, itertools.repeat((mask, self.rotation(positions))))
+        memory = self.fusion(outputs, embedded=x).squeeze(0)
+        if self.shortcut is not None:
+            memory = self.shortcut(memory, self.embed_tokens(src_tokens))
+        if self.layer_norm is not None:
+            memory = self.layer_norm(memory)
+        return {"encoder_out": [memory.transpose(0, 1)], "encoder_padding_mask": [padding]}
+
+    def reorder_encoder_out(self, encoder_out: EncoderOut, new_order: Tensor) -> EncoderOut:
+        return {
+            "encoder_out": [encoder_out["encoder_out"][0].transpose(0, 1)[new_order].transpose(0, 1)],
+            "encoder_padding_mask": [encoder_out["encoder_padding_mask"][0][new_order]],
+        }
+
+
+def memory_and_mask(encoder_out: EncoderOut) -> tuple[Tensor, Tensor]:
+    """The memory [batch, length, width], and the mask that hides its padding."""
+    memory = encoder_out["encoder_out"][0].transpose(0, 1)
+    return memory, additive_mask(~encoder_out["encoder_padding_mask"][0].unsqueeze(1), memory.dtype)
+
+
+class Decoder(Stack, GroupDecoder):
+    def __init__(
+        self,
+        config: TransformerConfig,
+        dictionary: Dictionary,
+        embed_tokens: nn.Embedding,
+        fusion: LayerFusion,
+        mixer: GroupMixer,
+    ) -> None:
+        GroupDecoder.__init__(self, dictionary)
+        width = config.decoder_embed_dim
+        make_layer = partial(
+            DecoderLayer, memory_width=config.encoder_embed_dim, interleaved=config.interleaved_decoder
+        )
+        self.build("decoder", config, embed_tokens, fusion, make_layer)
+        self.layer_norm = nn.LayerNorm(width) if config.residual == "pre" else None
+        self.mixer = mixer
+        self.output_projection = output_projection(embed_tokens, config.ties_output)
+
+    def extract_features(
+        self,
+        prev_output_tokens: Tensor,
+        encoder_out: EncoderOut,
+        incremental_state: dict[str, Any] | None = None,
+        **_: Any,
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """[batch, length] -> [groups, batch, length, width]. With a state, only for the tokens that are new."""
+        memory, memory_mask = memory_and_mask(encoder_out)
+        caches, seen = None, 0
+        if incremental_state is not None:
+            caches = incremental_state.get(CACHES) or self.new_caches(memory)
+            incremental_state[CACHES] = caches
+            seen = caches[0].history.length
+
+        positions = token_positions(prev_output_tokens, self.pad)[:, seen:]
+        x = self.embed(prev_output_tokens[:, seen:], positions)
+        self_mask = causal_mask(prev_output_tokens != self.pad, x.dtype, seen)
+        context = Context(self_mask, memory, memory_mask, self.rotation(positions))
+        alignments: list[Tensor] | None = None if self.training else []
+        features = self.run_layers(x, context, caches, alignments)
+        return features, {
+            "attn": alignments or [None],
+            **self.mixer.loss_inputs(features, self.output_projection.weight),
+        }
+
+    def new_caches(self, memory: Tensor, reserve: int = 0) -> list[LayerCache]:
+        return [
+            LayerCache(layer.encoder_attn.read(memory).contiguous(), KeyValueCache(reserve)) for layer in self.layers
+        ]
+
+    def run_layers(
+        self, x: Tensor, context: Context, caches: Sequence[LayerCache] | None, alignments: list[Tensor] | None = None
+    ) -> Tensor:
+        """[batch, length, width] -> [groups, batch, length, width]. The last layer gives the alignment."""
+        depth = len(self.layers)
+        arguments = (
+            (context, caches[index] if caches else None, alignments if index == depth - 1 else None)
+            for index in range(depth)
+        )
+        return self.fusion(self.layer_outputs(x, arguments), self.layer_norm, embedded=x)
+
+    def reorder_incremental_state(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:
+        for cache in incremental_state.get(CACHES, ()):
+            cache.select(new_order)
+
+
+class TransformerCore(TranslationModel):
     config_class = TransformerConfig
+    beams_class = TransformerBeams
 
     def __init__(self, config: TransformerConfig, encoder: Encoder, decoder: Decoder) -> None:
-        super().__init__(encoder, decoder)
-        self.config = config
+        super().__init__(config, encoder, decoder)
         self.needs_profile = config.residual == "admin" and config.admin_init == "profile"
 
     @staticmethod
@@ -62,20 +282,14 @@ class TransformerCore(ConfiguredModel, FairseqEncoderDecoderModel):
         return cls(config, encoder, decoder)
 
     def forward(
-        self,
-        src_tokens: Tensor,
-        src_lengths: Tensor | None,
-        prev_output_tokens: Tensor,
-        features_only: bool = False,
-        **_: Any,
+        self, src_tokens: Tensor, src_lengths: Tensor | None, prev_output_tokens: Tensor, *args: Any, **kwargs: Any
     ) -> tuple[Tensor, dict[str, Any]]:
-        """Logits [batch, length, vocabulary], or each group's features [groups, batch, length, width]."""
         if self.needs_profile and self.training:
             self.profile(src_tokens, prev_output_tokens)
-        return self.decoder(prev_output_tokens, self.encoder(src_tokens), features_only=features_only)
+        return super().forward(src_tokens, src_lengths, prev_output_tokens, *args, **kwargs)
 
     def start_search(self, src_tokens: Tensor, beam: int) -> TransformerBeams:
-        return TransformerBeams(self.decoder, self.encoder(src_tokens), beam)
+        return self.beams_class(self.decoder, *memory_and_mask(self.encoder(src_tokens)), beam)
 
     @torch.no_grad()
     def profile(self, source: Tensor, prefix: Tensor) -> None:
@@ -97,8 +311,6 @@ class TransformerCore(ConfiguredModel, FairseqEncoderDecoderModel):
                 distributed_utils.broadcast(rule.omega_start, 0, distributed_utils.get_data_parallel_group())
         self.needs_profile = False
         logger.info("profiled Admin's shortcut weights on %d sentences", len(source))
-        if max(len(self.encoder.layers), len(self.decoder.layers)) >= TOO_DEEP_TO_PROFILE:
-            logger.warning("at this depth a profiled model is slow to use its source; --admin-init analytic is faster")
 
     def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
         weights = {name: value for name, value in state_dict.items() if not STOCK_EXTRAS.search(name)}

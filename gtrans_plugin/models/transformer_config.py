@@ -1,66 +1,82 @@
-"""The settings that every Transformer here has. The names are fairseq's wherever it has one."""
+"""These are the flags and the sizes that GTrans and Admin share. The names are fairseq's wherever it has one."""
 
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
 from ..options import COUNT, PATH, RATE, SWITCH, flag, flag_name, one_of
-from .config import Config, store
-from .xlmr_init import xlmr_preset
+from .config import CONVERTERS, FILE_START, ONNX, STANDARD, XLMR, TranslatorConfig, store
+from .pretrained import xlmr_preset
 
-# Neither fairseq's Transformer nor XLM-R has these.
-NEWER_LAYERS = ("rotary_positions", "swiglu", "qk_norm")
 NORMALIZE_BEFORE = ("encoder_normalize_before", "decoder_normalize_before")
+# The two starts of Admin were compared from this depth on, and the analytic one learned faster at each depth.
+ANALYTIC_FROM_LAYERS = 6
+DROPOUT: dict[str, Any] = {"in_fairseq": True, "training_only": True}
+
+
+def _swiglu(config: "TransformerConfig") -> str | None:
+    return "--swiglu" if config.swiglu else None
+
+
+def _other_residual(config: "TransformerConfig") -> str | None:
+    return None if config.residual == "admin" else f"--residual {config.residual}"
 
 
 @dataclass
-class TransformerConfig(Config):
-    encoder_layers: int = flag(6, COUNT, "number of encoder layers")
-    encoder_embed_dim: int = flag(512, COUNT, "encoder width")
-    encoder_ffn_embed_dim: int = flag(2048, COUNT, "encoder feed-forward width")
-    encoder_attention_heads: int = flag(8, COUNT, "encoder attention heads")
-    encoder_learned_pos: bool = flag(False, SWITCH, "learn the encoder's position embeddings")
-    decoder_layers: int = flag(6, COUNT, "number of decoder layers")
-    decoder_embed_dim: int = flag(None, COUNT, "decoder width (default: the encoder's)")
-    decoder_ffn_embed_dim: int = flag(None, COUNT, "decoder feed-forward width (default: the encoder's)")
-    decoder_attention_heads: int = flag(8, COUNT, "decoder attention heads")
-    decoder_learned_pos: bool = flag(False, SWITCH, "learn the decoder's position embeddings")
-    activation_fn: str = flag("relu", one_of("relu", "gelu"), "feed-forward activation")
+class TransformerConfig(TranslatorConfig):
+    encoder_layers: int = flag(6, COUNT, "number of encoder layers", **STANDARD)
+    encoder_embed_dim: int = flag(512, COUNT, "encoder width", **STANDARD)
+    encoder_ffn_embed_dim: int = flag(2048, COUNT, "encoder feed-forward width", **STANDARD)
+    encoder_attention_heads: int = flag(8, COUNT, "encoder attention heads", **STANDARD)
+    encoder_learned_pos: bool = flag(False, SWITCH, "learn the encoder's position embeddings", **STANDARD)
+    decoder_layers: int = flag(6, COUNT, "number of decoder layers", **STANDARD)
+    decoder_embed_dim: int = flag(None, COUNT, "decoder width (default: the encoder's)", **STANDARD)
+    decoder_ffn_embed_dim: int = flag(None, COUNT, "decoder feed-forward width (default: the encoder's)", **STANDARD)
+    decoder_attention_heads: int = flag(8, COUNT, "decoder attention heads", **STANDARD)
+    decoder_learned_pos: bool = flag(False, SWITCH, "learn the decoder's position embeddings", **STANDARD)
+    activation_fn: str = flag("relu", one_of("relu", "gelu"), "feed-forward activation", **STANDARD, idle_with=_swiglu)
+    no_scale_embedding: bool = flag(False, SWITCH, "do not multiply embeddings by sqrt(width)", **STANDARD)
+    layernorm_embedding: bool = flag(False, SWITCH, "normalise the embeddings", **STANDARD)
 
-    dropout: float = flag(0.1, RATE, "dropout on embeddings and on each sublayer's output")
-    attention_dropout: float = flag(0.0, RATE, "dropout on attention weights")
-    activation_dropout: float = flag(0.0, RATE, "dropout after the activation", "--relu-dropout")
+    dropout: float = flag(0.1, RATE, "dropout on embeddings and on each sublayer's output", **DROPOUT)
+    attention_dropout: float = flag(0.0, RATE, "dropout on attention weights", **DROPOUT)
+    activation_dropout: float = flag(0.0, RATE, "dropout after the activation", "--relu-dropout", **DROPOUT)
+    encoder_layerdrop: float = flag(0.0, RATE, "the chance that an update skips each encoder layer", **DROPOUT)
+    decoder_layerdrop: float = flag(0.0, RATE, "the chance that an update skips each decoder layer", **DROPOUT)
+    checkpoint_activations: bool = flag(
+        False, SWITCH, "recompute each layer in the backward pass", training_only=True, inherited=False
+    )
 
-    share_decoder_input_output_embed: bool = flag(False, SWITCH, "tie the decoder's input and output tables")
-    share_all_embeddings: bool = flag(False, SWITCH, "one table for source, target and output")
-    no_scale_embedding: bool = flag(False, SWITCH, "do not multiply embeddings by sqrt(width)")
-    layernorm_embedding: bool = flag(False, SWITCH, "normalise the embeddings")
+    residual: str = flag(
+        "post", one_of("post", "pre", "admin"), "post-LN, pre-LN, or post-LN with Admin", known_to=CONVERTERS
+    )
+    admin_init: str = flag(
+        None,
+        one_of("profile", "analytic"),
+        f"how Admin's shortcut weights start (default: analytic if a side has {ANALYTIC_FROM_LAYERS} layers or more)",
+        training_only=True,
+        idle_with=_other_residual,
+    )
+    admin_fixed: bool = flag(
+        False, SWITCH, "do not train Admin's shortcut weights", known_to=CONVERTERS, idle_with=_other_residual
+    )
 
-    residual: str = flag("post", one_of("post", "pre", "admin"), "post-LN, pre-LN, or post-LN with Admin")
-    admin_init: str = flag("profile", one_of("profile", "analytic"), "how Admin's shortcut weights start")
-    admin_fixed: bool = flag(False, SWITCH, "do not train Admin's shortcut weights")
-    checkpoint_activations: bool = flag(False, SWITCH, "recompute each layer in the backward pass")
+    rotary_positions: bool = flag(
+        False, SWITCH, "rotate self-attention's queries and keys by position", known_to=[ONNX]
+    )
+    swiglu: bool = flag(False, SWITCH, "gated feed-forward layers, with about as many weights", known_to=[ONNX])
+    qk_norm: bool = flag(False, SWITCH, "normalise each head's queries and keys", known_to=[ONNX])
+    interleaved_decoder: bool = flag(
+        False, SWITCH, "a feed-forward sublayer after each of the decoder's attentions", known_to=[ONNX, XLMR]
+    )
 
-    max_source_positions: int = flag(1024, COUNT, None)
-    max_target_positions: int = flag(1024, COUNT, None)
-
-    _: KW_ONLY
-    pretrained_encoder: str = flag(None, PATH, "start the encoder from this XLM-R, a folder from `gtrans import`")
-    pretrained_decoder: bool = flag(False, SWITCH, "start the decoder from it too")
-    rotary_positions: bool = flag(False, SWITCH, "turn self-attention's queries and keys by their positions")
-    swiglu: bool = flag(False, SWITCH, "gated feed-forward layers, with about as many weights as the plain ones")
-    qk_norm: bool = flag(False, SWITCH, "normalise each head's queries and keys")
-    encoder_layerdrop: float = flag(0.0, RATE, "LayerDrop: the chance that an update skips each encoder layer")
-    decoder_layerdrop: float = flag(0.0, RATE, "the same for the decoder")
-    interleaved_decoder: bool = flag(False, SWITCH, "a feed-forward sublayer after each of the decoder's attentions")
-
-    def newer_layer_flags(self) -> list[str]:
-        return [flag_name(name) for name in NEWER_LAYERS if getattr(self, name)]
+    pretrained_encoder: str = flag(None, PATH, "start the encoder from this XLM-R, from `gtrans import`", **FILE_START)
+    pretrained_decoder: bool = flag(False, SWITCH, "start the decoder from that XLM-R too", **FILE_START)
 
     @classmethod
-    def add_flags(cls, parser: ArgumentParser) -> None:
+    def add_flags(cls, parser: ArgumentParser) -> None:  # type: ignore[override]
         super().add_flags(parser)
         for name in NORMALIZE_BEFORE:
             parser.add_argument(flag_name(name), action="store_true", default=SUPPRESS, help="both mean --residual pre")
@@ -80,10 +96,12 @@ class TransformerConfig(Config):
         super().__post_init__()
         if self.pretrained_decoder and not self.pretrained_encoder:
             raise InputError("--pretrained-decoder needs --pretrained-encoder")
-        if self.pretrained_encoder and (flags := self.newer_layer_flags()):
+        if self.pretrained_encoder and (flags := self.unknown_to(XLMR)):
             raise InputError(f"--pretrained-encoder excludes {', '.join(flags)}, which XLM-R was trained without")
         self.decoder_embed_dim = self.decoder_embed_dim or self.encoder_embed_dim
         self.decoder_ffn_embed_dim = self.decoder_ffn_embed_dim or self.encoder_ffn_embed_dim
+        is_deep = max(self.encoder_layers, self.decoder_layers) >= ANALYTIC_FROM_LAYERS
+        self.admin_init = self.admin_init or ("analytic" if is_deep and self.residual == "admin" else "profile")
         for side in ("encoder", "decoder"):
             width, heads = getattr(self, f"{side}_embed_dim"), getattr(self, f"{side}_attention_heads")
             if width % heads:
@@ -96,14 +114,16 @@ class TransformerConfig(Config):
         if self.share_all_embeddings and self.encoder_embed_dim != self.decoder_embed_dim:
             raise InputError("--share-all-embeddings needs --encoder-embed-dim to equal --decoder-embed-dim")
 
-    def idle_flags(self) -> dict[str, str]:
-        idle = {"activation_fn": "--swiglu"} if self.swiglu else {}
-        if self.residual != "admin":
-            idle |= dict.fromkeys(["admin_init", "admin_fixed"], f"--residual {self.residual}")
-        return idle
+    def weight_settings(self) -> dict[str, Any]:
+        """Also says whether it is pre-LN in fairseq's words, so that it compares with fairseq's Transformer."""
+        return super().weight_settings() | dict.fromkeys(NORMALIZE_BEFORE, self.residual == "pre")
+
+    def fairseq_settings(self) -> dict[str, Any]:
+        return super().fairseq_settings() | dict.fromkeys(NORMALIZE_BEFORE, self.residual == "pre")
 
 
 def size(layers: tuple[int, int], width: int, ffn_width: int, heads: int) -> dict[str, Any]:
+    """Gives the flags of a Transformer of this size. `layers` are the encoder's and the decoder's."""
     return {
         "encoder_layers": layers[0],
         "decoder_layers": layers[1],

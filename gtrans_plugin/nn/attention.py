@@ -3,17 +3,20 @@
 Masks are additive (0 or -inf) and broadcast to [batch, heads, queries, keys].
 """
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .cache import KeyValueCache
 from .dropout import Dropout
 from .linear import JoinedLinear
-from .rotary import rotate
-from .short_rows import rms_norm, softmax
+from .positions import rotate
 
 NORM_EPSILON = 1e-6
+# torch's CPU kernels are several times too slow on rows as short as attention's. See `softmax` and `rms_norm`.
+VECTOR = 16  # floats in a processor's widest register
+WORTH_PADDING = 1024  # scores
 
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
@@ -40,6 +43,32 @@ def causal_mask(real: Tensor, dtype: torch.dtype, first: int = 0) -> Tensor:
     # Padding on the left has no real token to look at, and a row of -inf would give NaN.
     nothing_yet = real.cumsum(dim=1)[:, first:, None] == 0
     return additive_mask(not_later & (real[:, None] | nothing_yet), dtype)
+
+
+class KeyValueCache:
+    """The keys and values that one self-attention has seen, in a buffer that doubles when it is full."""
+
+    def __init__(self, reserve: int) -> None:
+        self.reserve = reserve
+        self.length = 0
+        self.buffer = torch.empty(0)  # [2, batch, heads, capacity, head_width] once used
+
+    def extend(self, keys_values: Tensor) -> Tensor:
+        """[2, batch, heads, new, head_width] -> [2, batch, heads, all, head_width]"""
+        start, end = self.length, self.length + keys_values.size(3)
+        if start == 0 or end > self.buffer.size(3):
+            _, batch, heads, _, head_width = keys_values.shape
+            larger = keys_values.new_empty(2, batch, heads, max(2 * end, self.reserve), head_width)
+            if start:
+                larger[:, :, :, :start] = self.filled
+            self.buffer = larger
+        self.buffer[:, :, :, start:end] = keys_values
+        self.length = end
+        return self.filled
+
+    @property
+    def filled(self) -> Tensor:
+        return self.buffer[:, :, :, : self.length]
 
 
 class Attention(nn.Module):
@@ -144,3 +173,38 @@ class CrossAttention(Attention):
     def alignment(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
         """The heads' mean attention, [batch, length, source_length]."""
         return self.weights(self.ask(x), keys_values[0], mask).mean(dim=1)
+
+
+def softmax(scores: Tensor) -> Tensor:
+    """Over the last axis. A row that does not fill a register would be taken one number at a time."""
+    length = scores.size(-1)
+    if not scores.is_cpu or length >= VECTOR or scores.numel() < WORTH_PADDING:
+        return scores.softmax(dim=-1)
+    return F.pad(scores, (0, VECTOR - length), value=-torch.inf).softmax(dim=-1)[..., :length]
+
+
+def rms_norm(x: Tensor, epsilon: float) -> Tensor:
+    """Over the last axis, with no gain."""
+    if x.is_cpu and x.requires_grad:
+        return _RMSNorm.apply(x, epsilon)
+    return F.rms_norm(x, x.shape[-1:], eps=epsilon).to(x.dtype)
+
+
+class _RMSNorm(torch.autograd.Function):
+    """On a CPU, torch differentiates each step of the formula apart, and in fp32."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, epsilon: float) -> Tensor:
+        precise = torch.promote_types(x.dtype, torch.float32)
+        length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=precise)
+        scale = length.square_().div_(x.size(-1)).add_(epsilon).rsqrt_().to(x.dtype)
+        y = x * scale
+        ctx.save_for_backward(y, scale)
+        return y
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        y, scale = ctx.saved_tensors
+        along = (grad * y).sum(dim=-1, keepdim=True)
+        return torch.addcmul(grad, y, along, value=-1 / y.size(-1)).mul_(scale), None

@@ -8,12 +8,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .convolution import DilatedConv
 from .dropout import Dropout
-from .padding import reverse_within
+from .positions import reverse_within
 from .step_cache import StepCache
+
+# Stored n-gram tables depend on both. Their product stays far within 64 bits.
+_MULTIPLIER, _PRIME = 1_000_003, 2**31 - 1
 
 
 def dilations(layers: int, largest: int) -> list[int]:
@@ -120,3 +124,33 @@ class BidirectionalLSTMStack(nn.Module):
             from_the_end = reverse_within(backwards(reverse_within(x, lengths))[0], lengths)
             x = x + self.dropout(torch.cat([forwards(x)[0], from_the_end], dim=2))
         return x
+
+
+class NGramEmbedding(nn.Module):
+    """The mean of a hashed table's rows for the 2-gram to the `order`-gram. Before the start, every token is 0."""
+
+    def __init__(self, order: int, rows: int, width: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.order = order
+        self.table = nn.Embedding(rows, width)
+        nn.init.zeros_(self.table.weight)  # so that an n-gram which training never met adds no noise
+        self.dropout = Dropout(dropout)
+
+    def forward(self, tokens: Tensor, past: StepCache | None = None) -> Tensor:
+        """[batch, length] -> [batch, length, width]. With a past, `tokens` is one step's, [sentences, beams]."""
+        distances = range(1, self.order)
+        if past is None:
+            earlier = [F.pad(tokens, (distance, 0))[:, : tokens.size(1)] for distance in distances]
+        else:
+            kept = tokens.reshape(-1, 1).clone()  # fairseq's search reorders its tokens in place
+            earlier = [one.view(tokens.shape) for one in past.look_back(self, kept, distances)]
+        hashes = [tokens + 1]
+        for before in earlier:
+            hashes.append((hashes[-1] * _MULTIPLIER + before + 1) % _PRIME)
+        rows = self.table(torch.stack(hashes[1:]) % self.table.num_embeddings)
+        if self.dropout.active_rate:  # whole rows: any part of one would still name its n-gram
+            rows = rows * self.dropout(torch.ones_like(rows[..., :1]))
+        return rows.mean(dim=0)
+
+    def extra_repr(self) -> str:
+        return f"order={self.order}"

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .attention import CrossAttention, SelfAttention
-from .cache import LayerCache
+from .attention import CrossAttention, KeyValueCache, SelfAttention
 from .dropout import Dropout
 from .residual import Residual
 
@@ -88,6 +87,26 @@ class Context:
     memory: Tensor  # [batch, source_length, memory_width]
     memory_mask: Tensor
     rotation: Tensor | None = None  # of the tokens that are being decoded
+
+
+@dataclass
+class LayerCache:
+    """One decoder layer's history, and its cross-attention's keys and values."""
+
+    memory: Tensor  # [2, batch, heads, source_length, head_width]
+    history: KeyValueCache
+
+    def select(self, rows: Tensor) -> None:
+        """Keeps the given rows of the batch, in that order; a row may repeat."""
+        self.memory = self.memory.index_select(1, rows)
+        self.history.buffer = self.history.buffer.index_select(1, rows)
+
+    def shrink(self, size: int, holes: Tensor, movers: Tensor) -> None:
+        """Copies rows `movers` over rows `holes` and keeps the first `size`. No other row is touched."""
+        for tensor in (self.memory, self.history.filled):
+            tensor[:, holes] = tensor[:, movers]
+        self.memory = self.memory[:, :size]
+        self.history.buffer = self.history.buffer[:, :size]
 
 
 class DecoderLayer(Layer):

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .objectives import Losses, Objective
-from .rdrop import RDrop
+from .objectives import Losses, Objective, RDrop
 
 
 def fused_loss(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..models.transformer_config import NEWER_LAYERS, size
+from ..models.transformer_config import size
 from ..options import flag_name
 from ..store.checkpoint import model_flags, read_checkpoint
 from .flags import as_flags, has_flag
@@ -21,7 +21,12 @@ def new_model(shape: Shape, checkpoints: Iterable[Path] = ()) -> dict[str, Any]:
     """A run whose `checkpoints` are of the plain pre-LN model goes on with that."""
     sizes = size((shape.layers, shape.layers), shape.width, shape.ffn_width, shape.heads)
     if any(model_flags(read_checkpoint(path)).get("arch") == "admin_tiny" for path in checkpoints):
-        return {"arch": "admin_tiny", "residual": "pre", **dict.fromkeys(NEWER_LAYERS, True), **sizes}
+        return {
+            "arch": "admin_tiny",
+            "residual": "pre",
+            **dict.fromkeys(["rotary_positions", "swiglu", "qk_norm"], True),
+            **sizes,
+        }
     return {"arch": "gtrans_v2_tiny", **sizes}
 
 

@@ -1,5 +1,8 @@
 """Models, batches and criteria, made from flags as fairseq-train makes them."""
 
+import copy
+from functools import cache
+
 import pytest
 import torch
 from fairseq import options, utils
@@ -10,7 +13,7 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 from gtrans_plugin.criterions import FusedProbabilityCriterion
 
-needs_gpu = pytest.mark.cuda  # conftest.py skips these without a GPU
+needs_gpu = pytest.mark.cuda  # conftest.py leaves these out without a GPU
 
 SIZE = """--encoder-embed-dim 16 --encoder-ffn-embed-dim 24 --encoder-attention-heads 2
     --decoder-attention-heads 2 --encoder-layers 5 --decoder-layers 5 --dropout 0"""
@@ -36,7 +39,11 @@ def task_for(architecture):
 
 
 def parse(flags):
-    words = flags.split()
+    return copy.deepcopy(_parse(*flags.split()))
+
+
+@cache  # fairseq takes longer to build its parser than most tests take
+def _parse(*words):
     task = ["--task", "language_modeling"] if is_language_model(words[words.index("--arch") + 1]) else []
     return options.parse_args_and_arch(options.get_training_parser(), ["data", *task, *words])
 

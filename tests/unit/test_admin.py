@@ -157,7 +157,31 @@ def test_two_ranks_share_one_profile_and_resume(data, tmp_path):
     assert_close(two, one, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("flags", "warns"), [("17", False), ("18", True), ("18 --admin-init analytic", False)])
-def test_profiling_a_deep_stack_points_to_the_analytic_start(flags, warns, caplog):
-    loss_of(build(f"{ADMIN} --decoder-layers {flags}").train(), make_batch())
-    assert ("--admin-init analytic" in caplog.text) == warns
+@pytest.mark.parametrize(
+    ("flags", "start"),
+    [
+        ("admin_tiny", "profile"),
+        ("admin_tiny --decoder-layers 5", "profile"),
+        ("admin_tiny --decoder-layers 6", "analytic"),
+        ("admin_tiny --encoder-layers 24 --decoder-layers 18", "analytic"),
+        ("gtrans_tiny --residual admin --encoder-layers 24 --decoder-layers 18", "analytic"),
+        ("admin_iwslt_de_en", "analytic"),
+        ("admin_base", "analytic"),
+        ("admin_deep", "analytic"),
+        ("admin_deep --admin-init profile", "profile"),
+        ("admin_tiny --admin-init analytic", "analytic"),
+    ],
+)
+def test_the_analytic_start_is_the_default_from_six_layers(flags, start):
+    model = build(f"--arch {flags} --encoder-embed-dim 8 --encoder-ffn-embed-dim 8")
+    assert (model.config.admin_init, model.needs_profile) == (start, start == "profile")
+    assert (starts(model.state_dict()) > 1).all() == (start == "analytic")
+
+
+def test_a_stored_profile_is_kept_where_the_default_is_now_analytic():
+    stored, batch = build(f"{ADMIN} --encoder-layers 6 --admin-init profile").train(), make_batch()
+    expected = loss_of(stored, batch)
+    resumed = build(f"{ADMIN} --encoder-layers 6").train()
+    resumed.load_state_dict(stored.state_dict())
+    assert resumed.config.weight_settings() == stored.config.weight_settings()
+    assert torch.equal(loss_of(resumed, batch), expected)

@@ -10,8 +10,8 @@ from support.building import TASK, build, collate, log_probs, make_pairs, parse,
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
+from gtrans_plugin.nn.bytenet import NGramEmbedding
 from gtrans_plugin.nn.convolution import DilatedConv
-from gtrans_plugin.nn.ngram_embedding import NGramEmbedding
 from gtrans_plugin.nn.step_cache import StepCache
 
 SMALL = "--inner-dim 6 --decoder-layers 4 --max-dilation 4 --dropout 0"
@@ -104,8 +104,8 @@ def naive(model, source, target):
         TRANSLATOR,
         f"{TRANSLATOR} --block multiplicative --kernel-size 5 --unfold-a 1.5 --unfold-b 2 --share-all-embeddings",
         f"{TRANSLATOR} --column-step 1.4 --unfold-b 3 --embed-ngrams 5 --ngram-rows 97",
-        f"{TRANSLATOR} --recurrent decoder",
-        f"{TRANSLATOR} --recurrent both",
+        "--arch bytenet_tiny --inner-dim 6 --encoder-layers 4 --max-dilation 4 --dropout 0 --recurrent decoder",
+        "--arch bytenet_tiny --inner-dim 6 --dropout 0 --recurrent both",
         f"--arch bytenet_lm_tiny {SMALL}",
         f"--arch bytenet_lm_tiny {SMALL} --block relu --kernel-size 2",
         f"--arch bytenet_lm_tiny {SMALL} --embed-ngrams 3 --ngram-dropout 0.5",

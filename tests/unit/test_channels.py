@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 import torch
 from support.building import TASK, build, collate, gradients, log_probs, loss_of, make_batch, make_pairs, shake
+from support.naive_layers import FLAGS, MODEL, naive_attention, naive_feed_forward
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
 from gtrans_plugin.export import stock
-from unit.test_newer_layers import FLAGS, MODEL, naive_attention, naive_feed_forward
 
 SIZE = MODEL.replace("--arch admin_tiny", "").replace("-layers 2", "-layers 3")
 V2 = f"--arch gtrans_v2_tiny {SIZE}"

@@ -2,13 +2,16 @@
 
 import copy
 import io
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from dataclasses import fields
+from functools import cache, partial
+from hashlib import sha256
 
 import pytest
 import torch
 from fairseq import checkpoint_utils
-from fairseq.models import ARCH_MODEL_REGISTRY
+from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_REGISTRY
 from fairseq.sequence_scorer import SequenceScorer
 from support.building import (
     TASK,
@@ -16,7 +19,6 @@ from support.building import (
     collate,
     gradients,
     inputs_of,
-    is_language_model,
     log_probs,
     loss_of,
     make_batch,
@@ -30,8 +32,10 @@ from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map_only
 
-from gtrans_plugin import ByteNetModel
-from gtrans_plugin.options import COUNT, SWITCH, flag_name
+from gtrans_plugin import ByteNetModel, InputError
+from gtrans_plugin.models.base import TranslationModel
+from gtrans_plugin.models.transformer import TransformerCore
+from gtrans_plugin.options import SWITCH, flag_name
 
 pytestmark = pytest.mark.slow
 
@@ -70,37 +74,72 @@ VARIANTS = [
     "bytenet_tiny --recurrent both --unfold-b 2 --column-step 1.3",
     "gru_encdec_tiny --gru-cell torch --share-all-embeddings",
 ]
-NEEDS = {
-    "admin_init": "--residual admin",
-    "admin_fixed": "--residual admin",
-    "recurrent_layers": "--recurrent both",
-    "ngram_rows": "--embed-ngrams 2",
-    "ngram_dropout": "--embed-ngrams 2",
-}
-NEED_A_FILE = {"pretrained_encoder", "pretrained_decoder", "pretrained_bart", "tune_after"}  # see test_pretrained.py
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
-def small(case):
+def family_of(case):
+    return ARCH_MODEL_REGISTRY[case.split()[0]]
+
+
+@cache
+def config_of(case):
+    """The settings of an architecture with these flags, without the time that fairseq's whole parser takes."""
     architecture, *flags = case.split()
-    names = {item.name for item in fields(ARCH_MODEL_REGISTRY[architecture].config_class)}
+    parser = ArgumentParser()
+    family_of(case).add_args(parser)
+    args = parser.parse_known_args(flags)[0]  # the length limits are the task's flags
+    ARCH_CONFIG_REGISTRY[architecture](args)
+    return family_of(case).config_class.from_args(args)
+
+
+def shrunk(case):
+    architecture, *flags = case.split()
+    names = vars(config_of(case)).keys() - config_of(case).idle_flags().keys()
     sizes = [f"{flag_name(name)} {value}" for name, value in SMALL.items() if name in names]
-    return " ".join(["--arch", architecture, *sizes, *flags])
+    return " ".join([architecture, *sizes, *flags])
 
 
-TRAINED = {}  # by settings: most presets differ only in size, so they share a training
+def small(case):
+    return f"--arch {shrunk(case)}"
 
 
-def trained_weights(case):
-    """Trained until the output depends on the source and the prefix."""
+# Most presets differ only in size, so they shrink to the same model. The first of them stands for all.
+EVERY_CASE = ARCHITECTURES + VARIANTS
+SETTINGS = {case: repr(config_of(shrunk(case))) for case in EVERY_CASE}
+FIRST_WITH = {settings: case for case, settings in reversed(SETTINGS.items())}
+CASES = [case for case in EVERY_CASE if FIRST_WITH[SETTINGS[case]] == case]
+TRANSLATORS = [case for case in CASES if issubclass(family_of(case), TranslationModel)]
+TRANSFORMERS = [case for case in CASES if issubclass(family_of(case), TransformerCore)]
+
+
+def translates(model):
+    return isinstance(model, TranslationModel)
+
+
+def save_trained_weights(case, path):
+    """Trains until the output depends on the source and the prefix."""
     torch.manual_seed(1)
     model = build(small(case)).train()
     optimizer = torch.optim.Adam(model.parameters(), lr=4e-3, fused=True)
     for _ in range(300 if isinstance(model, ByteNetModel) else 150):  # reversing is hard without attention
         optimizer.zero_grad()
-        loss_of(model, make_batch(32, counting=not hasattr(model, "encoder"))).backward()
+        loss_of(model, make_batch(32, counting=not translates(model))).backward()
         optimizer.step()
-    return model.state_dict()
+    torch.save(model.state_dict(), path)
+
+
+@pytest.fixture(scope="session")
+def trained(once):
+    """Gives a case's trained model. All of pytest's workers share one training of each."""
+
+    @cache
+    def load(case):
+        name = f"contract-{sha256(SETTINGS[case].encode()).hexdigest()[:12]}"
+        model = build(small(case))
+        model.load_state_dict(torch.load(once(name, partial(save_trained_weights, case))))
+        return model
+
+    return lambda case: load(FIRST_WITH[SETTINGS[case]])
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -108,30 +147,22 @@ def device(request):
     return request.param
 
 
-@pytest.fixture(params=ARCHITECTURES + VARIANTS)
+@pytest.fixture(params=CASES)
 def case(request):
     return request.param
 
 
 @pytest.fixture
-def model(case, device):
-    model = build(small(case))
-    if repr(model.config) not in TRAINED:
-        TRAINED[repr(model.config)] = trained_weights(case)
-    model.load_state_dict(TRAINED[repr(model.config)])
-    return model.to(device)
-
-
-def translators(test):
-    """For a test of the search, which a language model does not have."""
-    cases = [case for case in ARCHITECTURES + VARIANTS if not is_language_model(case.split()[0])]
-    return pytest.mark.parametrize("case", cases)(test)
+def model(trained, case, device):
+    model = copy.deepcopy(trained(case)).to(device)
+    torch.manual_seed(0)  # the same, whether or not this test had to train it
+    return model
 
 
 def test_the_weights_are_trained_enough_to_matter(model, device):
-    batch = make_batch(32, counting=not hasattr(model, "encoder"), device=device)
+    batch = make_batch(32, counting=not translates(model), device=device)
     right = loss_of(model, batch, label_smoothing=0)
-    read = "src_tokens" if hasattr(model, "encoder") else "prev_output_tokens"
+    read = "src_tokens" if translates(model) else "prev_output_tokens"
     batch["net_input"][read] = batch["net_input"][read].roll(1, dims=0)
     assert loss_of(model, batch, label_smoothing=0) > 1.5 * right
 
@@ -178,7 +209,7 @@ def test_padding_side_and_batch_change_nothing(model, device, left_pad_source, l
     assert_close(log_probs(model, batch), torch.cat(alone), **CLOSE)
 
 
-@translators
+@pytest.mark.parametrize("case", TRANSLATORS)
 @pytest.mark.parametrize("stock_search", ["0", "1"])
 def test_search_scores_equal_rescoring(model, device, stock_search, monkeypatch):
     monkeypatch.setenv("GTRANS_STOCK_SEARCH", stock_search)
@@ -193,6 +224,16 @@ def test_search_scores_equal_rescoring(model, device, stock_search, monkeypatch)
             assert_close(hypotheses[rank]["score"], scored["score"], **CLOSE)
 
 
+@pytest.mark.parametrize("case", TRANSLATORS)
+@torch.no_grad()
+def test_a_shortlist_of_every_word_gives_the_same_scores_in_its_own_order(model, device):
+    source, tokens = make_batch(device=device)["net_input"]["src_tokens"], torch.randint(4, 20, (8, 1), device=device)
+    words = torch.cat([torch.arange(4), 4 + torch.randperm(16)]).to(device)
+    whole, narrowed = model.start_search(source, beam=1), model.start_search(source, beam=1).narrowed(words)
+    for step in (torch.full_like(tokens, 2), tokens):
+        assert_close(narrowed.step(step).values, whole.step(words[step]).values[:, :, words], **CLOSE)
+
+
 def reloaded(model, args):
     """Through a file, safe loading, and the function that fairseq-generate uses."""
     file = io.BytesIO()
@@ -203,6 +244,7 @@ def reloaded(model, args):
     return checkpoint_utils.load_model_ensemble([__file__], task=task_for(args.arch), state=state)[0][0].eval()
 
 
+@pytest.mark.parametrize("case", EVERY_CASE)
 def test_save_and_reload_changes_nothing(model, case, device):
     batch = make_batch(device=device)
     again = reloaded(model, parse(small(case))).to(device)
@@ -235,7 +277,7 @@ def test_half_precision_runs(model, device, dtype, autocast):
     assert loss.dtype == torch.float32
     assert_close(loss, exact, rtol=0.03, atol=0)
     assert all(grad.isfinite().all() for grad in gradients(model, loss).values())
-    if not hasattr(model, "encoder"):
+    if not translates(model):
         return
     with torch.autocast(device, dtype, enabled=autocast):
         results = TASK.build_generator([model], Namespace(beam=2, max_len_b=8)).generate([model], batch)
@@ -264,7 +306,7 @@ def test_no_tensor_is_made_on_the_wrong_device(case):
                 model.eval()(**inputs_of(model, batch))[0],
                 *(parameter.grad for parameter in model.parameters()),
             ]
-            if hasattr(model, "encoder"):
+            if translates(model):
                 beams, last = model.start_search(inputs["src_tokens"], beam=2), inputs["prev_output_tokens"]
                 beams.step(last[:, :1])
                 beams.follow(last[:, :2])
@@ -273,29 +315,39 @@ def test_no_tensor_is_made_on_the_wrong_device(case):
     assert {output.device.type for output in outputs} == {"meta"}
 
 
+def other_values(config):
+    """Each flag with other values than it has. Those that need a file are in test_pretrained.py and test_bart.py."""
+    for item in fields(config):
+        kind, value = item.metadata["kind"], getattr(config, item.name)
+        options = kind.parser_options
+        if config.facts()[item.name].needs_file:
+            others = []
+        elif options.get("type") is int:
+            others = [1 if value is None else value // 2 or 2]
+        elif options.get("type") is float:
+            others = [0.25 if kind.allows(0.25) else 1.5]
+        else:
+            others = [True] if kind is SWITCH else options.get("choices", ["1"])
+        yield from ((item.name, other) for other in others if other != value)
+
+
+def with_flag(case, name, value):
+    return f"{case} {flag_name(name)} {'' if value is True else value}"
+
+
 def flag_cases():
-    """Each model flag of each family with another value, and the flags that it needs to matter."""
-    for family, architecture in FAMILIES.items():
-        config = family.config_class.from_args(parse(small(architecture)))
-        for item in fields(config):
-            kind, value = item.metadata["kind"], getattr(config, item.name)
-            if item.name in NEED_A_FILE:
-                continue
-            if item.name.endswith("coder_groups"):
-                others = [1 if kind is COUNT else "1"]
-            elif kind is COUNT:
-                others = [(value or 1024) // 2 or 2]
-            elif item.name == "fade_in":
-                others = [10]
-            elif kind.parser_options.get("type") is float:
-                others = [0.25 if kind.allows(0.25) else 1.5]
-            else:
-                others = [True] if kind is SWITCH else [c for c in kind.parser_options["choices"] if c != value]
-            needs = NEEDS.get(item.name, "")
-            for other in others:
-                yield pytest.param(
-                    f"{architecture} {needs}", item.name, other, id=f"{architecture}-{item.name}-{other}"
-                )
+    """Each model flag of each family with another value, and one other flag if it needs that to have an effect."""
+    for architecture in FAMILIES.values():
+        changes = list(other_values(config_of(shrunk(architecture))))
+        cases = [architecture, *(with_flag(architecture, *change) for change in changes)]
+        for name, value in changes:
+            case = next(case for case in cases if has_effect(case, name))
+            yield pytest.param(case, name, value, id=f"{architecture}-{name}-{value}")
+
+
+def has_effect(case, name):
+    with suppress(InputError):  # the case's own flag has none
+        return name not in config_of(case).idle_flags()
 
 
 def behaviour(model):
@@ -307,24 +359,28 @@ def behaviour(model):
     return [p.shape for p in model.parameters()], output.tolist(), model.max_positions(), len(kept)
 
 
+def seeded(flags):
+    torch.manual_seed(1)
+    return shake(build(flags))
+
+
+@cache
+def usual_behaviour(case):
+    return behaviour(seeded(small(case)))
+
+
 @pytest.mark.parametrize(("case", "name", "value"), list(flag_cases()))
 def test_every_flag_takes_effect_and_survives_the_checkpoint(case, name, value):
-    def seeded(flags):
-        torch.manual_seed(1)
-        return shake(build(flags))
-
-    flags = f"{small(case)} {flag_name(name)} {'' if value is True else value}"
+    flags = small(with_flag(case, name, value))
     changed = seeded(flags)
     expected = behaviour(changed)
-    assert expected != behaviour(seeded(small(case)))
+    assert expected != usual_behaviour(case)
     again = reloaded(changed, parse(flags))
     assert getattr(again.config, name) == value
     assert behaviour(again) == expected
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in ARCHITECTURES + VARIANTS if case.startswith(("gtrans", "admin", "bart"))]
-)
+@pytest.mark.parametrize("case", TRANSFORMERS)
 @pytest.mark.parametrize("device", ["cpu"])
 @pytest.mark.parametrize(("early_stop", "nbest", "max_length"), [(False, 4, 12), (True, 2, 3)])
 def test_the_onnx_graph_finds_the_torch_searchs_hypotheses(model, early_stop, nbest, max_length):

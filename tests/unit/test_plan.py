@@ -118,7 +118,7 @@ def planned_flags(given, seconds=MINUTE):
 
 def test_the_plan_counts_the_weights_of_the_model_that_it_builds():
     model = build(planned_flags("--share-all-embeddings"))
-    assert model.config.newer_layer_flags() == ["--rotary-positions", "--swiglu", "--qk-norm"]
+    assert model.config.unknown_to("xlmr") == ["--rotary-positions", "--swiglu", "--qk-norm"]
     counted = replace(plan.TINY, vocab_size=20).weights
     assert sum(map(torch.numel, model.parameters())) == pytest.approx(counted, rel=0.02)
 

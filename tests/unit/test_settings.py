@@ -10,7 +10,6 @@ from support.commands import ROOT, SCHEDULE, USER_DIR, refused
 from gtrans_plugin import InputError
 from gtrans_plugin.cli import build_parser
 from gtrans_plugin.criterions.fused_probability import FusedProbabilityConfig
-from gtrans_plugin.models.base import ConfiguredModel
 from gtrans_plugin.optim.muon import MuonConfig
 from gtrans_plugin.options import flag_name
 from gtrans_plugin.tasks.noise import Noise
@@ -87,16 +86,9 @@ def test_shared_embeddings_need_one_dictionary():
         build("--arch gtrans_tiny --share-all-embeddings", task)
 
 
-def test_a_flag_without_effect_gets_one_warning(caplog):
-    build("--arch gtrans_tiny --decoder-group-type none")
-    assert not caplog.messages
-    build("--arch gtrans_tiny --decoder-group-type none --group-mix logit")
-    assert caplog.messages == ["--group-mix has no effect with --decoder-group-type none"]
-
-
 def test_every_flag_is_in_the_reference():
     reference = (ROOT / "docs/reference.md").read_text()
-    configs = [model.config_class for model in MODEL_REGISTRY.values() if issubclass(model, ConfiguredModel)]
+    configs = [model.config_class for model in MODEL_REGISTRY.values() if model.__module__.startswith("gtrans")]
     configs += [FusedProbabilityConfig, MuonConfig, Noise]
     flags = {flag_name(item.name) for config in configs for item in fields(config)}
     for command in build_parser()._subparsers._group_actions[0].choices.values():

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from gtrans_plugin.nn.short_rows import rms_norm, softmax
+from gtrans_plugin.nn.attention import rms_norm, softmax
 
 
 def with_gradient(function, x):

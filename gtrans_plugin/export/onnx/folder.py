@@ -12,6 +12,7 @@ import torch
 from ...corpus.shortlist import Shortlist, learn_shortlist
 from ...errors import InputError
 from ...loading.kinds import language_pairs
+from ...models.config import ONNX
 from ...search.limits import limit_terms
 from ...store.folder import ONNX_NAME, check_destination
 from ...store.settings import Decoding, TextRules
@@ -52,6 +53,8 @@ def export_onnx(
     if config.task._name not in ("translation", MULTILINGUAL):
         raise InputError(f"{path} is for --task {config.task._name}, and --format onnx takes translation models only")
     core = as_core(model, config, task, path, "--format onnx").float().eval()
+    if flags := core.config.unknown_to(ONNX):
+        raise InputError(f"{path} has {', '.join(flags)}, which --format onnx does not support; use --format folder")
     if 4 * sum(weight.numel() for weight in core.parameters()) > MOST_BYTES:
         raise InputError(f"{path} has more than the 2 GB of weights that an ONNX file can hold")
 

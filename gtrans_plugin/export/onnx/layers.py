@@ -10,8 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...nn.attention import NORM_EPSILON
-from ...nn.channels import ChannelFusion, WordShortcut
-from ...nn.fusion import LayerFusion
+from ...nn.fusion import ChannelFusion, LayerFusion, WordShortcut
 from ...nn.layers import swiglu
 from ...nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual
 from .graph import FLOAT, Graph, Value

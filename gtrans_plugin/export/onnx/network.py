@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ...models.bart import SourceEncoder
-from ...nn.embedding import Sinusoids
+from ...nn.positions import Sinusoids
 from ...text.symbols import PAD
 from .graph import INT, Value
 from .layers import Layers, quantised

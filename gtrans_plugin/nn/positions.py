@@ -1,0 +1,77 @@
+"""A model learns where each token stands from added sinusoids, from rotations, or from the order of the columns."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+ROTARY_BASE = 100  # the paper's 10,000 would leave half of a narrow head almost still over one sentence
+
+
+def token_positions(tokens: Tensor, pad: int) -> Tensor:
+    """[batch, length] -> the same shape: real tokens count from `pad + 1`, and padding gets `pad`."""
+    real = tokens != pad
+    return real.cumsum(dim=1) * real + pad
+
+
+class Sinusoids(nn.Module):
+    """Fixed position vectors: sines in the first half of the width, cosines in the second."""
+
+    table: Tensor
+
+    def __init__(self, size: int, width: int, pad: int) -> None:
+        super().__init__()
+        half = width // 2
+        frequencies = torch.exp(torch.arange(half) * -(math.log(10_000) / max(half - 1, 1)))
+        angles = torch.outer(torch.arange(size), frequencies)
+        table = torch.cat([angles.sin(), angles.cos(), torch.zeros(size, width % 2)], dim=1)
+        table[pad] = 0
+        self.register_buffer("table", table, persistent=False)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        """[...] -> [..., width]"""
+        return self.table[positions]
+
+
+class Rotations(nn.Module):
+    """Each position's rotation. Channels i and i + head_width / 2 of a head are one plane."""
+
+    table: Tensor
+
+    def __init__(self, size: int, head_width: int) -> None:
+        super().__init__()
+        frequencies = ROTARY_BASE ** -(torch.arange(0, head_width, 2) / head_width)
+        angles = torch.outer(torch.arange(size), frequencies)
+        table = torch.cat([angles.cos(), angles.cos(), -angles.sin(), angles.sin()], dim=1)
+        self.register_buffer("table", table, persistent=False)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        """[batch or 1, length or 1] -> cosines and signed sines [batch or 1, length or 1, 1, 1, 2 * head_width]"""
+        return self.table[positions][:, :, None, None]
+
+
+def rotate(x: Tensor, rotation: Tensor) -> Tensor:
+    """[batch, length, parts, heads, head_width] and what `Rotations` gave -> the shape of `x`"""
+    cosines, sines = rotation.to(x.dtype).chunk(2, dim=-1)
+    return torch.addcmul(x * cosines, x.roll(x.size(-1) // 2, dims=-1), sines)
+
+
+def leading_padding(tokens: Tensor, pad: int) -> Tensor:
+    """[batch, length] -> how many pads come before each row's first token [batch]"""
+    return ((tokens != pad).cumsum(dim=1) == 0).sum(dim=1)
+
+
+def roll_left(x: Tensor, steps: Tensor) -> Tensor:
+    """Rotates each row of [batch, length, ...] by its own number of `steps` [batch]."""
+    return _take(x, torch.arange(x.size(1), device=x.device) + steps[:, None])
+
+
+def reverse_within(x: Tensor, lengths: Tensor) -> Tensor:
+    """Reverses the first `lengths` [batch] positions of [batch, length, ...]. It is its own inverse."""
+    return _take(x, lengths[:, None] - 1 - torch.arange(x.size(1), device=x.device))
+
+
+def _take(x: Tensor, positions: Tensor) -> Tensor:
+    batch, length = positions.shape
+    rows = positions % length + length * torch.arange(batch, device=x.device)[:, None]
+    return x.flatten(0, 1).index_select(0, rows.flatten()).view(x.shape)
