@@ -3,7 +3,7 @@ import sentencepiece
 import torch
 from fairseq import checkpoint_utils
 from fairseq.models.transformer import TransformerModel
-from support.commands import GTRANS, SMALL, generate, refused, run, train
+from support.commands import SMALL, generate, refused, run, train
 from torch.testing import assert_close
 
 from gtrans_plugin import Translator
@@ -67,6 +67,7 @@ def test_ctranslate2_gives_the_same_translations(data, text, admin_checkpoint, t
 def test_fusion_is_refused_with_the_reason(data, checkpoint, tmp_path):
     output = ["--output", tmp_path / "plain.pt"]
     assert "fuses encoder layers" in refused("gtrans export", data, "--path", checkpoint, output)
-    train(data, tmp_path, GTRANS, "--encoder-group-type none --decoder-group-type sparse --max-update 1")
+    fusion = "--encoder-group-type none --decoder-group-type sparse --decoder-group-layers 1"
+    train(data, tmp_path, "--arch gtrans_tiny", SMALL, fusion, "--max-update 1")
     assert "fuses decoder layers" in refused("gtrans export", data, "--path", tmp_path / "checkpoint_last.pt", output)
     assert not (tmp_path / "plain.pt").exists()

@@ -133,7 +133,14 @@ def test_a_stock_model_and_its_moving_average(data, sources, tmp_path):
 @pytest.mark.parametrize("kind", ["fairseq", "gtrans"])
 def test_the_other_formats_take_the_moving_average(data, tmp_path, kind):
     plain = "--encoder-group-type none --decoder-group-type none"
-    train(data, tmp_path, GTRANS, plain, "--max-update 3 --warmup-updates 1 --store-ema --ema-decay 0.5")
+    train(
+        data,
+        tmp_path,
+        "--arch gtrans_tiny",
+        SMALL,
+        plain,
+        "--max-update 3 --warmup-updates 1 --store-ema --ema-decay 0.5",
+    )
     checkpoint, name = tmp_path / "checkpoint_last.pt", "decoder.layers.0.fc1.weight"
     run("gtrans export", data, "--path", checkpoint, "--ema --format", kind, "--output", tmp_path / "out.pt")
     state, exported = torch.load(checkpoint), torch.load(tmp_path / "out.pt")["model"][name]
