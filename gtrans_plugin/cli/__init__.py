@@ -49,7 +49,7 @@ COMMANDS = {
     "score-nbest": score.NBEST,
     "embed": Command.of(embed),
     "label": Command.of(label),
-    "device": Command.of(device),
+    "device": Command.of(device, passes_flags_on=True),
     "user-dir": installation.USER_DIR,
 }
 
