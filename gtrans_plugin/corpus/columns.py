@@ -1,15 +1,97 @@
 """Which columns of a table, or keys of a record, hold the source and the target."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 
 from ..errors import InputError
 from ..text.lines import tidy
-from .languages import closest_tags, is_language
+from .labels import Label, best_places, read_label
+from .languages import Fit, by_name
 
-ROLES = (("source", "src", "original"), ("target", "tgt", "trg", "translation"))
-FILLER = re.compile("(text|string|sentence|segment|term|phrase|word)s?$")
-MAX_NAME_LENGTH = 40
+SHOWN_NAMES = 12
+SHOWN_LENGTH = 40
+
+Numbered = tuple[int, str, str]  # a line's number, a source and a target
+Names = Mapping[int, str]  # the names of the columns that may hold text, by their places
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The tidied pairs of a file. `choice` tells a user how the source and the target were told apart."""
+
+    choice: str
+    pairs: Iterator[Numbered]
+
+    def __iter__(self) -> Iterator[Numbered]:
+        return self.pairs
+
+
+class Header(Enum):
+    """Whether a table's first row names its columns."""
+
+    NO = auto()
+    LIKELY = auto()  # one cell names a language, but the row could be a pair, such as `Polish` and `polerować`
+    YES = auto()
+
+
+def judge_header(cells: Sequence[str], languages: tuple[str, str]) -> Header:
+    """A row whose cells name different languages or sides is no translation, so it is a header."""
+    labels = [read_label(cell) for cell in cells]
+    found = best_places(labels, languages)
+    if all(found) or {label.side for label in labels} >= {0, 1}:
+        return Header.YES
+    for language in languages:
+        known = [label for label in labels if label.fit(language) > Fit.MENTIONED]
+        if known and len(labels) > 1:
+            others = [label for label in labels if label is not known[0]]
+            if not others or any(label.mentions(language) for label in others):  # `English` and `anglais`
+                return Header.NO
+            return Header.YES if any(label.side is not None for label in others) else Header.LIKELY
+    widespread = [_widespread_languages(label) for label in labels]
+    return (
+        Header.YES
+        if any(one and other and not one & other for one in widespread for other in widespread)
+        else Header.NO
+    )
+
+
+def choose_by_names(names: Names, languages: tuple[str, str], where: str, in_order: bool = False) -> tuple[int, int]:
+    """The places of the source and the target. A language counts before a side, and one known name decides for two.
+
+    With `in_order`, two columns whose names say nothing are the source and the target in that order.
+    """
+    places, labels = list(names), [read_label(name) for name in names.values()]
+    found = best_places(labels, languages)
+    free = [at for at in range(len(labels)) if not any(at in known for known in found)]
+    for side in (0, 1):
+        found[side] = found[side] or [at for at in free if labels[at].side == side]
+    if len(labels) == 2:
+        if in_order and not any(found):
+            found = [[at] if not _widespread_languages(labels[at]) else [] for at in (0, 1)]
+        for side, other in ((0, 1), (1, 0)):
+            if not found[side] and len(found[other]) == 1 and not _is_foreign(labels[1 - found[other][0]]):
+                found[side] = [1 - found[other][0]]
+    if len(found[0]) == len(found[1]) == 1:
+        return places[found[0][0]], places[found[1][0]]
+    raise cannot_tell(list(names.values()), languages, where)
+
+
+def choose_by_flag(names: Sequence[str], columns: str, where: str) -> tuple[int, int]:
+    """The places that `--columns` picks."""
+    sources, targets = flag_places(names, columns)
+    if len(sources) == len(targets) == 1 and sources != targets:
+        return sources[0], targets[0]
+    raise InputError(f"{where}: --columns {columns} does not pick two of {_shown(names)}")
+
+
+def flag_places(names: Sequence[str], columns: str) -> list[list[int]]:
+    """For each half of `--columns`, every place that it fits."""
+    return [
+        [place for place, name in enumerate(names) if _is_picked(wanted, place, name)]
+        for wanted in parse_columns(columns)
+    ]
 
 
 def parse_columns(columns: str) -> list[str]:
@@ -19,56 +101,30 @@ def parse_columns(columns: str) -> list[str]:
     return wanted
 
 
-def find_columns(names: Sequence[str], languages: tuple[str, str], columns: str | None) -> list[list[int]]:
-    """For the source and for the target, every place that fits. One each is an answer."""
-    if columns is not None:
-        return [_places_of(wanted, names) for wanted in parse_columns(columns)]
-    labels = [_label(name) for name in names]
-    return [
-        closest_tags(language, labels) or [place for place, label in enumerate(labels) if label in roles]
-        for language, roles in zip(languages, ROLES, strict=True)
-    ]
-
-
-def choose_columns(
-    names: Sequence[str], languages: tuple[str, str], columns: str | None, where: str
-) -> tuple[int, int]:
-    """The places of the source and the target, or an error that lists `names`."""
-    sources, targets = find_columns(names, languages, columns)
-    if len(sources) == len(targets) == 1 and sources != targets:
-        return sources[0], targets[0]
-    shown = ", ".join(repr(name[:MAX_NAME_LENGTH]) for name in names[:12]) + ", ..." * (len(names) > 12)
+def cannot_tell(names: Sequence[str], languages: tuple[str, str], where: str) -> InputError:
     if len(names) < 2:
-        raise InputError(f"{where}: holds {shown or 'nothing'}, where a source and a target are needed")
-    if columns is not None:
-        raise InputError(f"{where}: --columns {columns} does not pick two of {shown}")
-    raise InputError(
-        f"{where}: cannot tell which of {shown} are {languages[0]} and {languages[1]}; "
+        return InputError(f"{where}: holds {_shown(names) or 'nothing'}, where a source and a target are needed")
+    return InputError(
+        f"{where}: cannot tell which of {_shown(names)} are {languages[0]} and {languages[1]}; "
         "pick them by name or number with --columns SOURCE,TARGET"
     )
 
 
-def is_header(cells: Sequence[str], languages: tuple[str, str]) -> bool:
-    """Whether a cell names one of these languages or a side, and a different cell names any language or side."""
-    labels = {_label(cell) for cell in cells}
-    ours = {
-        label
-        for label in labels
-        if any(label in roles for roles in ROLES) or any(closest_tags(language, [label]) for language in languages)
-    }
-    return bool(ours) and len(ours | set(filter(is_language, labels))) > 1
+def _is_picked(wanted: str, place: int, name: str) -> bool:
+    return int(wanted) == place + 1 if re.fullmatch("[0-9]{1,9}", wanted) else tidy(name).casefold() == wanted
 
 
-def _places_of(wanted: str, names: Sequence[str]) -> list[int]:
-    if re.fullmatch("[0-9]{1,9}", wanted):
-        return [int(wanted) - 1] if int(wanted) <= len(names) else []
-    return [place for place, name in enumerate(names) if tidy(name).casefold() == wanted]
+def _is_foreign(label: Label) -> bool:
+    """Whether it names a language that was not asked for. Most words of three letters are some language's code."""
+    return any(len(str(one.language)) == 2 or not label.is_bare_code for one in label.named)
 
 
-def _label(name: str) -> str:
-    """What a name says of its column: `sourceString` gives source, `text_pt_BR` pt-br, and `French (fr)` french-fr."""
-    if len(name) > MAX_NAME_LENGTH:
-        return ""
-    words = re.split(r"[\s_()/-]+|(?<=[a-z])(?=[A-Z])", tidy(name).strip('"#:'))
-    label = "-".join(filter(None, (FILLER.sub("", word.casefold()) for word in words)))
-    return "source" if any(words) and not label else label  # as in the header `Term,Translation`
+def _widespread_languages(label: Label) -> set[str]:
+    """Those with a code of two letters that it names in full. Many rarer languages' names are also everyday words."""
+    languages = () if label.is_bare_code else by_name(label.text) or label.named
+    return {str(one.language) for one in languages if len(str(one.language)) == 2}
+
+
+def _shown(names: Sequence[str]) -> str:
+    shown = [repr(tidy(name)[:SHOWN_LENGTH]) for name in names[:SHOWN_NAMES]]
+    return ", ".join([*shown, "..."] if names[SHOWN_NAMES:] else shown)

@@ -1,16 +1,22 @@
 """A corpus in any format as pairs of sentences."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..text.lines import find_corpus_file, read_aligned
-from .jsonl import read_json_lines
-from .tables import format_suffix, read_table
+from ..text.lines import find_corpus_file
+from .columns import Reading
+from .plain import read_plain
+from .records import read_json
+from .rows import format_suffix
+from .tables import read_table
 from .tmx import read_tmx
 
+SHOWN_LENGTH = 200
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".xlf", ".xliff", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst")
 
@@ -30,49 +36,50 @@ class Pair(NamedTuple):
 
 def read_pairs(corpus: str, languages: tuple[str, str], columns: str | None = None) -> Iterator[Pair]:
     """Reads a prefix of two files, or a TSV, CSV, JSON or TMX file. A side may be empty."""
-    path = corpus_files(corpus, languages)[0]
-    return (
-        Pair(source, target, path, line) for line, source, target in read_numbered_pairs(corpus, languages, columns)
-    )
-
-
-def describe_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> str:
-    """Shows a corpus's first pair with its direction, for a user to check before the slow work starts."""
-    pairs = read_pairs(corpus, languages, columns)
-    first = next((pair for pair in pairs if pair.source and pair.target), None)
-    if first is None:
-        raise InputError(f"{corpus}: no line has text on both sides")
-    return (
-        f"{first.place} is the first pair\n  from {languages[0]}: {first.source}\n  into {languages[1]}: {first.target}"
-    )
+    paths = corpus_files(corpus, languages)
+    pairs = iter(open_corpus(paths, languages, columns))
+    if (first := next(pairs, None)) is None:
+        raise InputError(f"{paths[0]} holds no pair")
+    for line, source, target in chain([first], pairs):
+        yield Pair(source, target, paths[0], line)
 
 
 def read_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> Iterator[tuple[str, str]]:
-    """The tidied pairs of a prefix of two files, or of a TSV, CSV, JSON lines or TMX file. A side may be empty."""
-    return ((source, target) for _, source, target in read_numbered_pairs(corpus, languages, columns))
+    """The same pairs, without their places."""
+    return (pair[:2] for pair in read_pairs(corpus, languages, columns))
 
 
-def read_numbered_pairs(
-    corpus: str, languages: tuple[str, str], columns: str | None = None
-) -> Iterator[tuple[int, str, str]]:
-    """The same pairs, each after the number of its line."""
+def describe_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> str:
+    """Shows how a corpus is read and its first pair, for a user to check before the slow work starts."""
+    return describe_reading(corpus, open_corpus(corpus_files(corpus, languages), languages, columns), languages)
+
+
+def describe_reading(name: str, reading: Reading, languages: tuple[str, str]) -> str:
+    if (first := next((pair for pair in reading if all(pair)), None)) is None:
+        raise InputError(f"{name}: no line has text on both sides")
+    line, source, target = first
+    return (
+        f"{name}: {reading.choice}. The first pair is in line {line}:\n"
+        f"  from {languages[0]}: {_shown(source)}\n"
+        f"  into {languages[1]}: {_shown(target)}"
+    )
+
+
+def open_corpus(paths: tuple[Path, ...], languages: tuple[str, str], columns: str | None) -> Reading:
+    """Reads a corpus's `corpus_files` in the format that their names say."""
     if languages[0] == languages[1]:
         raise InputError(f"--source-lang and --target-lang are both {languages[0]}")
-    path, *others = corpus_files(corpus, languages)
-    if others:
-        pairs: Iterator[tuple[int, str, str]] = (
-            (number, source, target) for number, (source, target) in enumerate(read_aligned(path, *others), start=1)
-        )
-    elif format_suffix(path) == ".tmx":
-        pairs = read_tmx(path, languages)
-    elif format_suffix(path) in JSON_SUFFIXES:
-        pairs = read_json_lines(path, languages, columns)
-    else:
-        pairs = read_table(path, languages, columns)
-    if (first := next(pairs, None)) is None:
-        raise InputError(f"{path} holds no pair")
-    yield first
-    yield from pairs
+    if len(paths) > 1:
+        return read_plain(paths, languages)
+    if format_suffix(paths[0]) == ".tmx":
+        return read_tmx(paths[0], languages)
+    return (read_json if format_suffix(paths[0]) in JSON_SUFFIXES else read_table)(paths[0], languages, columns)
+
+
+def _shown(text: str) -> str:
+    """Control characters are left out, since a terminal would obey them."""
+    text = re.sub("[\0-\x1f\x7f-\x9f]", "", text)
+    return text if len(text) <= SHOWN_LENGTH else f"{text[:SHOWN_LENGTH]}..."
 
 
 def corpus_files(corpus: str, languages: tuple[str, ...]) -> tuple[Path, ...]:
@@ -87,7 +94,7 @@ def corpus_files(corpus: str, languages: tuple[str, ...]) -> tuple[Path, ...]:
         raise InputError(f"cannot read {corpus}: {error.strerror}") from None
     except InputError as error:
         if not is_file:
-            raise InputError(f"{error}" + f", and no file {corpus}" * (len(languages) > 1)) from None
+            raise InputError(f"{error}, and no file {corpus}" if len(languages) > 1 else str(error)) from None
     suffix = Path(path.name.removesuffix(".gz")).suffix
     if suffix[1:] in languages:
         prefix = corpus.removesuffix(".gz").removesuffix(suffix)
@@ -95,7 +102,7 @@ def corpus_files(corpus: str, languages: tuple[str, ...]) -> tuple[Path, ...]:
     if len(languages) == 1:
         raise InputError(f"{corpus} is a file, but text in one language is given as the prefix of P.{languages[0]}")
     if suffix.lower() in UNREAD_SUFFIXES:
-        raise InputError(f"{corpus}: {suffix} is not read; save it as TSV, CSV, JSON lines or TMX, plain or .gz")
+        raise InputError(f"{corpus}: {suffix} is not read; save it as TSV, CSV, JSON or TMX, plain or .gz")
     return (path,)
 
 

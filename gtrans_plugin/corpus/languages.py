@@ -1,38 +1,94 @@
-"""Finds a language among the tags and names that files give their text."""
+"""Recognises a language by its code, or by its name in any language that `langcodes` knows."""
 
-import locale
-from collections.abc import Sequence
+import re
+import unicodedata
+from contextlib import suppress
+from enum import IntEnum
+from functools import cache, lru_cache
+from typing import Any
 
-# Common names and three-letter codes that the standard library's table of locales lacks.
-_MORE_NAMES = """bengali=bn chinese=zh farsi=fa hindi=hi indonesian=id persian=fa swahili=sw tamil=ta ukrainian=uk
-    urdu=ur vietnamese=vi ara=ar ces=cs deu=de eng=en fas=fa fra=fr fre=fr ger=de hin=hi ita=it jpn=ja kor=ko nld=nl
-    pol=pl por=pt rus=ru spa=es tur=tr ukr=uk zho=zh"""
-MORE_NAMES = dict(entry.split("=") for entry in _MORE_NAMES.split())
+import langcodes
+from langcodes import Language
+from language_data import names
+from language_data.util import data_filename
 
-
-def subtags(tag: str) -> list[str]:
-    """`fr_FR` gives fr and fr, `pt-BR` pt and br, and `French` fr."""
-    language, *rest = tag.casefold().replace("_", "-").split("-")
-    language = MORE_NAMES.get(language, language)
-    if len(language) > 3:
-        language = locale.normalize(language).partition("_")[0]
-    return [language, *rest]
+SHORTEST_STEM = 4  # letters of a name that `Deutscher` or `française` must start with
 
 
-def is_language(tag: str) -> bool:
-    language, *rest = subtags(tag)
-    is_known = language in locale.locale_alias or language in MORE_NAMES.values()
-    return is_known and len(language) > 1 and all(part.isalnum() and len(part) <= 4 for part in rest)
+class Fit(IntEnum):
+    """How well a file's word for a language fits the user's."""
+
+    NONE = 0
+    MENTIONED = 1  # `English sentences from the web`
+    COMPATIBLE = 2  # it only adds or leaves out a region or a script
+    SAME = 3
+    LITERAL = 4  # it is the user's own word, which may be no known language's
 
 
-def closest_tags(language: str, tags: Sequence[str]) -> list[int]:
-    """The places of the tags that equal `language`, or else of those that only add or leave out a region or script."""
-    wanted, found = subtags(language), [subtags(tag) for tag in tags]
-    equal = [place for place, parts in enumerate(found) if parts == wanted]
-    return equal or [
-        place
-        for place, parts in enumerate(found)
-        if parts[0] == wanted[0]
-        and (set(parts) <= set(wanted) or set(wanted) <= set(parts))
-        and all(len(part) <= 4 for part in parts[1:])
-    ]
+@lru_cache(maxsize=1024)
+def by_code(text: str) -> frozenset[Language]:
+    """The language of a tag such as `pt-BR`, `ger` or `eng_Latn`, or nothing."""
+    with suppress(ValueError):
+        language = Language.get(text)
+        if language.language and Language.make(language.language).is_valid() and not language.extlangs:
+            return frozenset([language.prefer_macrolanguage()])
+    return frozenset()
+
+
+def by_name(text: str) -> frozenset[Language]:
+    """The languages that the whole of `text` is a name of. `langcodes.find` would take `English is hard` for one."""
+    return frozenset(language for code in _codes("language", text) for language in by_code(code))
+
+
+def by_stem(word: str) -> frozenset[Language]:
+    """The languages whose name a word starts with, as inflected forms do."""
+    stems = _names("und", "language").prefixes(names.normalize_name(word))
+    return frozenset(language for stem in stems if len(stem) >= SHORTEST_STEM for language in by_name(stem))
+
+
+def qualified(language: Language, words: list[str]) -> Language | None:
+    """Adds the region or script that `words` name, as `Germany`, `US` or `Latin` do. None if they name neither."""
+    if not words:
+        return language
+    text, tag = " ".join(words), "-".join(words)
+    for part in ("territory", "script"):
+        if len(text) > 3 and (codes := _codes(part, text)):
+            return language.update_dict({part: codes[0]})
+    tagged = [one for one in by_code(f"{language.to_tag()}-{tag}") if one.is_valid()]
+    repeated = [one for one in by_code(tag) | by_name(text) if one.language == language.language]  # `French (fr-CA)`
+    return next(iter(tagged + repeated), None)
+
+
+def fit(found: Language, wanted: str) -> Fit:
+    """`wanted` is the user's code or name. `pt` is compatible with `pt-BR`, and `pt-PT` is not."""
+    return max((_fit(found, one) for one in by_code(wanted) or by_name(wanted)), default=Fit.NONE)
+
+
+def is_literal(text: str, wanted: str) -> bool:
+    return text.casefold().replace("_", "-") == wanted.casefold().replace("_", "-")
+
+
+def _fit(found: Language, wanted: Language) -> Fit:
+    if found == wanted:
+        return Fit.SAME
+    # Codes such as `no` and `nb`, which stand for one written language, lie at a distance of 1.
+    if found.language != wanted.language and langcodes.tag_distance(str(found.language), str(wanted.language)) > 1:
+        return Fit.NONE
+    regions_differ = found.territory and wanted.territory and found.territory != wanted.territory
+    both_imply_scripts = all(one.script or one.territory for one in (found, wanted))
+    scripts_differ = both_imply_scripts and found.maximize().script != wanted.maximize().script
+    return Fit.NONE if regions_differ or scripts_differ else Fit.COMPATIBLE
+
+
+def _codes(category: str, name: str) -> list[str]:
+    """The table of all names keeps one meaning for each, so the English one counts too. `Yorùbá` finds `Yoruba`."""
+    key = names.normalize_name(name)
+    for spelling in (key, re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", key))):
+        if codes := [code.decode() for table in ("en", "und") for code in _names(table, category).get(spelling, [])]:
+            return codes
+    return []
+
+
+@cache
+def _names(language: str, category: str) -> Any:
+    return names.load_trie(data_filename(f"trie/{language}/name_to_{category}.marisa"))

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..text.lines import read_aligned
-from .formats import corpus_files, describe_corpus, has_columns, read_corpus, refuse_idle_columns
+from .columns import Reading
+from .formats import corpus_files, describe_reading, has_columns, open_corpus, refuse_idle_columns
 
 Languages = tuple[str, ...]  # a source and a target, or one language alone
 Prefixes = Mapping[str, str | Sequence[str]]  # by split, one corpus or several
@@ -26,21 +27,20 @@ class Source:
         return len(self.paths) < len(self.languages)
 
     def rows(self) -> Iterator[tuple[str, ...]]:
-        if not self.is_one_file:
-            return read_aligned(*self.paths)
-        source, target = self.languages
-        if self.is_reversed:
-            return (pair[::-1] for pair in read_corpus(str(self.paths[0]), (target, source), self.columns))
-        return read_corpus(str(self.paths[0]), (source, target), self.columns)
+        return read_aligned(*self.paths) if len(self.languages) == 1 else (pair[1:] for pair in self._open())
 
     def describe(self) -> str | None:
-        """Shows the first pair with its direction. Text in one language has nothing to show."""
+        """Shows how it is read, and its first pair. Text in one language has nothing to show."""
         if len(self.languages) == 1:
             return None
-        source, target = self.languages[::-1] if self.is_reversed else self.languages
-        name = str(self.paths[0])
-        name = name if self.is_one_file else name.removesuffix(".gz").removesuffix(f".{self.languages[0]}")
-        return describe_corpus(name, (source, target), self.columns)
+        return describe_reading(str(self.paths[0]), self._open(), (self.languages[0], self.languages[1]))
+
+    def _open(self) -> Reading:
+        source, target = self.languages
+        if not (self.is_reversed and self.is_one_file):
+            return open_corpus(self.paths, (source, target), self.columns)
+        reading = open_corpus(self.paths, (target, source), self.columns)
+        return Reading(reading.choice, ((line, second, first) for line, first, second in reading))
 
 
 Splits = dict[str, list[Source]]

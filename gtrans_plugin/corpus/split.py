@@ -16,7 +16,7 @@ from ..files import staging_folder
 from ..files.rules import check_output_folder
 from .clean import Fault, Fingerprints, find_faults
 from .dropped import DroppedPairs
-from .formats import corpus_files, read_numbered_pairs, refuse_idle_columns
+from .formats import corpus_files, read_pairs, refuse_idle_columns
 from .held_out import Hashes, choose_held_out, held_out_size, shares_sentence
 from .seen import Seen
 
@@ -96,7 +96,7 @@ def _copy(
     corpus: str, languages: tuple[str, str], columns: str | None, files: Files, dropped: DroppedPairs
 ) -> Fingerprints:
     found = Fingerprints()
-    for number, source, target in read_numbered_pairs(corpus, languages, columns):
+    for source, target, _, number in read_pairs(corpus, languages, columns):
         if source and target:
             _write_pair(files, source, target)
             found.add(source, target)
@@ -111,7 +111,7 @@ def _spool(corpora: Sequence[str], languages: tuple[str, str], columns: str | No
     """Puts the pairs on disk until their fates are known. Tidied text holds no tab."""
     found = Fingerprints()
     for index, corpus in enumerate(corpora):
-        for number, source, target in read_numbered_pairs(corpus, languages, columns):
+        for source, target, _, number in read_pairs(corpus, languages, columns):
             found.add(source, target)
             spool.write(f"{index}\t{number}\t{source}\t{target}\n")
     spool.seek(0)

@@ -1,149 +1,168 @@
-"""Pairs from TSV and CSV files."""
+"""Pairs from the rows of a table: its header is found, and two of its columns are chosen."""
 
-import csv
+import logging
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import chain, islice, zip_longest
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 
 from ..errors import InputError
-from ..text.lines import BYTE_ORDER_MARK, read_exact_lines, tidy
-from .columns import choose_columns, find_columns, is_header, parse_columns
+from ..text.lines import read_written_lines, tidy
+from .columns import (
+    Header,
+    Numbered,
+    Reading,
+    cannot_tell,
+    choose_by_flag,
+    choose_by_names,
+    flag_places,
+    judge_header,
+    parse_columns,
+)
+from .labels import read_label
+from .rows import HEAD_LINES, Row, filled, format_suffix, read_rows
 
-HEAD_LINES = 100  # the delimiter and the header are found in these
-DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
-QUOTED_CELL = re.compile(r'"([^"]|"")*"')
+logger = logging.getLogger(__name__)
 
-Row = tuple[int, list[str]]  # the line that it starts on, and its cells
-
-
-def read_table(path: Path, languages: tuple[str, str], columns: str | None) -> Iterator[tuple[int, str, str]]:
-    """Each row's line number, source and target. A file is CSV if its name says so, and otherwise TSV."""
-    rows, delimiter = _read_rows(path, languages, columns)
-    head = list(islice(rows, HEAD_LINES))
-    if not head:
-        raise InputError(f"{path} is empty")
-    header = _find_header(head, languages, columns)
-    number, cells = _first_full_row(head) or head[0]
-    if len(cells) < 2:
-        hint = "" if format_suffix(path) == ".csv" else "; the name of a CSV file must end in .csv"
-        raise InputError(f"{path}, line {number}: one column, with no {DELIMITERS[delimiter]} before a second{hint}")
-
-    filled = _filled(cells)
-    if header is None and columns is None and len(filled) <= 2:
-        source, target = filled if len(filled) == 2 else (0, 1)
-        width = target + 1
-    else:
-        source, target = choose_columns([tidy(cell) for cell in cells], languages, columns, f"{path}, line {number}")
-        width = max(source, target, *filled) + 1 if header is not None else len(cells)
-    header_names = None if header is None else (tidy(cells[source]), tidy(cells[target]))
-
-    needed = max(source, target) + 1
-    for number, cells in chain(head if header is None else head[header + 1 :], rows):
-        if len(cells) < needed or (len(cells) > width and _filled(cells[width:])):
-            found = "one column" if len(cells) == 1 else f"{len(cells)} columns"
-            hint = f"; is there a {DELIMITERS[delimiter]} within its text?" * (len(cells) > width)
-            raise InputError(f"{path}, line {number}: {found}, where the table has {width}{hint}")
-        pair = tidy(cells[source]), tidy(cells[target])
-        if pair != header_names:  # files that were joined repeat their header
-            yield number, *pair
+NUMBER = re.compile(r"\s*(?:[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?\s*)?")  # an empty cell counts too
+COMMENT = re.compile(r"\s*#(?!\w)")  # `#winter` may be a term
 
 
-def format_suffix(path: Path) -> str:
-    """`.csv` for `Terms.CSV` and for `terms.csv.gz`."""
-    return Path(path.name.removesuffix(".gz")).suffix.lower()
+def read_table(path: Path, languages: tuple[str, str], columns: str | None) -> Reading:
+    """Reads a corpus in a TSV or CSV file."""
+    table = Table(path, languages, columns)
+    return table.read(*read_rows(read_written_lines(path), path, table.has_header))
 
 
-def _read_rows(path: Path, languages: tuple[str, str], columns: str | None) -> tuple[Iterator[Row], str]:
-    """The rows that hold text, and their delimiter."""
-    lines = (line.removeprefix(BYTE_ORDER_MARK).rstrip("\r\n") for line in read_exact_lines(path))
-    head = list(islice(lines, HEAD_LINES))
-    stated = re.fullmatch(r'"?sep=([\t,;|])"?', head[0]) if head else None  # Excel's way to state it
-    if stated:
-        head[0] = ""
-    if format_suffix(path) == ".csv":
-        delimiter = stated[1] if stated else _find_delimiter(head, path, languages, columns)
-        rows = _csv_rows(chain(head, lines), delimiter, path)
-    else:
-        delimiter = "\t"
-        _refuse_quoted_cells(head, path)
-        rows = ((number, line.split("\t")) for number, line in enumerate(chain(head, lines), start=1))
-    return (row for row in rows if any(map(str.strip, row[1]))), delimiter
+def read_glossary(path: Path, languages: tuple[str, str], columns: str | None) -> Reading:
+    """Reads a table that may have comments: lines, or cells after the second, that start with `#`."""
+
+    def is_comment(line: str) -> bool:
+        return bool(COMMENT.match(line)) and not names_both(re.split("[\t,;|]", line))
+
+    def names_both(cells: list[str]) -> bool:
+        is_plain = all(read_label(cell).named or read_label(cell).side is not None for cell in cells[:2])
+        return is_plain and judge_header(cells, languages) is Header.YES
+
+    def without_comments(rows: Iterable[Row]) -> Iterator[Row]:
+        for number, cells in rows:
+            if len(filled(cells)) > 1 or not cells[0].lstrip().startswith("#"):
+                end = next((place for place in range(2, len(cells)) if COMMENT.match(cells[place])), len(cells))
+                yield number, cells[:end] + [""] * (len(cells) - end)
+
+    table = Table(path, languages, columns)
+    lines = ("" if is_comment(line) else line for line in read_written_lines(path))
+    rows, delimiter = read_rows(lines, path, table.has_header)
+    return table.read(without_comments(rows), delimiter)
 
 
-def _refuse_quoted_cells(head: list[str], path: Path) -> None:
-    """Refuses a TSV file whose quotation marks seem all to be a spreadsheet's, as they would be taken for text."""
-    cells = [cell for line in head for cell in line.split("\t") if cell]
-    quoted = [cell for cell in cells if '"' in cell]
-    has_doubled_marks = any('""' in cell[1:-1] for cell in quoted)
-    if all(map(QUOTED_CELL.fullmatch, quoted)) and (has_doubled_marks or len(quoted) == len(cells) > 4):
-        raise InputError(
-            f"{path}: its cells are quoted as in CSV, but quotation marks in a TSV file are text; "
-            "end its name in .csv to read them as quoting"
+class Table:
+    """Finds the source and the target in the rows of a file."""
+
+    def __init__(self, path: Path, languages: tuple[str, str], columns: str | None) -> None:
+        self.path, self.languages, self.columns = path, languages, columns
+
+    def has_header(self, head: list[Row]) -> bool:
+        return self._judge(_from_first_full_row(head)) is Header.YES
+
+    def read(self, rows: Iterator[Row], delimiter: str) -> Reading:
+        """`delimiter` is named in messages."""
+        head = list(islice(rows, HEAD_LINES))
+        if not head:
+            raise InputError(f"{self.path} is empty")
+        body = _from_first_full_row(head)
+        number, cells = (body or head)[0]
+        where = f"{self.path}, line {number}"
+        if len(cells) < 2:
+            hint = "" if format_suffix(self.path) == ".csv" else "; the name of a CSV file must end in .csv"
+            raise InputError(f"{where}: one column, with no {delimiter} before a second{hint}")
+
+        header = self._judge(body)
+        if self.columns is not None and header is Header.LIKELY:
+            header = Header.NO  # that is how a user says that the row is a pair
+        source, target = self._choose(body or head, header, where)
+        names = None if header is Header.NO else (tidy(cells[source]), tidy(cells[target]))
+        width = max(source, target, *filled(cells)) + 1 if names or not self.columns else len(cells)
+        pairs = self._pairs(chain(body[1:] if names else head, rows), source, target, width, delimiter)
+
+        choice = f"{self.languages[0]} is column {source + 1} and {self.languages[1]} is column {target + 1}"
+        if self.columns is not None:
+            choice += ", by --columns"
+        choice += f"; the header in line {number} calls them {names[0]!r} and {names[1]!r}" if names else "; no header"
+        if header is Header.LIKELY:
+            _warn_once(f"{self.path}: {choice}. If that line is a pair, give --columns SOURCE,TARGET as numbers")
+        return Reading(choice, (pair for pair in pairs if pair[1:] != names))  # joined files repeat their header
+
+    def _judge(self, body: list[Row]) -> Header:
+        if not body:
+            return Header.NO
+        cells, below = body[0][1], body[1:]
+        if self.columns is not None and not all(map(str.isdigit, parse_columns(self.columns))):
+            return Header.YES if all(flag_places(cells, self.columns)) else Header.NO
+        text = _text_places(body)
+        # pandas numbers columns that have no names, and leaves the name of its index empty.
+        is_numbered = [cells[place] for place in text] == [str(number) for number in range(len(text))]
+        heads_numbers = any(
+            not NUMBER.fullmatch(cells[place]) or (place == 0 and not cells[0]) for place in _number_places(body)
         )
+        if is_numbered or heads_numbers:
+            return Header.YES
+        # Cells that the next row repeats are data, such as a column of language codes.
+        following = below[0][1] if below and below[0][1] != cells else []
+        own = [cells[place] for place in text if following[place : place + 1] != [cells[place]]]
+        return judge_header(own, self.languages)
+
+    def _choose(self, body: list[Row], header: Header, where: str) -> tuple[int, int]:
+        cells, text = body[0][1], _text_places(body)
+        if self.columns is not None:
+            return choose_by_flag(cells, self.columns, where)
+        if header is Header.NO:
+            if len(text) > 2:
+                raise cannot_tell(cells, self.languages, where)
+            return (text[0], text[1]) if len(text) == 2 else (0, 1)
+        source, target = choose_by_names({place: cells[place] for place in text}, self.languages, where, in_order=True)
+        known = [label for label in map(read_label, cells) if any(map(label.fit, self.languages))]
+        if header is Header.LIKELY and source > target and all(label.is_bare_code for label in known):
+            raise InputError(
+                f"{where}: {known[0].text!r} may be a word, or a header that puts {self.languages[1]} first; "
+                "name both languages in a header row, or give --columns SOURCE,TARGET as numbers"
+            )
+        return source, target
+
+    def _pairs(self, rows: Iterable[Row], source: int, target: int, width: int, delimiter: str) -> Iterator[Numbered]:
+        needed = max(source, target) + 1
+        for number, cells in rows:
+            if len(cells) < needed or (len(cells) > width and filled(cells[width:])):
+                found = "one column" if len(cells) == 1 else f"{len(cells)} columns"
+                hint = f"; is there a {delimiter} within its text?" if len(cells) > width else ""
+                raise InputError(f"{self.path}, line {number}: {found}, where the table has {width}{hint}")
+            yield number, tidy(cells[source]), tidy(cells[target])
 
 
-def _csv_rows(lines: Iterable[str], delimiter: str, path: Path) -> Iterator[Row]:
-    ended = (line.replace("\r", " ").rstrip(" ") + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {number}: not CSV ({error}); check the quotation marks of this row") from None
+def _from_first_full_row(head: list[Row]) -> list[Row]:
+    """Only titles, which are rows of one cell, may stand above a header."""
+    return next((head[place:] for place, (_, cells) in enumerate(head) if len(filled(cells)) > 1), [])
 
 
-def _find_delimiter(head: list[str], path: Path, languages: tuple[str, str], columns: str | None) -> str:
-    """The one that shows a header, or else gives most rows one width. `csv.Sniffer` is misled by prose."""
-    scores = {}
-    for delimiter in DELIMITERS:
-        rows: list[Row] = []
-        with suppress(InputError):  # the rows before a wrong or cut quotation still count
-            rows.extend(row for row in _csv_rows(head, delimiter, path) if _filled(row[1]))
-        widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-        scores[delimiter] = (_find_header(rows, languages, columns) is not None, max(widths.values(), default=0))
-    best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
-    if len(best) == len(DELIMITERS):
-        return ","
-    if len(best) > 1 and best[0] != "\t":
-        raise InputError(
-            f"{path}: a {DELIMITERS[best[0]]} or a {DELIMITERS[best[1]]} may part its columns; "
-            f"add a header row, such as {best[0].join(languages)} or {best[1].join(languages)}"
-        )
-    return best[0]
+def _number_places(body: list[Row]) -> list[int]:
+    """The columns that hold only numbers below the first row, such as an index, if two others remain."""
+    (_, first), *below = body
+    columns = [[cell for _, cells in below or body for cell in cells[place : place + 1]] for place in range(len(first))]
+    places = [
+        place
+        for place, column in enumerate(columns)
+        if any(map(str.strip, column)) and all(map(NUMBER.fullmatch, column))
+    ]
+    return places if len(set(filled(first)) - set(places)) >= 2 else []
 
 
-def _find_header(head: list[Row], languages: tuple[str, str], columns: str | None) -> int | None:
-    """The header's place in `head`. Only titles, which are rows of one cell, may stand above it."""
-    row = _first_full_row(head)
-    if row is None:
-        return None
-    place, cells = head.index(row), row[1]
-    is_picked_by_name = columns is not None and not all(map(str.isdigit, parse_columns(columns)))
-    if is_picked_by_name:
-        return place if all(find_columns(cells, languages, columns)) else None
-    below = head[place + 1 :]
-    # Cells that the next row repeats are data, such as a column of language codes.
-    next_row = below[0][1] if below and below[0][1] != cells else []
-    names = [cell for cell, under in zip_longest(cells, next_row, fillvalue="") if cell != under]
-    return place if is_header(names, languages) or _heads_numbers(cells, below) else None
+def _text_places(body: list[Row]) -> list[int]:
+    numbers = set(_number_places(body))
+    return [place for place in filled(body[0][1]) if place not in numbers]
 
 
-def _heads_numbers(cells: list[str], below: list[Row]) -> bool:
-    """Whether, in a table of more than two columns, a word such as `id` stands above a column of numbers."""
-    if len(_filled(cells)) <= 2 or not below:
-        return False
-    columns = zip(cells, *(row for _, row in below), strict=False)
-    return any(not top.strip().isdigit() and all(cell.strip().isdigit() for cell in rest) for top, *rest in columns)
-
-
-def _first_full_row(head: list[Row]) -> Row | None:
-    return next((row for row in head if len(_filled(row[1])) > 1), None)
-
-
-def _filled(cells: list[str]) -> list[int]:
-    return [place for place, cell in enumerate(cells) if cell.strip()]
+@cache
+def _warn_once(message: str) -> None:
+    """A corpus is read several times."""
+    logger.warning("%s", message)

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, overload
 
-from ..corpus.tables import read_table
+from ..corpus.tables import read_glossary
 from ..errors import InputError
 from ..store.folder import PathLike, as_path, is_onnx_folder, open_folder
 from ..store.settings import Decoding, TextRules
@@ -92,7 +92,9 @@ class Translator:
 
         rules = description.text if description else TextRules()
         rules = rules.with_given({"split_sentences": split_sentences, "copy_spans": copy_spans})
-        terms = Glossary(read_table(as_path(glossary), engine.languages, columns), str(glossary)) if glossary else None
+        terms = (
+            Glossary(read_glossary(as_path(glossary), engine.languages, columns), str(glossary)) if glossary else None
+        )
         copier = Copier(engine.source, engine.target, rules.copy_spans, terms)
         language = base_language(engine.languages[0])
         self._lines = Lines(self._search, copier, language, rules.split_sentences, nbest, sampling)

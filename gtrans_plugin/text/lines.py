@@ -1,21 +1,20 @@
 """The one place where users' text is read."""
 
 import gzip
-import itertools
 import sys
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from itertools import repeat, zip_longest
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, repeat, zip_longest
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from ..errors import InputError
 
 MAX_LINE_BYTES = 1_000_000
 MOST_STRAY_CRS = 4
-FULL_STOPS = tuple(mark.encode() for mark in ".!?。")
 BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -32,20 +31,35 @@ def read_written_lines(path: Path | None) -> Iterator[str]:
 def read_exact_lines(path: Path | None) -> Iterator[str]:
     """The same lines as they are, with their endings: joined, they are the file."""
     name = input_name(path)
+    with open_input(path) as stream:
+        for number, line in enumerate(_split(stream), start=1):
+            if len(line) > MAX_LINE_BYTES and len(line.removesuffix(b"\n").removesuffix(b"\r")) > MAX_LINE_BYTES:
+                raise InputError(f"{name}, line {number}: longer than {MAX_LINE_BYTES:,} bytes")
+            if line.count(b"\r") > MOST_STRAY_CRS or line.find(b"\n", 0, -1) >= 0:
+                raise InputError(
+                    f"{name}, line {number}: some lines seem to end in CR, and others in LF; "
+                    "save it with one kind of ending"
+                )
+            yield _decode(line, name, number)
+
+
+def read_text(path: Path) -> str:
+    """A whole file, for a format that is not made of lines."""
+    with open_input(path) as stream:
+        return _decode(stream.read(), str(path), 1).removeprefix(BYTE_ORDER_MARK)
+
+
+@contextmanager
+def open_input(path: Path | None) -> Iterator[Any]:
+    """The bytes of a plain or .gz file, or of standard input. A failure to read them names the file."""
     try:
-        with _open(path) as stream:
-            for number, line in enumerate(_split(stream, name), start=1):
-                if len(line) > MAX_LINE_BYTES and len(line.removesuffix(b"\n").removesuffix(b"\r")) > MAX_LINE_BYTES:
-                    raise InputError(f"{name}, line {number}: longer than {MAX_LINE_BYTES:,} bytes")
-                try:
-                    text = line.decode()
-                except UnicodeDecodeError:
-                    raise InputError(f"{name}, line {number}: not UTF-8; save the file as UTF-8") from None
-                if "\0" in text:
-                    raise InputError(f"{name}, line {number}: holds NUL, as UTF-16 does; save it as UTF-8")
-                yield text
+        if path is None:
+            yield sys.stdin.buffer
+        else:
+            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+                yield stream
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
+        raise InputError(f"cannot read {input_name(path)}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def input_name(path: Path | None) -> str:
@@ -80,55 +94,30 @@ def without_blank_end(lines: Sequence[str]) -> list[str]:
     return list(lines[: max((number for number, line in enumerate(lines, start=1) if line), default=0)])
 
 
-def _open(path: Path | None) -> AbstractContextManager[IO[bytes]]:
-    if path is None:
-        return nullcontext(sys.stdin.buffer)
-    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")  # type: ignore[return-value]
-
-
-def _split(stream: IO[bytes], name: str) -> Iterator[bytes]:
-    """Lines end at LF, and a stray CR within one is white space. Only in a file with no LF do they end at CR."""
-    line = stream.readline(MAX_LINE_BYTES + 2)
-    if b"\r" in line and not line.endswith(b"\n"):
-        yield from _split_at_cr(line, stream, name)
+def _split(stream: Any) -> Iterator[bytes]:
+    """Lines end at LF, and a CR within one is white space. Only in a file with no LF do they end at CR."""
+    lines = iter(partial(stream.readline, MAX_LINE_BYTES + 2), b"")
+    rest = next(lines, b"")
+    if rest.endswith(b"\n") or b"\r" not in rest:
+        yield from chain(filter(None, [rest]), lines)
         return
-    for number in itertools.count(1):
-        if not line:
-            return
-        following = None
-        if b"\r" in line[:-2]:
-            if number == 1 and line.strip().count(b"\r") > 1:
-                following = stream.readline(MAX_LINE_BYTES + 2)
-            if following == b"" or _seems_several(line):
-                raise _mixed_endings(name, number)
-        yield line
-        line = following or stream.readline(MAX_LINE_BYTES + 2)
+    for block in chain([b""], lines):
+        *whole, rest = (rest + block).split(b"\r")
+        yield from (line + b"\r" for line in whole)
+        if len(rest) > MAX_LINE_BYTES:
+            break
+    yield from filter(None, [rest])
 
 
-def _split_at_cr(text: bytes, stream: IO[bytes], name: str) -> Iterator[bytes]:
-    while text:
-        if b"\n" in text.strip():
-            raise _mixed_endings(name, 1)
-        *whole, rest = text.split(b"\r")
-        yield from (part + b"\r" for part in whole)
-        more = stream.read(MAX_LINE_BYTES) if len(rest) <= MAX_LINE_BYTES else b""
-        if not more and rest.strip(b"\n"):
-            yield rest
-        text = more and rest + more
-
-
-def _seems_several(line: bytes) -> bool:
-    """It has many CRs, or a few that each follow a full stop, or one more ends the file."""
-    *inner, _ = line.strip().split(b"\r")
-    inner = [part.rstrip() for part in inner if part.strip()]
-    are_sentences = len(inner) > 1 and all(part.endswith(FULL_STOPS) for part in inner)
-    return len(inner) > MOST_STRAY_CRS or are_sentences or (bool(inner) and line.endswith(b"\r"))
-
-
-def _mixed_endings(name: str, number: int) -> InputError:
-    return InputError(
-        f"{name}, line {number}: some lines seem to end in CR, and others in LF; save it with one kind of ending"
-    )
+def _decode(content: bytes, name: str, first_line: int) -> str:
+    try:
+        text = content.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + content.count(b"\n", 0, error.start)
+        raise InputError(f"{name}, line {line}: not UTF-8; save the file as UTF-8") from None
+    if "\0" in text:
+        raise InputError(f"{name}, line {first_line}: holds NUL, as UTF-16 does; save it as UTF-8")
+    return text
 
 
 def find_corpus_file(prefix: str, language: str) -> Path:
@@ -140,10 +129,15 @@ def find_corpus_file(prefix: str, language: str) -> Path:
 
 
 def read_aligned(*paths: Path) -> Iterator[tuple[str, ...]]:
-    """The lines of files side by side, without the blank lines at their ends. Uneven files fail last."""
+    """The tidied lines of files side by side."""
+    return align(paths, [read_lines(path) for path in paths])
+
+
+def align(paths: Sequence[Path], files: Sequence[Iterator[str]]) -> Iterator[tuple[str, ...]]:
+    """Sets the lines of files side by side, without the blank lines at their ends. Uneven files fail last."""
     counts = [0] * len(paths)  # up to each file's last line of text
     blank_rows = 0
-    for number, row in enumerate(zip_longest(*map(read_lines, paths), fillvalue=""), start=1):
+    for number, row in enumerate(zip_longest(*files, fillvalue=""), start=1):
         if not any(row):
             blank_rows += 1
             continue
@@ -159,7 +153,3 @@ def read_aligned(*paths: Path) -> Iterator[tuple[str, ...]]:
             raise InputError(
                 f"{paths[0]} has {counts[0]:,} lines but {path} has {count:,}, not counting blank ones at the end"
             )
-
-
-def read_pairs(source: Path, target: Path) -> Iterator[tuple[str, ...]]:
-    return read_aligned(source, target)

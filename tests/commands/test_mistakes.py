@@ -14,7 +14,6 @@ from gtrans_plugin.cli import parse_arguments
 from gtrans_plugin.criterions import FusedProbabilityCriterion
 from gtrans_plugin.inference.batches import batches_by_length
 from gtrans_plugin.search.limits import limit_terms
-from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.training.settings import read_settings
 
 pytestmark = pytest.mark.slow
@@ -135,15 +134,6 @@ def test_a_higher_limit_for_characters_never_lowers_it():
     given = [(None, None), (None, 300), (None, 50), (0, 300)]
     assert [limit_terms(a, b, are_characters=True) for a, b in given] == [(2, 200), (2, 300), (0, 50), (0, 300)]
     assert limit_terms(None, 300, are_characters=False) == (0, 300)
-
-
-@pytest.mark.parametrize(
-    "text", [b"a.\rb!\rc\nd\n", b"a\nb\nc\rd\r", b"a\n" + b"b\r" * 9 + b"c\n", b"a\r" * 600_000 + b"b\nc\n"], ids=len
-)
-def test_two_kinds_of_line_ending_are_named(tmp_path, text):
-    (tmp_path / "mixed").write_bytes(text)
-    with pytest.raises(InputError, match="end in CR, and others in LF"):
-        list(read_lines(tmp_path / "mixed"))
 
 
 def test_the_python_interface(data, checkpoint, caplog):

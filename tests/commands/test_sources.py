@@ -4,7 +4,7 @@ import os
 
 import pytest
 from support.commands import run
-from unit.test_formats import WRITERS, as_csv, as_tmx, unit, write
+from support.corpora import WRITERS, as_csv, as_tmx, unit, write
 
 from commands.test_prepare import contents
 from gtrans_plugin import InputError

@@ -1,66 +1,25 @@
 """Pairs from each file format."""
 
-import csv
-import gzip
-import io
 import json
-from xml.sax.saxutils import escape
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langcodes import Language
+from support.corpora import WRITERS, as_csv, as_json, as_tmx, as_tsv, unit, write
 
 from gtrans_plugin import InputError
-from gtrans_plugin.corpus.formats import read_corpus
-from gtrans_plugin.corpus.tables import read_table
+from gtrans_plugin.corpus import tmx
+from gtrans_plugin.corpus.formats import describe_corpus, read_corpus, read_pairs
+from gtrans_plugin.corpus.tables import read_glossary, read_table
 from gtrans_plugin.text.lines import tidy
 
 EN_FR = ("en", "fr")
 PAIRS = [("Go.", "Va !"), ('"Hello", Tom said.', "« Bonjour », dit Tom."), ("Tea & coffee; 1 < 2", "Thé et café")]
 
 
-def write(folder, name, content):
-    content = content if isinstance(content, bytes) else content.encode()
-    (folder / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
-    return folder / name
-
-
 def read(folder, name, content, columns=None, languages=EN_FR):
     return list(read_corpus(str(write(folder, name, content)), languages, columns))
-
-
-def as_tsv(rows):
-    return "".join("\t".join(row) + "\n" for row in rows)
-
-
-def as_csv(rows, **dialect):
-    csv.writer(text := io.StringIO(), lineterminator="\n", **dialect).writerows(rows)
-    return text.getvalue()
-
-
-def as_json(records):
-    return "".join(json.dumps(record) + "\n" for record in records)
-
-
-def unit(**segments):
-    variants = (f'<tuv xml:lang="{tag.replace("_", "-")}"><seg>{text}</seg></tuv>' for tag, text in segments.items())
-    return f"<tu>{''.join(variants)}</tu>\n"
-
-
-def as_tmx(*units, doctype=""):
-    return f'<?xml version="1.0"?>{doctype}\n<tmx version="1.4"><header/><body>\n{"".join(units)}</body></tmx>\n'
-
-
-WRITERS = {
-    "plain.txt": as_tsv,
-    "header.tsv": lambda pairs: as_tsv([EN_FR, *pairs]),
-    "header.csv": lambda pairs: as_csv([EN_FR, *pairs]),
-    "semicolons.CSV": lambda pairs: as_csv([EN_FR, *pairs], delimiter=";", quoting=csv.QUOTE_ALL),
-    "tabs.csv": lambda pairs: as_csv([EN_FR, *pairs], delimiter="\t"),
-    "flat.jsonl": lambda pairs: as_json({"fr": fr, "id": 1, "en": en} for en, fr in pairs),
-    "nested.json": lambda pairs: as_json({"id": "1", "translation": {"en": en, "fr": fr}} for en, fr in pairs),
-    "memory.tmx": lambda pairs: as_tmx(*(unit(fr_FR=escape(fr), EN=escape(en)) for en, fr in pairs)),
-}
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -74,6 +33,8 @@ def test_each_format_gives_the_same_pairs_however_it_is_saved(tmp_path, name):
 @given(st.lists(st.tuples(*[st.text("ab é,;|\"'\\<&你", min_size=1).map(tidy).filter(bool)] * 2), max_size=4))
 def test_any_text_survives_each_format(tmp_path_factory, pairs):
     for name, writer in WRITERS.items():
+        if name in ("plain.txt", "header.tsv") and any('""' in side for pair in pairs for side in pair):
+            continue  # such text cannot be told from a spreadsheet's quoting
         assert read(tmp_path_factory.getbasetemp(), name, writer(PAIRS + pairs)) == PAIRS + pairs
 
 
@@ -102,6 +63,12 @@ def test_a_prefix_wins_over_a_file_of_its_name(tmp_path):
         ("en,fr,a,b\nen,fr,c,d\n", "3,4"),
         ("en,fr\nen,fr\na,b\nc,d\n", None),
         ("Term,Translation\na,b\nc,d\n", None),
+        ("Unnamed: 0,fr,en,score\n0,b,a,0.5\n1,d,c,1e-3\n", None),
+        ("id,one,other\n1,a,b\n2,c,d\n", None),
+        ("0,1\na,b\nc,d\n", None),
+        ("7,a,70,b\n8,c,80,d\n", None),
+        ("source,English\nb,a\nd,c\n", None),
+        ("translation,en\nb,a\nd,c\n", None),
     ],
 )
 def test_the_header_and_the_columns_are_found(tmp_path, content, columns):
@@ -109,15 +76,158 @@ def test_the_header_and_the_columns_are_found(tmp_path, content, columns):
 
 
 @pytest.mark.parametrize(
-    "first", [("source", "source"), ("sentence", "phrase"), ("English", "anglais"), ("no", "de"), ('"Go"', '"Va"')]
+    ("header", "languages"),
+    [
+        ("English,Yoruba", ("yo", "en")),
+        ("eng,swe", ("sv", "en")),
+        ("en,sv", ("swe", "eng_Latn")),
+        ("Englisch,Deutsch", ("de", "en")),
+        ("English (US),German (Germany)", ("de", "en")),
+        ("Source (English),Target (German)", ("de", "en")),
+        ("Englischer Satz,Deutscher Satz", ("de", "en")),
+        ("translation.en,translation.de", ("de", "en")),
+        ("en_sent,de_sent", ("de", "en")),
+        ("英语,中文", ("cmn_Hans", "en")),
+        ("Deutsch,Obersorbisch", ("hsb", "de")),
+        ("English,Norwegian", ("nb", "en")),
+        ("English (UK),English (United States)", ("en-US", "en-GB")),
+        ("Chinese (Traditional),Chinese (Simplified)", ("zh-CN", "zh_TW")),
+        ("Portuguese,Brazilian Portuguese", ("pt-BR", "pt")),
+        ("plain,legalese", ("legalese", "plain")),
+        ("English,Our dialect", ("xx", "en")),
+        ("Meaning,Yorùbá", ("yo", "en")),
+    ],
+)
+def test_columns_are_found_by_their_languages(tmp_path, header, languages):
+    names = header.split(",")
+    for name, content in (
+        ("t.csv", as_csv([names, "ba", "dc"])),
+        ("t.tsv", as_tsv([names, "ba", "dc"])),
+        ("t.jsonl", as_json({"id": 1, **dict(zip(names, row, strict=True))} for row in ("ba", "dc"))),
+    ):
+        assert read(tmp_path, name, content, languages=languages) == [("a", "b"), ("c", "d")]
+        assert read(tmp_path, name, content, languages=languages[::-1]) == [("b", "a"), ("d", "c")]
+
+
+def test_every_language_is_known_by_its_english_its_german_and_its_own_name(tmp_path):
+    codes = "am ar az bn cs cy el eu fa fi ha he hi hsb id ig ja ka km ko mi ml my ne ps ru so sw ta th uk vi yo zu"
+    for code in codes.split():
+        for naming in ("en", "de", code):
+            name = Language.get(code).display_name(naming)
+            rows = [("Note", "English", name), "xba"]
+            assert read(tmp_path, "t.tsv", as_tsv(rows), languages=(code, "en")) == [("a", "b")], name
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        ("source", "source"),
+        ("sentence", "phrase"),
+        ("target", "cible"),
+        ("English", "anglais"),
+        ("French", "Française"),
+        ("French translation", "Traduction française"),
+        ("French is hard", "Le français est dur"),
+        ("Frenchman", "Français"),
+        ("no", "de"),
+        ('"Go"', '"Va"'),
+    ],
 )
 def test_a_first_row_that_resembles_a_header_is_a_pair(tmp_path, first):
     assert read(tmp_path, "t.tsv", as_tsv([first, ("a", "b")])) == [first, ("a", "b")]
 
 
-def test_a_row_has_the_number_of_its_first_line(tmp_path):
-    path = write(tmp_path, "t.csv", 'en,fr\n\n"a\nb",c\nd,\n')
-    assert list(read_table(path, EN_FR, None)) == [(3, "a b", "c"), (5, "d", "")]
+def test_a_header_that_could_be_a_pair_is_not_dropped_in_silence(tmp_path, caplog):
+    content, languages = "Polish\tpolerować\na\tb\n", ("en", "pl")
+    assert read(tmp_path, "t.tsv", content, languages=languages) == [("b", "a")]
+    assert "line 1 calls them 'polerować' and 'Polish'. If that line is a pair, give --columns" in caplog.text
+    assert read(tmp_path, "t.tsv", content, "1,2", languages) == [("Polish", "polerować"), ("a", "b")]
+    with pytest.raises(InputError, match="line 1: 'Hi' may be a word, or a header that puts hi first"):
+        read(tmp_path, "t.tsv", "Hi\tनमस्ते\na\tb\n", languages=("en", "hi"))
+
+
+def test_a_corpus_is_shown_with_its_direction_and_how_it_was_found(tmp_path):
+    path = write(tmp_path, "t.csv", "French,English\nSeul,\nVa \x1b!,Go.\n")
+    assert describe_corpus(str(path), EN_FR).splitlines() == [
+        f"{path}: en is column 2 and fr is column 1; the header in line 1 calls them 'English' and 'French'. "
+        "The first pair is in line 3:",
+        "  from en: Go.",
+        "  into fr: Va !",
+    ]
+    assert "en is column 1 and fr is column 2; no header" in describe_corpus(str(write(tmp_path, "t", "a\tb")), EN_FR)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "lines"),
+    [
+        ("t.csv", 'en,fr\n\n"a\nb",c\nd,\n', [3, 5]),
+        ("t.tsv", 'x\ty\n\n"a\nb"\tc\nd\te\n', [1, 3, 5]),
+        ("t.jsonl", '\n{"en": "a", "fr": "b"}\n', [2]),
+        ("t.json", json.dumps([{"en": "a", "fr": "b"}] * 2, indent=1), [2, 6]),
+        ("t.json", json.dumps([{"en": "a", "fr": "b"}] * 2), [1, 2]),
+        ("t.tmx", as_tmx(unit(en="a", fr="b"), "\n" * 70_000, unit(en="a", fr="b")), [3, 70_004]),
+    ],
+    ids=range(6),
+)
+def test_a_pair_has_its_files_own_line(tmp_path, name, content, lines):
+    path = write(tmp_path, name, content)
+    assert [pair.place for pair in read_pairs(str(path), EN_FR)] == [f"{path}, line {line}" for line in lines]
+
+
+BARE = [(f"Room {n}.", f"Chambre {n}.") for n in range(300)]
+
+
+@pytest.mark.parametrize(
+    ("saved", "pair"),
+    [
+        ('"Say ""no""."\tNon.', ('Say "no".', "Non.")),
+        ('"Yes, Tom."\t"Oui, Tom."', ("Yes, Tom.", "Oui, Tom.")),
+        ('"Two\nlines"\t"Un\tonglet"', ("Two lines", "Un onglet")),
+        ('"Why?" "Work."\t"Pourquoi ?""Le travail."', ('"Why?" "Work."', '"Pourquoi ?""Le travail."')),
+        ('"Go."\t« Va. »', ('"Go."', "« Va. »")),
+        ('"Yes, Tom."\tOui, Tom.', ('"Yes, Tom."', "Oui, Tom.")),
+        ('"Say ""no""."\tUn écran de 5" et un de 7"', ('Say "no".', 'Un écran de 5" et un de 7"')),
+    ],
+)
+def test_a_spreadsheets_quoting_is_told_from_the_texts_anywhere_in_a_tsv_file(tmp_path, saved, pair):
+    assert read(tmp_path, "t.tsv", f"{as_tsv(BARE)}{saved}\n{as_tsv(BARE)}") == [*BARE, pair, *BARE]
+
+
+def test_a_quotation_of_several_rows_does_not_join_them(tmp_path):
+    pairs = [('"Come in.', "« Entre."), ('Sit down."', "Assieds-toi. »")]
+    assert read(tmp_path, "t.tsv", as_tsv(pairs)) == pairs
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda name, lines: as_tsv([line] for line in lines),
+        lambda name, lines: as_csv([line] for line in lines),
+        lambda name, lines: as_csv([line] for line in [name, *lines]),
+        lambda name, lines: as_csv([("", name), *enumerate(lines)]),
+        lambda name, lines: as_csv([("", 0), *enumerate(lines)]),
+    ],
+)
+def test_two_files_may_each_be_a_saved_column(tmp_path, column):
+    pairs = [*BARE, *PAIRS, ("", "Seul"), ('"Go."', "Va.")]
+    for language, lines in zip(EN_FR, zip(*pairs, strict=True), strict=True):
+        write(tmp_path, f"text.{language}", column(language, lines))
+    found = list(read_pairs(str(tmp_path / "text"), EN_FR))
+    assert [pair[:2] for pair in found] == pairs
+    assert found[-1].line == len((tmp_path / "text.en").read_text("utf-8").splitlines())
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.tsv", '# Animals\tand "more\n#\ndog\tchien\t# or chienne\n#cats\n#dog\t#chien\n'),
+        ("t.csv", '# Animals, "big and small\nFrançais,Anglais\nchien,dog\n  # cats, later\n#chien,#dog\n'),
+        ("t.tsv", "# fr\ten\nchien\tdog\n#chien\t#dog\n"),
+    ],
+)
+def test_a_glossary_may_have_comments(tmp_path, name, content):
+    terms = read_glossary(write(tmp_path, name, content), EN_FR, None)
+    assert [term[1:] for term in terms] == [("dog", "chien"), ("#dog", "#chien")]
 
 
 def test_a_csv_file_without_a_header_is_parted_where_its_rows_agree(tmp_path):
@@ -125,20 +235,40 @@ def test_a_csv_file_without_a_header_is_parted_where_its_rows_agree(tmp_path):
 
 
 def test_json_keys_are_picked_by_name_or_number_and_null_is_empty(tmp_path):
-    content = as_json([{"id": 1, "q": "a", "r": "b"}, {"r": None, "q": "c"}])
+    content = as_json([{"id": 1, "q": "a", "r": "b"}, {"r": None, "q": "c"}, {"r": float("nan"), "q": 17}])
     assert (
         read(tmp_path, "t.jsonl", content, "q,r")
         == read(tmp_path, "t.jsonl", content, "2,3")
-        == [("a", "b"), ("c", "")]
+        == [("a", "b"), ("c", ""), ("17", "")]
     )
 
 
 def test_tmx_codes_are_not_text(tmp_path):
-    marked = "<bpt>&lt;b></bpt>Go<ept>&lt;/b></ept> <hi>n<ph>{1}<sub>note</sub></ph>ow</hi><!-- c --><it>x</it>&#33;"
+    marked = "<bpt>&lt;b></bpt>Go<ept>&lt;/b></ept> <hi>n<bpt>{1}<sub>note</sub></bpt>ow</hi><!-- c --><it>x</it>&#33;"
     content = as_tmx(unit(en=marked, fr="<![CDATA[a<b]]>"), unit(en="Alone"), doctype='<!DOCTYPE tmx SYSTEM "t.dtd">')
     old = content.replace("xml:lang", "lang").replace("<tmx", '<tmx xmlns="http://www.lisa.org/tmx14"')
     for saved in (content, content.encode("utf-16"), old):
         assert read(tmp_path, "t.tmx", saved) == [("Go now!", "a<b"), ("Alone", "")]
+
+
+@pytest.mark.parametrize(
+    ("segment", "text"),
+    [
+        ("First line<ph>&lt;br/&gt;</ph>second line, <ph>{0}</ph> files", "First line second line, {0} files"),
+        ('One.<ph type="lb"/>Two.<ph>\\line </ph>Three.<ph>\\n</ph>Four.', "One. Two. Three. Four."),
+        ("One.<ept>&lt;/li></ept><bpt>&lt;li></bpt>Two.", "One. Two."),
+        ("<ph>%1$s</ph> of <ph>{{count}}</ph><ph>&amp;nbsp;</ph>km", "%1$s of {{count}} km"),
+        ('<ph>&lt;mq:rxt displaytext="1" val="{name}" /></ph> left', "{name} left"),
+        ('Press<ph x="1"/>or<ph>&lt;img src="a"/></ph>.', "Press or."),
+        ("H<ph>&lt;sub></ph>2<ph>&lt;/sub></ph>O <ph>{\\b </ph>now<ph>}</ph>", "H2O now"),
+        ("Donau&#x1F;schiff&#xB;e&#30;mail\x0cend\x01&#x0;&#x10FFFD;", "Donauschiff e-mail end\U0010fffd"),
+    ],
+)
+def test_tmx_breaks_fields_and_control_characters(tmp_path, monkeypatch, segment, text):
+    monkeypatch.setattr(tmx, "CHUNK_CHARACTERS", 5)
+    content = as_tmx(unit(en=segment, fr="Привет"))
+    for saved in (content, content.encode("utf-16"), content.replace('"?>', '" encoding="koi8-r"?>').encode("koi8-r")):
+        assert read(tmp_path, "t.tmx", saved) == [(text, "Привет")]
 
 
 @pytest.mark.parametrize(
@@ -162,8 +292,10 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         ("t.csv", "en,fr\nYes, Tom,Oui\n", None, "t.csv, line 2: 3 columns.*a comma within its text"),
         ("t.csv", 'en,fr\na,"b\nc,d\n', None, "t.csv, line 2: not CSV.*quotation marks"),
         ("t.csv", "a, b;c\n", None, "a comma or a semicolon.*add a header"),
-        ("t.tsv", 'a\tb\n"Say ""no"""\tc\n', None, "quoted as in CSV"),
-        ("t.tsv", '"a"\t"b"\n' * 3, None, "quoted as in CSV"),
+        ("t.csv", "German,Dutch\na,b\n", None, "cannot tell which of 'German', 'Dutch' are en and fr"),
+        ("t.csv", "English,Dutch\na,b\n", None, "cannot tell which"),
+        ("t.jsonl", '{"question": "a", "answer": "b"}', None, "cannot tell which"),
+        ("t.tmx", "", None, "t.tmx: not well-formed XML"),
         ("t.tsv", "a\tb\tCC-BY\n", None, "line 1: cannot tell which of 'a', 'b', 'CC-BY' are en and fr.*--columns"),
         ("t.csv", "en,fr-FR,fr-CA\na,b,c\n", None, "cannot tell which"),
         ("t.csv", "source,text,translation\nweb,a,b\n", None, "cannot tell which"),
@@ -174,10 +306,13 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         ("t.csv", "en,fr\n", None, "t.csv holds no pair"),
         ("t.csv", "\n", None, "t.csv is empty"),
         ("t.csv", "a,b\nthé,c\n".encode("latin-1"), None, "t.csv, line 2: not UTF-8"),
-        ("t.json", '[{"en": "a", "fr": "b"}]', None, "line 1: not an object; each line must be"),
+        ("t.json", '[{"en": "a", "fr": "b"},\n{"en": "a"', None, "t.json, line 2: not JSON"),
+        ("t.json", '[{"en": "a", "fr": "b"},\n"c"]', None, 'line 2: "c" is not an object'),
+        ("t.json", '{"en": ["a", "b"], "fr": ["c"]}', None, "'en' holds .*not text"),
+        ("t.json", "[]", None, "t.json is empty"),
         ("t.jsonl", '{"en": "a", "fr": "b"}\n{"en": "a",\n', None, "t.jsonl, line 2: Expecting"),
-        ("t.jsonl", '{"en": "a", "fr": "b"}\n{"en": "a"}\n', None, "line 2: holds 'en', where a source and a target"),
-        ("t.jsonl", '{"q": "a", "r": "b"}\n{"q": "a", "note": "c"}\n', "1,2", "line 2: .* does not pick two"),
+        ("t.jsonl", '{"en": "a", "fr": "b"}\n{"en": "a"}\n', None, "line 2: has no key 'fr'"),
+        ("t.jsonl", '{"q": "a", "r": "b"}\n{"q": "a", "note": "c"}\n', "1,2", "line 2: has no key 'r'"),
         ("t.jsonl", '{"en": "a", "fr": ["b"]}', None, "line 1: 'fr' holds .*not text"),
         ("t.jsonl", '{"en": "\\ud83d", "fr": "b"}', None, "line 1: 'en' holds .*not text"),
         ("t.jsonl", "[" * 100_000, None, "t.jsonl, line 1"),

@@ -145,6 +145,7 @@ def test_tables(content, name, columns, pairs):
 @fuzzed(st.lists(VALUES.map(json.dumps) | soup("{", "}", '"de":', '"x"', ","), max_size=3).map("\n".join), PAIRS)
 def test_json_lines(content, pairs):
     assert_sound("a.jsonl", content)
+    assert_sound("a.json", content)
     lines = "\n".join(json.dumps(dict(zip(LANGUAGES, pair, strict=True))) for pair in pairs)
     assert list(read_corpus(str(saved("b.jsonl", lines)), LANGUAGES)) == pairs
 

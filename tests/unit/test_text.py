@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from gtrans_plugin import InputError
 from gtrans_plugin.text import lines
 from gtrans_plugin.text.demo import write_demo_corpus
-from gtrans_plugin.text.lines import MAX_LINE_BYTES, read_lines, read_pairs
+from gtrans_plugin.text.lines import MAX_LINE_BYTES, read_aligned, read_lines, read_written_lines
 
 CLEAN = "Ein Hund läuft.\n\nZwei Kühe stehen.\n"
 
@@ -56,20 +56,25 @@ def test_lines_survive_the_edges_of_the_read_buffer(tmp_path_factory, content, e
         ("text", CLEAN.encode("utf-16"), "text, line 1: not UTF-8"),
         ("text", "plain\n".encode("utf-16-le"), "text, line 1: holds NUL"),
         ("text", b"short\n" + b"x" * (MAX_LINE_BYTES + 1), "text, line 2: longer than 1,000,000 bytes"),
-        ("text", b"one\rtwo\rthree\r\n", "seem to end in CR"),
+        ("text", b"a\n" + b"b\r" * 9 + b"c\n", "text, line 2: some lines seem to end in CR, and others in LF"),
+        ("text", b"a\r" * 600_000 + b"b\nc\n", "line 600001: some lines seem to end in CR"),
         ("text", b"short\r" + b"x" * 3 * MAX_LINE_BYTES, "text, line 2: longer than"),
         ("text.gz", b"not compressed", "cannot read .*text.gz"),
         ("text.gz", gzip.compress(CLEAN.encode())[:-9], "cannot read .*text.gz"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_file_is_named_with_its_line(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
         list(read_lines(write(tmp_path, content, name)))
 
 
+def test_written_lines_keep_their_indents_and_trailing_spaces(tmp_path):
+    assert list(read_written_lines(write(tmp_path, "\ufeff\t- a \r\n\n  b\rc"))) == ["\t- a ", "", "  b c"]
+
+
 def pairs(folder, source, target):
-    return list(read_pairs(write(folder, source, "a.de"), write(folder, target, "a.en")))
+    return list(read_aligned(write(folder, source, "a.de"), write(folder, target, "a.en")))
 
 
 def test_pairs_keep_inner_blank_lines_and_drop_the_last(tmp_path):

@@ -1,0 +1,34 @@
+"""Pairs from two files with one sentence on each line."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from ..text.lines import align, read_written_lines, tidy
+from .columns import Reading
+from .labels import best_places, read_label
+from .quoting import QUOTED_LINE, split_at_quoting, unquoted
+
+INDEX_HEADER = re.compile(r"[,\t][\w-]+")  # pandas leaves the name of its index empty
+INDEX = re.compile(r"\d*[,\t]")
+
+
+def read_plain(paths: tuple[Path, ...], languages: tuple[str, str]) -> Reading:
+    """Either file may be a column that a spreadsheet or pandas saved, with its name, its quoting and an index."""
+    rows = enumerate(align(paths, [_sentences(path) for path in paths]), start=1)
+    head = list(islice(rows, 1))
+    choice = f"{languages[0]} is {paths[0]} and {languages[1]} is {paths[1]}"
+    if head and (head[0][1] == ("0", "0") or best_places(list(map(read_label, head[0][1])), languages) == [[0], [1]]):
+        choice += f"; line 1 is a header, {' and '.join(map(repr, head.pop()[1]))}"
+    return Reading(choice, ((number, source, target) for number, (source, target) in chain(head, rows)))
+
+
+def _sentences(path: Path) -> Iterator[str]:
+    lines = read_written_lines(path)
+    head = list(islice(lines, 3))
+    lines = chain(head, lines)
+    if head[1:] and INDEX_HEADER.fullmatch(head[0]) and all(re.match(r"\d+[,\t]", line) for line in head[1:]):
+        lines = (line[found.end() :] if (found := INDEX.match(line)) else line for line in lines)
+    for is_quoted, part in split_at_quoting(lines, QUOTED_LINE):
+        yield from map(tidy, map(unquoted, part) if is_quoted else part)
