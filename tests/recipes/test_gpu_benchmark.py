@@ -24,7 +24,7 @@ def benchmark(*arguments, cwd, **env):
 
 def rehearse(part, only, cwd, **env):
     result = benchmark(part, "--rehearse --output kept --only", only, cwd=cwd, **env)
-    return result, json.loads((cwd / f"kept/{part}.json").read_text())
+    return result, json.loads((cwd / f"kept/{part}.json").read_text())["measurements"]["run"]["figures"]
 
 
 def rehearse_suite(source, folder):
@@ -58,7 +58,7 @@ def test_passes(device): assert device == "cpu"
 def test_fails(device): assert device == "cuda"
 def test_is_cut(device):
     for _ in range(600):
-        if json.load(open(%r))["failures"]: break
+        if json.load(open(%r))["tables"]["gpu-tests"]["rows"][0][2] == "1": break
         time.sleep(0.1)
     os.kill(os.getppid(), signal.SIGKILL)
     os._exit(0)

@@ -1,0 +1,1 @@
+"""What produces each figure in the docs. `run.sh` starts a benchmark, and `store.py` keeps its results."""

@@ -1,0 +1,1 @@
+"""The checks and benchmarks that need a GPU. `gpu.sh` starts them."""

@@ -1,0 +1,1 @@
+"""Benchmarks of what the models and commands get right."""

@@ -1,0 +1,51 @@
+"""The scores of `examples/record.sh`: how to decode, chosen on the validation set, and BLEU over training time."""
+
+from pathlib import Path
+from typing import Any
+
+from sacrebleu.metrics import BLEU
+
+from gtrans_plugin import Translator
+from gtrans_plugin.store.checkpoint import read_checkpoint
+from gtrans_plugin.text.lines import read_lines
+
+from .. import inputs
+from ..paths import RUNS
+
+PUBLISHED_RECORD = 41.02  # Transformer-Tiny, in Wu et al. (2021)
+EPOCHS = 30
+DECODINGS: list[dict[str, Any]] = [
+    {"ema": False, "lenpen": 1.0},
+    *({"ema": True, "lenpen": lenpen} for lenpen in (1.0, 1.5, 2.0, 3.0)),
+]
+
+
+def training_seconds(checkpoint: Path) -> int:
+    """Returns the time by the clock, with validation, over all the runs that led to the checkpoint."""
+    return round(read_checkpoint(checkpoint)["extra_state"]["previous_training_time"])
+
+
+def measure_record() -> dict[str, Any]:
+    run = RUNS / "record"
+    inputs.recipe(run / "test.de", "record", "--fp32")
+
+    def checkpoint(epoch: int) -> Path:
+        return run / f"checkpoints/checkpoint{epoch}.pt"
+
+    def bleu(split: str, epoch: int, decoding: dict[str, Any]) -> float:
+        sources, references = (list(read_lines(run / f"text/{split}.lc.norm.tok.{side}")) for side in ("en", "de"))
+        lines = Translator(run / "data", checkpoint(epoch), **decoding).translate(sources)
+        return round(BLEU(tokenize="none", force=True).corpus_score(lines, [references]).score, 2)
+
+    validation: list[Any] = [{"decoding": decoding, "BLEU": bleu("val", EPOCHS, decoding)} for decoding in DECODINGS]
+    chosen = max(validation, key=lambda tried: tried["BLEU"])["decoding"]
+    course = [
+        {
+            "epoch": epoch,
+            "minutes": round(training_seconds(checkpoint(epoch)) / 60, 1),
+            "BLEU": bleu("test_2016_flickr", epoch, chosen),
+        }
+        for epoch in range(6, EPOCHS + 1, 2)
+    ]
+    plain = bleu("test_2016_flickr", EPOCHS, {"ema": True, "lenpen": 1.0})
+    return {"validation": validation, "chosen": chosen, "course": course, "BLEU with length penalty 1": plain}

@@ -1,0 +1,164 @@
+"""The store of results, the docs that are drawn from it, and the benchmarks as far as they can be checked quickly."""
+
+import importlib
+import pkgutil
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.commands import ROOT
+
+sys.path.append(str(ROOT))
+import benchmarks
+from benchmarks import docs
+from benchmarks.store import RESULTS, Store, Table, read, tables_in
+
+MODULES = [one.name for one in pkgutil.walk_packages(benchmarks.__path__, "benchmarks.") if not one.ispkg]
+TABLE = Table(["Model", "BLEU"], [["a|b", "1.50"]], "One seed.", "bash benchmarks/run.sh mine", "a CPU")
+
+
+def load(name):
+    """Skips where a benchmark's peer is not installed, but never for a name of our own."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name.partition(".")[0] in ("gtrans_plugin", "benchmarks"):
+            raise
+        pytest.skip(f"needs {error.name}")
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_benchmark_imports_and_repeats_each_of_its_stored_tables(name):
+    module, path = load(name), RESULTS.joinpath(*name.split(".")[1:]).with_suffix(".json")
+    assert set(tables_in(path)) <= set(getattr(module, "TABLES", ()))
+
+
+def test_every_file_of_the_store_has_a_benchmark_and_every_table_its_own_name():
+    files = list(RESULTS.rglob("*.json"))
+    assert {".".join(["benchmarks", path.parent.name, path.stem]) for path in files} <= set(MODULES)
+    assert len(docs.stored_tables()) == sum(len(tables_in(path)) for path in files)
+    for table in docs.stored_tables().values():
+        assert table.method and table.machine and {len(row) for row in table.rows} == {len(table.header)}
+
+
+def test_the_docs_agree_with_the_store():
+    assert [page.name for page, _ in docs.changes()] == [], "run `bash benchmarks/run.sh docs`"
+
+
+def test_only_what_is_between_the_markers_is_rewritten():
+    page = (
+        "Before.\n<!-- table: one -->\n| old |\n<!-- end of table -->\n"
+        "Between.\n<!-- table: one, without method -->\n<!-- end of table -->\nAfter.\n"
+    )
+    table = "| Model | BLEU |\n| --- | --- |\n| a\\|b | 1.50 |\n\n"
+    expected = (
+        f"Before.\n<!-- table: one -->\n{table}One seed. Machine: a CPU.\nFrom `bash benchmarks/run.sh mine`.\n\n"
+        f"<!-- end of table -->\nBetween.\n<!-- table: one, without method -->\n{table}<!-- end of table -->\nAfter.\n"
+    )
+    assert docs.rewritten(page, {"one": TABLE}) == expected == docs.rewritten(expected, {"one": TABLE})
+
+
+@pytest.mark.parametrize(
+    ("page", "message"),
+    [
+        ("<!-- table: two -->\n<!-- end of table -->\n", "has no table two"),
+        ("<!-- table: one -->\nProse.\n<!-- table: one -->\n<!-- end of table -->\n", "does not follow it"),
+        ("<!-- table: one, bare -->\n<!-- end of table -->\n", "misspelt"),
+    ],
+)
+def test_a_wrong_marker_is_refused(page, message):
+    with pytest.raises(ValueError, match=message):
+        docs.rewritten(page, {"one": TABLE})
+
+
+def test_a_measurement_is_made_once_and_a_table_names_its_machine(tmp_path):
+    def store(again=False):
+        return Store(tmp_path / "mine.json", {"one": "A\n  method."}, "the command", again)
+
+    figures = {"text": 'a "[\n]" ±', "curve": [1.5, 2], "points": [{"x": [1]}, {}], "none": []}
+    store().put("run", figures, "an older machine")
+    first = store()
+    assert first.measured("run", pytest.fail) == figures
+    assert first.put_table("one", ["A"], [[1]]) == Table(["A"], [["1"]], "A method.", "the command", "an older machine")
+    second = store(again=True)
+    assert [second.measured("run", lambda: 2), second.measured("run", pytest.fail)] == [2, 2]
+    assert "torch" in second.put_table("one", ["A"], [[2]]).machine
+    assert tables_in(tmp_path / "mine.json")["one"].rows == [["2"]]
+
+
+@pytest.fixture
+def stored_copy(tmp_path, monkeypatch):
+    """Gives a benchmark and a copy of its store. Its experiments cannot be trained."""
+
+    def copy(name):
+        module = load(f"benchmarks.quality.{name}")
+        monkeypatch.setattr(module.Experiment, "measure", pytest.fail)
+        shutil.copy(RESULTS / f"quality/{name}.json", path := tmp_path / f"{name}.json")
+        return module, Store(path, module.TABLES, f"bash benchmarks/run.sh {name}")
+
+    return copy
+
+
+@pytest.mark.parametrize("name", ["results", "forms"])
+def test_the_stored_tables_follow_from_the_stored_measurements(stored_copy, name):
+    module, store = stored_copy(name)
+    module.record_all(store)
+    made, stored = (
+        {key: one.markdown() for key, one in tables_in(path).items()}
+        for path in (store.path, RESULTS / f"quality/{name}.json")
+    )
+    assert made == stored
+
+
+def test_a_form_trains_only_what_is_missing_at_validations_rate(stored_copy, monkeypatch):
+    (forms, store), trained = stored_copy("forms"), []
+    store.path.unlink()
+    store.put("post-5e-3.1", {"valid": {"BLEU": 1}, "test": {"BLEU": 9}})
+
+    def measure(experiment):
+        trained.append(experiment.key)
+        if len(trained) == 2:
+            raise InterruptedError
+        return {"valid": {"BLEU": 2}, "test": {"BLEU": 0}}
+
+    monkeypatch.setattr(forms.Experiment, "measure", measure)
+    with pytest.raises(InterruptedError):
+        forms.POST_LN.seeds(store)
+    forms.POST_LN.seeds(store)
+    assert trained == ["post-1e-2.1", "post-1e-2.2", "post-1e-2.2", "post-1e-2.3"]
+
+
+def test_the_best_variant_is_chosen_on_the_validation_set(stored_copy, monkeypatch):
+    (results, store), compared = stored_copy("results"), []
+    for name, split in (("sparse-decoder.1", "valid"), ("gtrans.1", "test")):
+        scores = store.get(name)
+        store.put(name, scores | {split: scores[split] | {"BLEU": 99}})
+    monkeypatch.setattr(results, "record_seeds", lambda _store, _table, *both: compared.append(both[1].name))
+    results.record_all(store)
+    assert compared[0] == "sparse-decoder"
+
+
+def test_the_figures_show_the_stored_points(plots, monkeypatch, tmp_path):
+    figures, curves = load("benchmarks.figures"), []
+    draw = figures.draw_lines
+    monkeypatch.setattr(
+        figures, "draw_lines", lambda axes, lines, *labels: [curves.append(lines), draw(axes, lines, *labels)]
+    )
+    assert figures.draw_record(tmp_path / "record.png") and figures.draw_length(tmp_path / "length.png")
+    course = read(RESULTS / "quality/results.json")["measurements"]["record"]["figures"]["course"]
+    assert list(curves[0]["examples/record.sh"].values()) == [point["BLEU"] for point in course]
+    assert f"{curves[1]['ByteNet'][200]:.2f}" == docs.stored_tables()["length"].rows[0][1]
+
+
+def test_the_stock_peers_processes_never_import_our_package():
+    modules = ["speed.speed", "speed.deploy", "speed.decoding", "gpu.speed", "gpu.__main__"]
+    imports = "; ".join(f"import benchmarks.{name}" for name in modules)
+    check = f"{imports}; import sys; sys.exit('gtrans_plugin' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
+
+
+def test_an_unknown_benchmark_gets_the_list():
+    result = subprocess.run(["bash", ROOT / "benchmarks/run.sh", "workers"], capture_output=True, text=True)
+    names = result.stderr.split()[-2].split("|")
+    assert result.returncode == 1 and {"docs", "results", "speed"} <= set(names) and len(names) == len(set(names))
