@@ -1,6 +1,6 @@
 """Figures, drawn with the optional `plots` extra."""
 
-import logging
+import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,9 +12,8 @@ import numpy as np
 from ..errors import InputError, require
 from ..files import staging_file
 
-logger = logging.getLogger(__name__)
-
 FORMATS = (".png", ".pdf", ".svg")
+NOT_TEXT = ("Cc", "Cs")  # control characters, and what is left of bytes in a file's name
 
 
 def check_format(path: Path) -> None:
@@ -26,17 +25,20 @@ def check_format(path: Path) -> None:
 def figure(path: Path, size: tuple[float, float]) -> Iterator[Any]:
     """A matplotlib figure, saved when the block ends. A `$` in its text stays a dollar."""
     check_format(path)
-    with require("matplotlib", "plots", "--plot").rc_context({"text.parse_math": False}):
+    with require("matplotlib", "plots", "--plot").rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
         drawn = require("matplotlib.figure", "plots", "--plot").Figure(size, layout="constrained")
         yield drawn
-        _choose_fonts(drawn, path)
+        _make_text_legible(drawn, viewer_has_fonts=path.suffix.lower() == ".svg")
         with staging_file(path) as staged, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             drawn.savefig(staged, dpi=120)
 
 
-def _choose_fonts(drawn: Any, path: Path) -> None:
-    """Adds the system's fonts for the characters that matplotlib's own lacks."""
+def _make_text_legible(drawn: Any, viewer_has_fonts: bool) -> None:
+    """Adds the system's fonts for the characters that matplotlib's own lacks.
+
+    A character that no font has is written as its code point, and not as a box. An SVG file keeps it as text.
+    """
     from matplotlib import font_manager, ft2font, text
 
     def characters(file: str) -> set[str]:
@@ -52,11 +54,17 @@ def _choose_fonts(drawn: Any, path: Path) -> None:
         if missing and not font.name.startswith("Last Resort") and (found := missing & characters(font.fname)):
             families.append(font.name)
             missing -= found
-    for label in labels if families[1:] else ():
-        label.set_fontfamily(families)
-    if missing:
-        shown = " ".join(sorted(missing)[:10])
-        logger.warning("no installed font has %s, which %s shows as boxes; install one, such as Noto", shown, path)
+
+    def legible(one: str) -> str:
+        is_drawn = one == "\n" or (
+            (one not in missing or viewer_has_fonts) and unicodedata.category(one) not in NOT_TEXT
+        )
+        return one if is_drawn else f"[U+{ord(one):04X}]"
+
+    for label in labels:
+        label.set_text("".join(map(legible, label.get_text())))
+        if families[1:]:
+            label.set_fontfamily(families)
 
 
 def two_dimensions(vectors: np.ndarray) -> np.ndarray:

@@ -1,46 +1,23 @@
 """sacreBLEU's scores for several systems: whole, by sentence length, and against the first system."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sacrebleu.metrics import CHRF
-from tqdm import tqdm
 
-from ..errors import InputError
 from ..text.bleu import bleu_for, is_unspaced_text
-from ..text.lines import read_exact_lines, tidy, without_blank_end
 from ..text.words import TOKEN
 
-GENERATED = re.compile(r"D-(\d+)\t[^\t]*\t(.*)", re.DOTALL)
 BAND_STARTS = (0, 10, 20, 30, 40, 50)  # in words
 RESAMPLES = 1000
 SEED = 12345  # sacreBLEU's
 CHUNK_LINES = 500
 
 
-def read_translations(path: Path) -> list[str]:
-    """Plain lines, or the best translations in the output of `fairseq-generate`, put in their input's order."""
-    lines = list(read_exact_lines(path))
-    generated = {int(found[1]): tidy(found[2]) for found in map(GENERATED.match, reversed(lines)) if found}
-    if not generated:
-        return [tidy(line) for line in lines]
-    if max(generated) >= len(generated):
-        missing = next(index for index in range(len(generated)) if index not in generated)
-        raise InputError(f"{path} has no translation D-{missing}; is it the output of one whole run?")
-    if any(line.startswith("▁") for line in generated.values()):
-        raise InputError(f"{path} is in subwords; generate it with --remove-bpe sentencepiece")
-    return [generated[index] for index in range(len(generated))]
-
-
-def aligned(lines: Sequence[str], path: Path, references: Sequence[str], reference_path: Path) -> list[str]:
-    """One line for each reference. Blank lines beyond them are dropped."""
-    if len(lines) < len(references) or any(lines[len(references) :]):
-        count = len(lines) if len(lines) < len(references) else len(without_blank_end(lines))
-        raise InputError(f"{path} has {count:,} lines but {reference_path} has {len(references):,}")
-    return list(lines[: len(references)])
+def count_steps(systems: int, lines: int) -> int:
+    """What the numbers that `evaluate` gives to its `progress` add up to."""
+    return 2 * (systems * lines + (RESAMPLES if systems > 1 else 0))
 
 
 def evaluate(
@@ -50,7 +27,7 @@ def evaluate(
     *,
     more_references: Sequence[list[str]] = (),
     language: str | None = None,
-    progress: bool = False,
+    progress: Callable[[int], object] = lambda steps: None,
     **bleu_options: Any,
 ) -> dict[str, Any]:
     """Lengths are the sources', or else the references'. A p-value is of the difference from the first system.
@@ -60,14 +37,11 @@ def evaluate(
     bleu = bleu_for(references, language, **bleu_options)
     metrics: dict[str, Any] = {"BLEU": bleu, "chrF": CHRF(lowercase=bleu_options.get("lowercase", False))}
     every = [references, *([line or None for line in lines] for lines in more_references)]
-    steps = len(metrics) * (len(systems) * len(references) + RESAMPLES * (len(systems) > 1))
-    with tqdm(total=steps, disable=not progress, delay=2, leave=False, bar_format="{l_bar}{bar}| {remaining}") as bar:
-        counts = {
-            name: np.stack([_counts(metric, lines, every, bar.update) for lines in systems.values()])
-            for name, metric in metrics.items()
-        }
-        tested = len(systems) > 1
-        p_values = {name: _p_values(metrics[name], counts[name], bar.update) for name in metrics if tested}
+    counts = {
+        name: np.stack([_counts(metric, lines, every, progress) for lines in systems.values()])
+        for name, metric in metrics.items()
+    }
+    p_values = {name: _p_values(metrics[name], counts[name], progress) for name in metrics if len(systems) > 1}
 
     measured = sources or references
     count_words = TOKEN.findall if is_unspaced_text(measured) else str.split

@@ -3,6 +3,7 @@
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..text.lines import read_lines
@@ -46,12 +47,16 @@ def run(args: argparse.Namespace) -> None:
     except TooLongError as error:
         raise InputError(f"{path}, line {lines.index(texts[error.index]) + 1}: {error}") from None
 
-    records = [{"text": text, "vector": vector} for text, vector in zip(texts, vectors.tolist(), strict=True)]
+    known = vectors.isfinite().all(dim=1).nonzero().flatten().tolist()  # a word that the model cannot spell has none
+    records: list[dict[str, Any]] = [{"text": text, "vector": None} for text in texts]
+    for place in known:
+        records[place]["vector"] = vectors[place].tolist()
     with open_output(args.output) as output:
         if args.plot:
+            mapped = known[: args.plot_points or 500]
             with figure(args.plot, (14, 10)) as drawn:
-                points = two_dimensions(vectors[: args.plot_points or 500].numpy())
-                draw_map(drawn, texts[: len(points)], points)
-            for record, point in zip(records, points.tolist(), strict=False):
-                record["map"] = point
+                points = two_dimensions(vectors[mapped].numpy())
+                draw_map(drawn, [texts[place] for place in mapped], points)
+            for place, point in zip(mapped, points.tolist(), strict=True):
+                records[place]["map"] = point
         output.writelines(f"{json.dumps(record, ensure_ascii=False)}\n".encode() for record in records)

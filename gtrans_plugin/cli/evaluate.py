@@ -8,6 +8,7 @@ from ..errors import InputError
 from ..text.lines import read_lines, without_blank_end
 from .options import print_table
 from .outputs import write_json
+from .progress import add_progress_argument, progress_bar
 
 TOKENIZERS = ("13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none", "spm", "flores101", "flores200", "spBLEU-1K")
 
@@ -22,21 +23,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tokenize", choices=TOKENIZERS, help="BLEU's (default: 13a, or what the language or its script needs)")
     add("--json", metavar="FILE", help="write the results as JSON too; - puts them in place of the tables")
     add("--plot", type=Path, metavar="IMAGE", help="draw BLEU by length as .png, .pdf or .svg")
+    add_progress_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..analysis.plots import draw_lines, figure
-    from ..analysis.scores import aligned, evaluate, read_translations
+    from ..analysis.plots import check_format, draw_lines, figure
+    from ..analysis.scores import count_steps, evaluate
+    from ..analysis.translations import aligned, join_subwords, read_translations, refuse_other_tokenisation
+    from ..text.bleu import require_tokenizer
 
+    if args.plot:
+        check_format(args.plot)
     first, *others = args.reference
-    references = without_blank_end(list(read_lines(first)))
+    references = without_blank_end(join_subwords(list(read_lines(first))))
     if not references:
         raise InputError(f"{first} is empty")
-    more = [aligned(list(read_lines(path)), path, references, first) for path in others]
+
+    def read(path: Path) -> list[str]:
+        return aligned(join_subwords(list(read_lines(path))), path, references, first)
+
+    more, sources = [read(path) for path in others], args.source and read(args.source)
     systems = {str(path): aligned(read_translations(path), path, references, first) for path in args.hypotheses}
-    sources = args.source and aligned(list(read_lines(args.source)), args.source, references, first)
-    options = {"lowercase": args.lowercase, "tokenize": args.tokenize, "language": args.target_lang}
-    results = evaluate(systems, references, sources, more_references=more, progress=True, **options)
+    if not args.tokenize:
+        for path in args.hypotheses:
+            refuse_other_tokenisation(systems[str(path)], path, references, first)
+    tokenize = require_tokenizer(references, args.target_lang, args.tokenize)
+    with progress_bar("steps", count_steps(len(systems), len(references)), args.no_progress_bar) as bar:
+        options = {"lowercase": args.lowercase, "tokenize": tokenize}
+        results = evaluate(systems, references, sources, more_references=more, progress=bar.update, **options)
 
     if args.plot:
         with figure(args.plot, (7, 4.5)) as drawn:

@@ -10,6 +10,7 @@ from fairseq.models.bart import BARTModel
 from torch import Tensor
 
 from ..criterions.token_classification import label_logits
+from ..device import torch_device
 from ..errors import InputError
 from ..loading.kinds import Kind
 from ..loading.models import load_model, locate
@@ -45,7 +46,7 @@ class Labeller:
         model, config, task = loaded.model, loaded.config, loaded.task
         if not isinstance(model, BARTModel):
             raise InputError(f"{path} is not BART, and only BART's labels are supported")
-        self.device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
+        self.device = torch_device(cpu)
         self.model = model.to(self.device, torch.float32).eval()
         self.labels: list[str] = list(task.state.labels)
         self.is_for_words = loaded.kind is Kind.TAGGER

@@ -14,6 +14,7 @@ from .scorer import Scorer, TooLongError
 SEPARATOR = "|||"
 SCORES = 2  # the field that holds the features, in both formats
 BUFFER_LINES = 10_000
+NO_SCORE = -100_000  # stands for -inf, which the tuning of weights cannot add up
 
 
 class Entry:
@@ -71,7 +72,7 @@ def score_nbest_list(
         hypotheses = [entry.text(1) for entry in entries]
         given = None if sources is None else [sources[number] for number in numbers]
         for entry, log_prob in zip(entries, _log_probs(scorer, entries, hypotheses, given), strict=True):
-            entry.add(f"{name}= {log_prob:.6g}")
+            entry.add(f"{name}= {max(log_prob, NO_SCORE):.6g}")
             if unknown_penalty:
                 entry.add(str(_unknown_words(scorer.target, entry.text(1))))
         yield from map(str, batch)

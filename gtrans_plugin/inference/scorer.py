@@ -1,7 +1,8 @@
 """What a model makes of given text: its probability, and its vectors."""
 
-import logging
+import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, chain
 
 import torch
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from fairseq.data import data_utils
 from torch import Tensor
 
+from ..device import torch_device
 from ..errors import InputError
 from ..loading.kinds import Kind
 from ..loading.models import load_model, locate
@@ -18,7 +20,9 @@ from ..text.lines import require_text, require_texts, tidy
 from ..text.words import as_source
 from .batches import BATCH_TOKENS, batches_by_length
 
-logger = logging.getLogger(__name__)
+# An unknown token stands for every text that the vocabulary lacks. Its probability is shared out among those texts
+# by spelling one byte at a time, where each of the 256 bytes and the end are equally likely.
+LOG_PROB_OF_A_BYTE = -math.log(257)
 
 
 class TooLongError(InputError):
@@ -50,16 +54,19 @@ class Scorer:
             raise InputError("a Scorer takes one checkpoint, not an ensemble")
         loaded = load_model(data, [path], languages=(source_lang, target_lang))
         loaded.require(Kind.TRANSLATOR, Kind.LANGUAGE_MODEL, otherwise="it cannot score text")
-        self.device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
+        self.device = torch_device(cpu)
         self.model = loaded.to(self.device).model
         self.source, self.target = loaded.codecs(bpe_codes)
         self.reads_source = loaded.kind is Kind.TRANSLATOR
-        self.adds_bos = bool(getattr(loaded.config.task, "add_bos_token", False))
         self._frame = loaded.frame()
 
     @torch.inference_mode()
     def log_probs(self, targets: Sequence[str], sources: Sequence[str] | None = None) -> list[float]:
-        """The natural log of each target's probability, with its end. A language model takes no sources."""
+        """The natural log of each target's probability, with its end. A language model takes no sources.
+
+        What the vocabulary cannot spell is charged by the byte. A target that is mostly in characters that the
+        vocabulary has never seen gets -inf.
+        """
         if self.reads_source != (sources is not None):
             raise InputError("a translation model needs the sources, and a language model takes none")
         targets = list(require_texts(targets, "targets"))
@@ -80,7 +87,8 @@ class Scorer:
             log_probs = self.model.get_normalized_probs(self.model(*inputs), log_probs=True)[:, len(start) - 1 :]
             chosen = log_probs.gather(2, target.unsqueeze(2)).squeeze(2)
             results[rows] = chosen.masked_fill(target == dictionary.pad(), 0).sum(dim=1)
-        return results.tolist()
+        spellings = map(self._spelling_log_prob, targets, target_ids)
+        return [total + spelling for total, spelling in zip(results.tolist(), spellings, strict=True)]
 
     @torch.inference_mode()
     def phrase_vectors(self, phrases: Sequence[str]) -> Tensor:
@@ -100,19 +108,20 @@ class Scorer:
 
     @torch.inference_mode()
     def word_vectors(self, words: Sequence[str], side: str) -> Tensor:
-        """[words, width]: each word's embedding on the `source` or `target` side; the mean, if it has several."""
+        """[words, width]: each word's embedding on the `source` or `target` side; the mean, if it has several.
+
+        A word that the vocabulary cannot spell has no vector, and its row is NaN.
+        """
         if side not in ("source", "target"):
             raise InputError(f"side must be 'source' or 'target', not {side!r}")
         codec, words = self.source if side == "source" else self.target, _some(words, "words")
         stack = self.model.encoder if side == "source" and self.reads_source else self.model.decoder
         table = next(module for module in stack.embed_tokens.modules() if isinstance(module, torch.nn.Embedding))
         encoded = [ids[:-1] for ids in codec.encode([tidy(word) for word in words])]
-        if unknown := [word for word, ids in zip(words, encoded, strict=True) if codec.dictionary.unk() in ids]:
-            shown = ", ".join(repr(word[:40]) for word in unknown[:20])
-            logger.warning("the vocabulary lacks %d words, whose vectors hold <unk>'s: %s", len(unknown), shown)
         ids = torch.tensor(list(chain.from_iterable(encoded)), dtype=torch.int64, device=self.device)
         starts = torch.tensor([0, *accumulate(map(len, encoded[:-1]))], device=self.device)
-        return F.embedding_bag(ids, table.weight, starts).cpu()
+        unknown = torch.tensor([codec.dictionary.unk() in own for own in encoded])
+        return F.embedding_bag(ids, table.weight, starts).cpu().masked_fill(unknown[:, None], math.nan)
 
     def fits(self, target: str, source: str | None = None) -> bool:
         """Whether both are within the model's limits."""
@@ -123,6 +132,23 @@ class Scorer:
         except TooLongError:
             return False
         return True
+
+    def _spelling_log_prob(self, target: str, ids: list[int]) -> float:
+        """The log-probability that the unknown tokens among `ids` stand for just what `target` has there."""
+        unknown = self.target.dictionary.unk()
+        if unknown not in ids:
+            return 0.0
+        written = tidy(target).replace(" ", "")
+        if 2 * sum(character not in self._known_characters for character in written) > len(written):
+            return -math.inf
+        spelled = self.target.decode(one for one in ids[:-1] if one != unknown).replace(" ", "")
+        lost_bytes = max(len(written.encode()) - len(spelled.encode()), ids.count(unknown))
+        return (lost_bytes + ids.count(unknown)) * LOG_PROB_OF_A_BYTE
+
+    @cached_property
+    def _known_characters(self) -> set[str]:
+        dictionary = self.target.dictionary
+        return set(self.target.decode(range(dictionary.nspecial, len(dictionary))))
 
     def _target_ids(self, texts: Sequence[str]) -> list[list[int]]:
         limit = self.model.decoder.max_positions() - len(self._frame.target_start) + 1

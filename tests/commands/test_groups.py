@@ -7,6 +7,7 @@ import torch
 from sacrebleu import corpus_bleu
 from support.building import SIZE, build, log_probs, make_batch, parse, shake
 from support.commands import generate, refused, run
+from support.figures import curves, drawn_by
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
@@ -74,21 +75,18 @@ def test_the_exported_model_is_smaller_and_translates_alike(data, text, checkpoi
 
 
 @pytest.mark.usefixtures("plots")
-def test_inspect(data, text, gtrans_run, checkpoint, admin_checkpoint, tmp_path):
+def test_inspect(data, text, gtrans_run, checkpoint, admin_checkpoint, tmp_path, capsys):
     files = ["--source", text / "test.de", "--reference", text / "test.en", "--json", tmp_path / "out.json"]
-    table = run(
-        "gtrans inspect",
-        data,
-        "--path",
-        checkpoint,
-        gtrans_run / "checkpoint1.pt",
-        files,
-        "--plot",
-        tmp_path / "out.png",
-    ).out
+    paths = ["--path", checkpoint, gtrans_run / "checkpoint1.pt"]
+    *panels, bars = drawn_by("gtrans inspect", data, paths, files, "--plot", tmp_path / "out.png").axes
+    table = capsys.readouterr().out
     results, weights = json.loads((tmp_path / "out.json").read_text()), torch.load(checkpoint)["model"]
     first, last = results["checkpoints"]
-    assert first["updates"] < last["updates"] and (tmp_path / "out.png").exists()
+    assert first["updates"] < last["updates"]
+    assert len(panels) == 3 and [bar.get_height() for bar in bars.patches] == list(results["BLEU"].values())
+    for panel in panels:
+        kind = panel.get_ylabel()
+        assert curves(panel) == {one: {at["updates"]: at[kind][one] for at in (first, last)} for one in last[kind]}
     for side in ("encoder", "decoder"):
         assert list(last[f"{side} layer weights"].values()) == pytest.approx(
             weights[f"{side}.fusion.gates"].sigmoid().tolist()

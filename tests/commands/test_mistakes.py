@@ -1,7 +1,5 @@
 """No setting is dropped, and a mistake gets one line or an `InputError`."""
 
-import logging
-
 import pytest
 import torch
 from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterion
@@ -9,7 +7,6 @@ from support.building import SIZE, TASK, build, log_probs, make_batch, shake
 from support.commands import GTRANS, ROOT, SCHEDULE, USER_DIR, generate, refused, run, train
 
 from gtrans_plugin import InputError, Scorer, Translator
-from gtrans_plugin.analysis.plots import figure
 from gtrans_plugin.cli import parse_arguments
 from gtrans_plugin.criterions import FusedProbabilityCriterion
 from gtrans_plugin.inference.batches import batches_by_length
@@ -171,16 +168,3 @@ def test_the_python_interface(data, checkpoint, caplog):
     for misuse in misuses:
         with pytest.raises(InputError):
             misuse()
-    with caplog.at_level(logging.WARNING):
-        scorer.word_vectors(["Hund", "Łukasz"], "source")
-    assert "'Łukasz'" in caplog.text and "Hund" not in caplog.text
-
-
-@pytest.mark.usefixtures("plots")
-def test_a_plot_finds_a_font_or_warns_once(tmp_path, caplog, recwarn):
-    with figure(tmp_path / "a.png", (2, 2)) as drawn:
-        label = drawn.text(0, 0, "\u210a")  # of matplotlib's own fonts, the STIX ones have it
-    assert len(label.get_fontfamily()) == 2 and not caplog.records
-    with figure(tmp_path / "b.png", (2, 2)) as drawn:
-        drawn.text(0, 0, "\U0001e290\U0001e291")
-    assert len(caplog.records) == 1 and not [one for one in recwarn if "Glyph" in str(one.message)]

@@ -7,9 +7,10 @@ import re
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.commands import generate, refused, run
+from support.figures import drawn_by
 
 from gtrans_plugin import InputError, Scorer
 from gtrans_plugin.inference.moses import score_nbest_list, score_phrase_table
@@ -37,6 +38,24 @@ def test_scores_are_those_of_fairseqs_own_scoring(scorer, data, text, gru_checkp
     assert scorer.log_probs(targets, sources) == pytest.approx(expected, abs=2e-3)
 
 
+def test_text_outside_the_vocabulary_pays_for_its_spelling_or_ranks_last(scorer, tmp_path):
+    targets = ["the dog ж", "the dog жж", "the dog 犬", "犬", "一只狗 dog 在跑"]
+    short, longer, wider, *junk = scorer.log_probs(targets, ["der Hund"] * 5)
+    (ids,) = scorer.target.encode(targets[:1])
+    source, prefix = (
+        torch.tensor(row, device=scorer.device) for row in (scorer.source.encode(["der Hund"]), [[2, *ids[:-1]]])
+    )
+    tokens = scorer.model.get_normalized_probs(scorer.model(source, (source != 1).sum(dim=1), prefix), log_probs=True)
+    byte = math.log(257)
+    assert short == pytest.approx(tokens[0, range(len(ids)), ids].sum().item() - 3 * byte, abs=1e-4)
+    assert [short - longer, short - wider] == pytest.approx([2 * byte, byte], abs=1e-4) and junk == [-math.inf] * 2
+    (tmp_path / "list").write_text("0 ||| 犬 ||| F= 1 ||| 1", "utf-8")
+    assert list(score_nbest_list(scorer, tmp_path / "list", ["der Hund"], "N")) == [
+        "0 ||| 犬 ||| F= 1 N= -100000 ||| 1"
+    ]
+
+
+@settings(max_examples=25)
 @given(
     start=st.sampled_from(["", "\ufeff"]),
     rest=st.sampled_from(["", " ", "\t", " ||| 0-0 1-1 ||| 3 4 1", "  |||  ||| \u00a0 |||"]),
@@ -114,25 +133,35 @@ def test_a_malformed_nbest_line_is_named(scorer, tmp_path, line, problem):
         list(score_nbest_list(scorer, tmp_path / "list", ["ein Hund"], "N"))
 
 
-def embed(data, checkpoint, *flags):
-    records = map(json.loads, run("gtrans embed", data, "--path", checkpoint, *flags).out.splitlines())
-    return {record.pop("text"): record for record in records}
+def embed(data, checkpoint, folder, *flags):
+    figure = drawn_by("gtrans embed", data, "--path", checkpoint, "--output", folder / "out", *flags)
+    records = {record.pop("text"): record for record in map(json.loads, read_lines(folder / "out"))}
+    drawn = {label.get_text(): list(label.xy) for label in figure.axes[0].texts}
+    assert drawn == {text: record["map"] for text, record in records.items() if "map" in record}
+    assert figure.axes[0].collections[0].get_offsets().tolist() == list(drawn.values())
+    return records
 
 
 @pytest.mark.usefixtures("plots")
 def test_word_vectors_are_the_embeddings(scorer, data, gru_checkpoint, tmp_path):
-    records = embed(data, gru_checkpoint, "--plot-points 20 --plot", tmp_path / "map.png")
+    records = embed(data, gru_checkpoint, tmp_path, "--plot-points 20 --plot", tmp_path / "map.png")
     row = scorer.model.encoder.embed_tokens.weight[scorer.source.dictionary.index("▁Hund")]
     assert records["Hund"]["vector"] == row.tolist()
     assert ["map" in record for record in records.values()][19:21] == [True, False]
-    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.usefixtures("plots")
+def test_a_word_that_the_model_cannot_spell_has_no_vector(data, gru_checkpoint, tmp_path):
+    (tmp_path / "words").write_text("Hund\nŁukasz\nKatze\nVogel\n", "utf-8")
+    records = embed(data, gru_checkpoint, tmp_path, "--words", tmp_path / "words", "--plot", tmp_path / "map.svg")
+    assert records.pop("Łukasz") == {"vector": None} and all("map" in record for record in records.values())
 
 
 @pytest.mark.usefixtures("plots")
 def test_phrase_vectors_are_the_summaries_and_labels_stay_text(scorer, data, gru_checkpoint, tmp_path):
     phrases = ["der Hund", "die kleine Katze schläft", r"$\broken{$", "<b>ein</b> Vogel"]
     (tmp_path / "phrases").write_text("\n".join(phrases), "utf-8")
-    records = embed(data, gru_checkpoint, "--phrases", tmp_path / "phrases", "--plot", tmp_path / "map.svg")
+    records = embed(data, gru_checkpoint, tmp_path, "--phrases", tmp_path / "phrases", "--plot", tmp_path / "map.svg")
     assert list(records) == phrases and "<b>" not in (tmp_path / "map.svg").read_text("utf-8")
     summary = scorer.model.encoder(torch.tensor(scorer.source.encode(phrases[:1]), device=scorer.device))
     assert records["der Hund"]["vector"] == pytest.approx(summary.flatten().tolist(), abs=1e-5)

@@ -19,7 +19,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gtrans_plugin import InputError
-from gtrans_plugin.analysis.scores import read_translations
+from gtrans_plugin.analysis.translations import read_translations
 from gtrans_plugin.corpus.formats import read_corpus
 from gtrans_plugin.inference.moses import Entry, phrase_pairs
 from gtrans_plugin.store.folder import open_folder
