@@ -31,7 +31,7 @@ setup(
         "language-data>=1.2",
         "lxml>=5",
         "numpy",
-        "py3langid>=0.3",
+        "py3langid>=0.4",
         "pyyaml",
         "regex",
         "sacrebleu>=2.0",

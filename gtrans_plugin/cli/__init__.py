@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from ..errors import InputError, system_message
 from . import (
     average,
+    check,
     device,
     embed,
     evaluate,
@@ -35,6 +36,7 @@ from .parser import Parser
 
 COMMANDS = {
     "train": Command.of(train, passes_flags_on=True, checks_own_outputs=True),
+    "check": Command.of(check, checks_own_outputs=True),
     "prepare": Command.of(prepare),
     "translate": Command.of(translate),
     "serve": Command.of(serve),

@@ -51,7 +51,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--source-vocab", type=Path, metavar="DIR", help="the same, for the source alone")
     add("--target-vocab", type=Path, metavar="DIR", help="the same, for the target alone")
     PrepareOptions.add_flags(parser)
-    parser.set_defaults(**dict.fromkeys(vars(PrepareOptions())))
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,23 +1,34 @@
 """The table of dropped pairs."""
 
 import csv
+from pathlib import Path
 from typing import IO
 
-from .clean import Fault
+from .checks.corpus import CheckedPair
+from .checks.findings import Finding
+
+DROPPED_FILE = "dropped.tsv"
+HEADER = ["reason", "corpus", "line"]
 
 
 class DroppedPairs:
-    """Writes each dropped pair with its reason and origin, as spreadsheets read it, and counts the reasons."""
+    """Writes each dropped pair with its reason and origin, as spreadsheets read it."""
 
     def __init__(self, file: IO[str], languages: tuple[str, str]) -> None:
-        self.counts = {fault.label: 0 for fault in Fault if fault}
         self._table = csv.writer(file, csv.excel_tab, lineterminator="\n")
-        self._table.writerow(["reason", "corpus", "line", *languages])
+        self._table.writerow([*HEADER, *languages])
 
-    def add(self, fault: Fault, corpus: str, line: int, source: str, target: str) -> None:
-        reason = fault.label
-        self.counts[reason] += 1
-        self._table.writerow([reason, _as_text(corpus), line, _as_text(source), _as_text(target)])
+    def add(self, reason: Finding, pair: CheckedPair) -> None:
+        self._table.writerow([reason.label, _as_text(pair.part.corpus), pair.line, *map(_as_text, pair.original)])
+
+
+def earlier_languages(folder: Path) -> list[str]:
+    """Returns the languages of the splits that were written in a folder, which the table's header names."""
+    if not (folder / DROPPED_FILE).is_file():
+        return []
+    with (folder / DROPPED_FILE).open(encoding="utf-8", errors="replace") as file:
+        header = file.readline(1000).rstrip("\n").split("\t")
+    return header[len(HEADER) :] if header[: len(HEADER)] == HEADER else []
 
 
 def _as_text(cell: str) -> str:

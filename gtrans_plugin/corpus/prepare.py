@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,8 +13,9 @@ from fairseq.data import Dictionary
 
 from ..errors import InputError
 from ..files import staging_folder
-from ..store.folder import companion_files
+from ..store.folder import companion_files, is_model_folder
 from ..store.vocabulary import load_codec
+from ..text.casing import CaseCounter, casing_name, read_casing
 from ..text.codec import Codec
 from ..text.subwords import SPECIAL_IDS, Normalization, learn_subwords
 from ..text.tokenizers import SentencePiece, dictionary_name, load_tokenizer, save_tokenizers
@@ -67,12 +69,14 @@ def prepare_corpora(
         if new:
             codecs |= dict.fromkeys(new, _learn_codec(_training_text(sources, new, overlap), options, destination, new))
         reports: dict[Languages, dict[str, SplitReport]] = {languages: {} for languages in sources}
+        counters: dict[str, CaseCounter] = defaultdict(CaseCounter)
         for languages, splits in sources.items():
             for split, group in splits.items():
                 writer = SplitWriter(staging, split, languages, codecs, options)
                 report = reports[languages][split] = writer.report
                 if split == "train":
-                    writer.write_with_examples(chain.from_iterable(map(overlap.training_rows, group)))
+                    rows = chain.from_iterable(map(overlap.training_rows, group))
+                    writer.write_with_examples(_counting_case(rows, languages, counters) if languages[1:] else rows)
                     writer.count_symbols(new)
                     report.overlap, report.keeps_overlap = overlap.count_shared(group), keeps_overlap
                 else:
@@ -80,6 +84,7 @@ def prepare_corpora(
                     report.seen_before = overlap.count_seen(group, seen)
                 writer.finish(group)
         _write_vocabularies(codecs, staging)
+        _write_casing(counters, kept, staging)
         earlier = keep_earlier_vocabulary(destination, staging, stems)
         if not earlier and (destination / SEEN_FILE).is_file():
             seen = Seen.read(destination) + seen  # the models of the earlier text can still be exported from here
@@ -91,7 +96,8 @@ def prepare_corpora(
 
 def _own_files(folder: Path, stems: Sequence[str]) -> list[str]:
     own = own_files(folder, stems)
-    return [*own, *(path.name for path in companion_files(folder))] if own else []
+    staying = {casing_name(path.name.split(".")[1]) for path in folder.glob("dict.*.txt") if path.name not in own}
+    return [*own, *({path.name for path in companion_files(folder)} - staying)] if own else []
 
 
 def _find_overlap(sources: Mapping[Languages, Splits], keep: bool) -> Overlap:
@@ -144,3 +150,22 @@ def _write_vocabularies(codecs: Mapping[str, Codec], folder: Path) -> None:
     for language, codec in codecs.items():
         codec.dictionary.save(str(folder / dictionary_name(language if len(codecs) > 1 else None)))
     save_tokenizers({language: codec.tokenizer for language, codec in codecs.items()}, folder)
+
+
+def _counting_case(
+    rows: Iterable[Sequence[str]], languages: Languages, counters: Mapping[str, CaseCounter]
+) -> Iterator[Sequence[str]]:
+    for row in rows:
+        for language, sentence in zip(languages, row, strict=True):
+            counters[language].add(sentence)
+        yield row
+
+
+def _write_casing(counters: Mapping[str, CaseCounter], kept: Mapping[str, Path], folder: Path) -> None:
+    """A kept model that has no list knows words that the new text lacks, so a list of the new text would mislead."""
+    for language, counter in counters.items():
+        earlier = read_casing(kept[language], language) if language in kept else None
+        if earlier:
+            earlier.extended(counter.casing()).save(folder, language)
+        elif not (language in kept and is_model_folder(kept[language])):
+            counter.casing().save(folder, language)

@@ -1,7 +1,6 @@
-"""Users' corpora to clean training, validation and test text."""
+"""Turns users' corpora into clean training, validation and test text."""
 
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
@@ -14,31 +13,42 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..files import staging_folder
 from ..files.rules import check_output_folder
-from .clean import Fault, Fingerprints, find_faults
-from .dropped import DroppedPairs
-from .formats import corpus_files, read_pairs, refuse_idle_columns
-from .held_out import Hashes, choose_held_out, held_out_size, shares_sentence
+from .checks.corpus import CheckedCorpora, Part, check_corpora
+from .checks.findings import DROPPED, REPAIRED, Finding, count_kinds, has, listed, mark
+from .dropped import DROPPED_FILE, DroppedPairs, earlier_languages
+from .formats import corpus_files, describe_corpus, refuse_idle_columns
+from .held_out import choose_held_out, shares_sentence
 from .seen import Seen
 
 SPLITS = ("train", "valid", "test")
-DROPPED_FILE = "dropped.tsv"
+# A given set is scored as the user has it. These may make its scores differ from those on clean text.
+NOTED_IN_GIVEN_SETS = REPAIRED | Finding.SHIFTED | Finding.MISALIGNED | Finding.WRONG_LANGUAGE
 
-Files = Sequence[IO[str]]  # the source's and the target's
+Places = NDArray[np.uint8]  # each pair's place in `SPLITS`
 
 
 @dataclass
 class SplitsReport:
     pairs: dict[str, int]  # by split
     dropped: dict[str, int]  # by kind
-    overlap: dict[str, int]  # for each held-out set that was given, its pairs with a sentence in training
+    repaired: dict[str, int]  # by kind
+    overlap: dict[str, int]  # for each set that was given, its pairs that shared a sentence with the corpora
+    noted: dict[str, dict[str, int]]  # for each set that was given, what was found in it and left, by kind
 
     def lines(self) -> list[str]:
-        lines = ["pairs: " + ", ".join(f"{count:,} {split}" for split, count in self.pairs.items())]
-        if kinds := [f"{count:,} {kind}" for kind, count in self.dropped.items() if count]:
-            lines.append(f"dropped: {', '.join(kinds)} (listed in {DROPPED_FILE})")
+        lines = [f"pairs: {listed(self.pairs)}"]
+        if kinds := listed(self.dropped):
+            lines.append(f"dropped: {kinds} (listed in {DROPPED_FILE})")
+        if kinds := listed(self.repaired):
+            lines.append(f"repaired: {kinds} (gtrans check lists them)")
         for split, count in self.overlap.items():
-            warning = ", so its scores will be too high" * bool(count)
-            lines.append(f"{split}: {count:,} of {self.pairs[split]:,} pairs share a sentence with training{warning}")
+            if count:
+                lines.append(
+                    f"{split}: {count:,} of {self.pairs[split]:,} pairs shared a sentence with the corpus; "
+                    "those sentences are left out of training"
+                )
+            if kinds := listed(self.noted[split]):
+                lines.append(f"{split}: kept as it is given, with {kinds} (gtrans check --output cleans it)")
         return lines
 
 
@@ -51,101 +61,116 @@ def write_splits(
     test: str | None = None,
     columns: str | None = None,
     seen: Seen | None = None,
+    trust_corpus: bool = False,
+    show: Callable[[str], object] | None = None,
 ) -> SplitsReport:
-    """Writes `{train,valid,test}.LANGUAGE` and `dropped.tsv` into `folder`, reading each corpus once.
+    """Checks the corpora, and writes `{train,valid,test}.LANGUAGE` and `dropped.tsv` into `folder`.
 
-    A held-out set that is given loses only its pairs with an empty side. One that is not is taken out of `corpora`.
+    A held-out set that is not given is taken out of `corpora`. No held-out sentence stays in training, and none is in
+    `seen`, the record of a model that is to be fine-tuned. A corpus that looks swapped, shifted or in another language
+    as a whole is refused, unless it is trusted. `show` is told each corpus's first pair before the slow work starts.
     """
     given = {split: corpus for split, corpus in (("valid", valid), ("test", test)) if corpus is not None}
-    names = {split: [f"{split}.{language}" for language in languages] for split in SPLITS}
-    inputs = [corpus_files(corpus, languages) for corpus in (*corpora, *given.values())]
+    every_corpus = [*corpora, *given.values()]
+    inputs = [corpus_files(corpus, languages) for corpus in every_corpus]
     refuse_idle_columns(columns, inputs)
-    written = [*chain.from_iterable(names.values()), DROPPED_FILE]
-    check_output_folder("the folder", folder, written, written, chain.from_iterable(inputs))
+    written = _names(languages)
+    earlier = _names(earlier_languages(folder))
+    check_output_folder("the folder", folder, written, set(written) & set(earlier), chain.from_iterable(inputs))
+    for corpus, files in zip(every_corpus, inputs, strict=True):
+        if show and all(map(Path.is_file, files)):  # a pipe can be read only once
+            show(describe_corpus(corpus, languages, columns))
 
-    with staging_folder(folder) as staging, ExitStack() as stack:
-        files = {split: [stack.enter_context(_create(staging / name)) for name in names[split]] for split in SPLITS}
-        dropped = DroppedPairs(stack.enter_context(_create(staging / DROPPED_FILE)), languages)
-        copied = {split: _copy(corpus, languages, columns, files[split], dropped) for split, corpus in given.items()}
-        spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=staging))
-        found = _spool(corpora, languages, columns, spool)
-        faults = find_faults(found)
-        splits = _hold_out(found, faults, copied, seen or Seen(), ", ".join(corpora))
-        for line, fault, place in zip(spool, faults.tobytes(), splits.tobytes(), strict=True):
-            index, number, source, target = line[:-1].split("\t")
-            if fault:
-                dropped.add(Fault(fault), corpora[int(index)], int(number), source, target)
-            else:
-                _write_pair(files[SPLITS[place]], source, target)
+    with staging_folder(folder) as staging, check_corpora(every_corpus, languages, columns, staging) as checked:
+        for part in checked.parts:
+            if trust_corpus:
+                checked.trust(part)
+            elif part.flaws:
+                flaws = "; and ".join(part.flaws.values())
+                raise InputError(f"{part.files}: {flaws}. If the corpus is right as it is, give --trust-corpus")
+        checked.mark_ratios_and_duplicates()
+        parts = dict(zip(given, checked.parts[len(corpora) :], strict=True))
+        noted = {split: count_kinds(checked.findings[part.rows], NOTED_IN_GIVEN_SETS) for split, part in parts.items()}
+        places = _place_given_sets(checked, parts, seen or Seen())
+        overlap = _leave_out_given_sentences(checked, places, list(given))
+        _hold_out(checked, places, [split for split in SPLITS[1:] if split not in given], seen or Seen(), corpora)
+        _write(checked, places, list(parts.values()), staging)
 
-    kept = faults == Fault.NONE
-    pairs = dict(zip(SPLITS, np.bincount(splits[kept], minlength=len(SPLITS)).tolist(), strict=True))
-    training = found.sentences[kept & (splits == 0)]
+    is_kept = ~has(checked.findings, DROPPED)
     return SplitsReport(
-        pairs | {split: len(held_out.pairs) for split, held_out in copied.items()},
-        dropped.counts,
-        {split: int(shares_sentence(held_out.sentences, training).sum()) for split, held_out in copied.items()},
+        dict(zip(SPLITS, np.bincount(places[is_kept], minlength=len(SPLITS)).tolist(), strict=True)),
+        count_kinds(checked.findings, DROPPED),
+        count_kinds(checked.findings[is_kept], REPAIRED),
+        overlap,
+        noted,
     )
 
 
-def _create(path: Path) -> IO[str]:
-    return path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n")  # a file's name may not be UTF-8
+def _names(languages: Sequence[str]) -> list[str]:
+    return [DROPPED_FILE, *(f"{split}.{language}" for split in SPLITS for language in languages)] if languages else []
 
 
-def _copy(
-    corpus: str, languages: tuple[str, str], columns: str | None, files: Files, dropped: DroppedPairs
-) -> Fingerprints:
-    found = Fingerprints()
-    for source, target, _, number in read_pairs(corpus, languages, columns):
-        if source and target:
-            _write_pair(files, source, target)
-            found.add(source, target)
-        else:
-            dropped.add(Fault.EMPTY, corpus, number, source, target)
-    if not len(found.pairs):
-        raise InputError(f"{corpus} has no pair with text on both sides")
-    return found
+def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], seen: Seen) -> Places:
+    """A given set loses only its pairs with an empty side, and those that the starting model was trained on."""
+    places = np.zeros(len(checked.findings), np.uint8)
+    for split, part in parts.items():
+        places[part.rows] = SPLITS.index(split)
+        findings = checked.findings[part.rows]
+        findings &= int(Finding.EMPTY)
+        if findings.all():
+            raise InputError(f"{part.corpus} has no pair with text on both sides")
+        mark(findings, seen.holds(checked.sentences[part.rows]).any(axis=1), Finding.SEEN_BY_STARTING_MODEL)
+        if findings.all():
+            raise InputError(f"the starting model was trained on all of {part.corpus}; give other pairs as --{split}")
+    return places
 
 
-def _spool(corpora: Sequence[str], languages: tuple[str, str], columns: str | None, spool: IO[str]) -> Fingerprints:
-    """Puts the pairs on disk until their fates are known. Tidied text holds no tab."""
-    found = Fingerprints()
-    for index, corpus in enumerate(corpora):
-        for source, target, _, number in read_pairs(corpus, languages, columns):
-            found.add(source, target)
-            spool.write(f"{index}\t{number}\t{source}\t{target}\n")
-    spool.seek(0)
-    return found
+def _leave_out_given_sentences(checked: CheckedCorpora, places: Places, given: Sequence[str]) -> dict[str, int]:
+    is_kept, sentences = ~has(checked.findings, DROPPED), checked.sentences
+    training = sentences[is_kept & (places == 0)]
+    is_shared = shares_sentence(sentences, sentences[is_kept & (places != 0)])
+    mark(checked.findings, is_shared & (places == 0), Finding.SHARES_HELD_OUT_SENTENCE)
+    held_out = {split: sentences[is_kept & (places == SPLITS.index(split))] for split in given}
+    return {split: int(shares_sentence(own, training).sum()) for split, own in held_out.items()}
 
 
-def _hold_out(
-    found: Fingerprints, faults: NDArray[np.uint8], given: Mapping[str, Fingerprints], seen: Seen, name: str
-) -> NDArray[np.uint8]:
-    """Each pair's place in `SPLITS`. The pairs that would leak into training are marked in `faults`."""
-    splits = np.zeros(len(faults), np.uint8)
-    clean = np.flatnonzero(faults == Fault.NONE)
-    if not len(clean):
-        kinds = " or ".join(Fault(fault).label for fault in np.unique(faults).tolist())
-        raise InputError(f"{name}: no pair is left to train on, as each is {kinds}")
-    wanted = [SPLITS.index(split) for split in SPLITS[1:] if split not in given]
-    if not wanted:
-        return splits
-    sentences = found.sentences[clean]
-    taken: Hashes = np.concatenate([sentences[:0], *(held_out.sentences for held_out in given.values())])
-    taken = np.concatenate([taken, sentences[seen.holds(sentences).any(axis=1)]])
-    chosen = choose_held_out(sentences, found.pairs[clean], len(wanted) * held_out_size(len(clean)), taken)
-    leaking = shares_sentence(sentences, sentences[chosen])
-    if len(chosen) < len(wanted) or leaking.all():
+def _hold_out(checked: CheckedCorpora, places: Places, splits: list[str], seen: Seen, corpora: Sequence[str]) -> None:
+    """Moves pairs from training to `splits`, and drops those that would leak their sentences."""
+    name, findings, sentences = ", ".join(corpora), checked.findings, checked.sentences
+    is_clean = ~has(findings, DROPPED) & (places == 0)
+    if not is_clean.any():
+        kinds = listed(count_kinds(findings[places == 0], DROPPED))
+        raise InputError(f"{name}: no pair is left to train on, as all are dropped: {kinds}")
+    if not splits:
+        return
+    unseen = np.flatnonzero(is_clean & ~seen.holds(sentences).any(axis=1))
+    chosen = unseen[choose_held_out(sentences[unseen], checked.pair_hashes[unseen], len(splits))]
+    is_shared = is_clean & shares_sentence(sentences, sentences[chosen])
+    if len(chosen) < len(splits) or is_shared.sum() == is_clean.sum():
+        which = "clean pairs that the starting model has not seen" if seen.layers else "clean pairs"
         raise InputError(
-            f"{name}: too few different sentences to hold some out, in {len(clean):,} clean pairs; "
+            f"{name}: too few different sentences to hold some out, in {len(unseen):,} {which}; "
             "give more text, or --valid and --test"
         )
-    faults[clean[leaking]] = Fault.SHARES_HELD_OUT_SENTENCE
-    faults[clean[chosen]] = Fault.NONE
-    splits[clean[chosen]] = np.resize(wanted, len(chosen))
-    return splits
+    places[chosen] = np.resize([SPLITS.index(split) for split in splits], len(chosen))
+    mark(findings, is_shared & (places == 0), Finding.SHARES_HELD_OUT_SENTENCE)
 
 
-def _write_pair(files: Files, source: str, target: str) -> None:
-    files[0].write(source + "\n")
-    files[1].write(target + "\n")
+def _write(checked: CheckedCorpora, places: Places, given: Sequence[Part], folder: Path) -> None:
+    with ExitStack() as stack:
+
+        def create(name: str) -> IO[str]:  # a corpus's name may not be UTF-8
+            file = (folder / name).open("w", encoding="utf-8", errors="backslashreplace", newline="\n")
+            return stack.enter_context(file)
+
+        files = [[create(f"{split}.{language}") for language in checked.languages] for split in SPLITS]
+        dropped = DroppedPairs(create(DROPPED_FILE), checked.languages)
+        for pair, reason, place in zip(
+            checked.pairs(), (checked.findings & int(DROPPED)).data, places.data, strict=True
+        ):
+            if reason:
+                dropped.add(Finding(reason), pair)
+            else:
+                source, target = pair.original if place and pair.part in given else (pair.source, pair.target)
+                files[place][0].write(source + "\n")
+                files[place][1].write(target + "\n")

@@ -10,6 +10,7 @@ from support.commands import words
 from gtrans_plugin import InputError
 from gtrans_plugin.cli import parse_arguments, prepare
 from gtrans_plugin.corpus.seen import Seen
+from gtrans_plugin.text.casing import count_casing, read_casing
 from gtrans_plugin.text.subwords import MODEL_FILE
 
 
@@ -218,3 +219,11 @@ def test_the_record_of_a_kept_vocabulary_is_inherited(data, text, tmp_path, run)
     seen = Seen.read(tmp_path)
     found = [lines(text / f"{split}.en")[0] in seen for split in ("train", "valid", "test")]
     assert found == [True, True, False] and seen.is_complete
+
+
+def test_the_casing_of_the_training_text_is_stored_and_inherited(data, text, tmp_path, run):
+    assert read_casing(data, "de") == count_casing(lines(text / "train.de"))
+    (tmp_path / "new.de").write_text("".join(f"Das Zebra sieht {number}.\n" for number in range(5)))
+    (tmp_path / "new.en").write_text("".join(f"The zebra {number}.\n" for number in range(5)))
+    run("gtrans prepare -s de -t en --vocab", data, "--trainpref", tmp_path / "new", "--destdir", tmp_path / "out")
+    assert {"Hund", "Zebra"} <= set(read_casing(tmp_path / "out", "de").words)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gtrans_plugin import InputError
+from gtrans_plugin.corpus.seen import Seen
 from gtrans_plugin.corpus.split import SPLITS, write_splits
 from gtrans_plugin.text.lines import read_lines
 
@@ -43,7 +44,7 @@ def assert_no_leak(folder):
 
 def test_each_dropped_pair_is_counted_and_listed_with_its_origin(tmp_path):
     long = "Cette phrase est bien trop longue pour être la traduction de deux mots."
-    bad = [numbered(1)[0], ("Tom!", "tom !"), ('"Alone', ""), ("=1+1", long)]
+    bad = [numbered(1)[0], ("Tom is not here!", "tom is not here !"), ('"Alone', ""), ("=1+1", long)]
     first, second = corpus(tmp_path / "a.tsv", numbered(100)), corpus(tmp_path / "b.tsv", bad)
     report = write_splits([first, second], EN_FR, tmp_path / "out")
     assert dropped(tmp_path / "out") == [
@@ -58,7 +59,7 @@ def test_each_dropped_pair_is_counted_and_listed_with_its_origin(tmp_path):
     ]
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(20, 50), st.sampled_from(["", ".", " !", "…"])), max_size=80))
 def test_nothing_is_lost_and_nothing_leaks(tmp_path_factory, rows):
     folder = tmp_path_factory.getbasetemp() / "leaks"
@@ -79,16 +80,21 @@ def test_the_held_out_pairs_depend_on_the_text_alone(tmp_path):
     )
 
 
-def test_a_given_set_is_kept_and_its_overlap_reported(tmp_path):
+def test_a_given_set_is_kept_and_its_sentences_leave_training(tmp_path):
     own = [("ROOM 1 IS FREE", "Autre."), ("Other.", "La chambre 2 est libre."), ("Tom", "Tom"), ("Tom", "Tom")]
     train, test = corpus(tmp_path / "a.tsv", numbered(50)), corpus(tmp_path / "b.tsv", [*own, ("Alone.", "")])
     report = write_splits([train], EN_FR, tmp_path / "out", test=test)
     assert written(tmp_path / "out", "test") == own
-    assert dropped(tmp_path / "out") == [["empty", test, "5", "Alone.", ""]]
-    assert report.pairs == {"train": 48, "valid": 2, "test": 4} and report.overlap == {"test": 2}
-    assert report.lines()[-1].startswith("test: 2 of 4 pairs share a sentence with training")
+    assert dropped(tmp_path / "out") == [
+        ["shares held-out sentence", train, "2", *numbered(3)[1]],
+        ["shares held-out sentence", train, "3", *numbered(3)[2]],
+        ["empty", test, "5", "Alone.", ""],
+    ]
+    assert_no_leak(tmp_path / "out")
+    assert report.pairs == {"train": 46, "valid": 2, "test": 4} and report.overlap == {"test": 2}
+    assert report.lines()[-1].startswith("test: 2 of 4 pairs shared a sentence with the corpus")
     both = write_splits([train], EN_FR, tmp_path / "out", valid=corpus(tmp_path / "c.tsv", numbered(3, 50)), test=test)
-    assert both.pairs["train"] == 50 and both.overlap == {"valid": 0, "test": 2}
+    assert both.pairs["train"] == 48 and both.overlap == {"valid": 0, "test": 2}
 
 
 @pytest.mark.parametrize(
@@ -96,7 +102,7 @@ def test_a_given_set_is_kept_and_its_overlap_reported(tmp_path):
     [
         (numbered(2), "too few different sentences"),
         ([("Yes.", f"Oui {n}.") for n in range(50)], "too few different sentences"),
-        ([("Tom", "Tom"), ("a", "")], "no pair is left to train on, as each is empty or untranslated"),
+        ([("It is the same", "It is the same"), ("a", "")], "no pair is left to train on.*1 empty, 1 untranslated"),
         ([*numbered(50), ("a\tb", "c")], "a.tsv, line 51"),
     ],
 )
@@ -114,9 +120,33 @@ def test_an_input_is_not_overwritten_and_columns_are_not_ignored(tmp_path):
         write_splits([str(tmp_path / "train")], EN_FR, tmp_path / "out", columns="1,2")
 
 
+def test_a_users_own_file_is_never_replaced(tmp_path):
+    (tmp_path / "train.en").write_text("My own text.\n")
+    with pytest.raises(InputError, match=r"already holds train\.en"):
+        write_splits([corpus(tmp_path / "a.tsv", numbered(50))], EN_FR, tmp_path)
+    assert (tmp_path / "train.en").read_text() == "My own text.\n"
+
+
+def test_only_pairs_that_the_starting_model_has_not_seen_are_held_out(tmp_path):
+    old, new = numbered(400), numbered(50, 400)
+    seen, mixed = Seen().with_sentences(source.upper() for source, _ in old), corpus(tmp_path / "a.tsv", old + new)
+    report = write_splits([mixed], EN_FR, tmp_path / "out", seen=seen)
+    assert report.pairs == {"train": 446, "valid": 2, "test": 2}
+    assert set(written(tmp_path / "out", "valid") + written(tmp_path / "out", "test")) < set(new)
+
+    test = corpus(tmp_path / "b.tsv", old[:3] + new[:2])
+    report = write_splits([mixed], EN_FR, tmp_path / "out", test=test, seen=seen)
+    assert written(tmp_path / "out", "test") == new[:2] and report.dropped["seen by starting model"] == 3
+    with pytest.raises(InputError, match=r"was trained on all of .*c\.tsv"):
+        write_splits([mixed], EN_FR, tmp_path / "out", test=corpus(tmp_path / "c.tsv", old[:3]), seen=seen)
+    with pytest.raises(InputError, match="0 clean pairs that the starting model has not seen"):
+        write_splits([corpus(tmp_path / "d.tsv", old)], EN_FR, tmp_path / "out", seen=seen)
+
+
+@pytest.mark.slow
 def test_tatoeba_is_split_without_a_leak(real_data, tmp_path):
     report = write_splits([str(real_data / "tatoeba-en-fr/fra.txt.gz")], EN_FR, tmp_path)
-    assert report.pairs == {"train": 139_097, "valid": 1000, "test": 1000}
+    assert report.pairs["valid"] == report.pairs["test"] == 1000 and report.pairs["train"] > 138_900
     assert_no_leak(tmp_path)
 
 

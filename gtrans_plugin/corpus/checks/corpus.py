@@ -29,7 +29,7 @@ REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 Progress = Callable[[int], object]
 
 
-@dataclass
+@dataclass(eq=False)
 class Part:
     """One of the corpora, and its rows among those of all."""
 
@@ -97,16 +97,19 @@ class CheckedCorpora:
         """Withdraws the findings that concern a corpus as a whole."""
         for kinds in part.flaws:
             self.findings[part.rows] &= ~np.uint16(kinds)
+        part.flaws = {}
 
     def mark_ratios_and_duplicates(self) -> None:
-        """Comes after all other findings, since it compares the pairs that those leave. Of equal ones, the first stays."""
+        """Compares the pairs that the other findings leave, so it follows `trust`. Of equal pairs, the first stays."""
         if (left := ~has(self.findings, DROPPED)).any():
             source, target = self._lengths.T
             scale = np.sqrt(np.median(target[left] / source[left]))  # so that no script counts as too short
             ratio = (target / scale + LENGTH_SLACK) / (source * scale + LENGTH_SLACK)
             mark(self.findings, (ratio > MAX_LENGTH_RATIO) | (ratio < 1 / MAX_LENGTH_RATIO), Finding.LENGTH_RATIO)
         rows = np.flatnonzero(~has(self.findings, DROPPED))
-        self.findings[np.delete(rows, np.unique(self.pair_hashes[rows], return_index=True)[1])] |= int(Finding.DUPLICATE)
+        self.findings[np.delete(rows, np.unique(self.pair_hashes[rows], return_index=True)[1])] |= int(
+            Finding.DUPLICATE
+        )
 
     def _read(self, corpus: str, columns: str | None, repairs: "array[int]", lines: "array[int]") -> None:
         block = Block()
@@ -159,7 +162,9 @@ class CheckedCorpora:
         digests = (blake2b(f"{source}\t{target}".encode(), digest_size=8).digest() for source, target in pairs)
         self.pair_hashes[rows] = np.fromiter(digests, "S8").view("<u8")
         mark(findings, (lengths == 0).any(axis=1), Finding.EMPTY)
-        is_long = np.array([source.count(" ") >= SHORT_WORDS for source in block.sources]) | (lengths[:, 0] > SHORT_LENGTH)
+        is_long = np.array([source.count(" ") >= SHORT_WORDS for source in block.sources]) | (
+            lengths[:, 0] > SHORT_LENGTH
+        )
         mark(findings, (hashes[:, 0] == hashes[:, 1]) & is_long, Finding.UNTRANSLATED)
         has_lost = np.array([(REPLACEMENT in source) != (REPLACEMENT in target) for source, target in pairs])
         mark(findings, has_lost, Finding.LOST_CHARACTERS)
@@ -199,7 +204,9 @@ class CheckedCorpora:
             if side.mistaken_for:
                 flaws[Finding.WRONG_LANGUAGE] = f"the text given as {language} seems to be {side.mistaken_for}"
         if is_most(Finding.WRONG_LANGUAGE):
-            flaws[Finding.WRONG_LANGUAGE] = f"most of its pairs seem to be in other languages than {source} and {target}"
+            flaws[Finding.WRONG_LANGUAGE] = (
+                f"most of its pairs seem to be in other languages than {source} and {target}"
+            )
         return flaws
 
 

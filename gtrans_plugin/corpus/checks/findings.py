@@ -1,5 +1,6 @@
 """The kinds of things that can be wrong with a pair, and what is done about each."""
 
+from collections.abc import Mapping
 from enum import IntFlag, auto
 
 import numpy as np
@@ -33,7 +34,7 @@ class Finding(IntFlag):
 
     @property
     def action(self) -> str:
-        return "dropped" if self & DROPPED else "repaired" if self & REPAIRED else "kept"
+        return "drop" if self & DROPPED else "repair" if self & REPAIRED else "keep"
 
 
 DROPPED = Finding(Finding.SWAPPED - 1)
@@ -47,3 +48,12 @@ def has(findings: Findings, kinds: Finding) -> NDArray[np.bool_]:
 def mark(findings: Findings, rows: NDArray[np.bool_], kind: Finding) -> None:
     """Adds a finding to the pairs that are not dropped already."""
     findings[rows & ~has(findings, DROPPED)] |= int(kind)
+
+
+def count_kinds(findings: Findings, kinds: Finding) -> dict[str, int]:
+    """Counts the pairs with each of `kinds`, by its label."""
+    return {kind.label: int(has(findings, kind).sum()) for kind in Finding if kind & kinds}
+
+
+def listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

@@ -22,7 +22,9 @@ class Lexicon:
         self._present = np.log(np.maximum(COPY_CHANCE / self._by_chance, 1))
         self._absent = np.zeros(KINDS)
 
-    def learn(self, stems: NDArray[np.intp], others: NDArray[np.intp], dice: NDArray[np.float64], chances: NDArray[np.float64]) -> None:
+    def learn(
+        self, stems: NDArray[np.intp], others: NDArray[np.intp], dice: NDArray[np.float64], chances: NDArray[np.float64]
+    ) -> None:
         """Takes each stem's closest partner. `chances` are those of finding the partner where the stem is."""
         order = np.lexsort((-dice, stems))
         best = order[np.diff(stems[order], prepend=-1) > 0]
@@ -48,7 +50,9 @@ def meetings(sources: Pieces, targets: Pieces, partners: NDArray[np.intp]) -> ND
     partner = partners[sources.rows]
     repeats = np.where(partner < 0, 0, sizes[partner])
     firsts = (np.cumsum(sizes) - sizes)[partner] - (np.cumsum(repeats) - repeats)
-    return np.repeat(sources.kinds << BITS, repeats) | targets.kinds[np.repeat(firsts, repeats) + np.arange(repeats.sum())]
+    return (
+        np.repeat(sources.kinds << BITS, repeats) | targets.kinds[np.repeat(firsts, repeats) + np.arange(repeats.sum())]
+    )
 
 
 def learn_lexicons(

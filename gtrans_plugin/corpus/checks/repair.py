@@ -15,12 +15,9 @@ _MAYBE_MOJIBAKE = re.compile(rf"[^\0-\x7f](?:[{_STRAY_BYTE}]|(?<=[{_STRAY_BYTE}]
 _ENTITY = r"&#?[0-9A-Za-z]{1,24};"
 _TAG = r"</?[A-Za-z][\w:.-]*(?: [^<>]*)?/?>"
 _QUOTES = "\"'`«»\u2018-\u201f"
-# Signs that the entities are meant: markup, an entity in quotes of its own, and words for the subject.
-_MEANT = re.compile(
-    rf"{_TAG}|[{_QUOTES}(]{_ENTITY}[{_QUOTES})]|\b(?:x?html|xml|sgml|entit(?:y|ies)|ampersands?|(?:un)?escap(?:e|ed|ing))\b"
-    r" ?(?!\w*[/.]\w)",
-    re.IGNORECASE,
-)
+_SUBJECT = r"x?html|xml|entit(?:y|ies)|character references?|ampersands?|escaped? (?:as|with|it)"
+# Signs that the entities are meant: markup, an entity in quotes of its own, and words for the subject outside a link.
+_MEANT = re.compile(rf"{_TAG}|[{_QUOTES}(]{_ENTITY}[{_QUOTES})]|(?<![\w./])(?:{_SUBJECT})\b", re.IGNORECASE)
 _BOTH_FORMS = (("& ", "&amp;"), ("<", "&lt;"), (">", "&gt;"))
 
 

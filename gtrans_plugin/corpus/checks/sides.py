@@ -131,7 +131,11 @@ class Sides:
             for side, label in enumerate(labels)
             if label
         ]
-        return bool(chances) and any(other > 0.25 for _, other in chances) and all(own < max(other / 5, UNLIKELY) for own, other in chances)
+        return (
+            bool(chances)
+            and any(other > 0.25 for _, other in chances)
+            and all(own < max(other / 5, UNLIKELY) for own, other in chances)
+        )
 
 
 def _source_odds(pairs: Sequence[tuple[str, str]]) -> NDArray[np.float64]:
