@@ -31,6 +31,7 @@ setup(
         "language-data>=1.2",
         "lxml>=5",
         "numpy",
+        "protobuf",
         "py3langid>=0.4",
         "pyyaml",
         "regex",

@@ -35,17 +35,17 @@ from .outputs import check_files
 from .parser import Parser
 
 COMMANDS = {
-    "train": Command.of(train, passes_flags_on=True, checks_own_outputs=True),
-    "check": Command.of(check, checks_own_outputs=True),
+    "train": Command.of(train, passes_flags_on=True),
+    "check": Command.of(check),
     "prepare": Command.of(prepare),
     "translate": Command.of(translate),
     "serve": Command.of(serve),
     "evaluate": Command.of(evaluate),
     "inspect": Command.of(inspect_fusion),
-    "average": Command.of(average, checks_own_outputs=True),
-    "export": Command.of(export, checks_own_outputs=True),
-    "graft": Command.of(graft, checks_own_outputs=True),
-    "import": Command.of(import_model, checks_own_outputs=True),
+    "average": Command.of(average),
+    "export": Command.of(export),
+    "graft": Command.of(graft),
+    "import": Command.of(import_model),
     "score": score.LINES,
     "score-phrases": score.PHRASES,
     "score-nbest": score.NBEST,
@@ -89,8 +89,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     logging.basicConfig(level=logging.WARNING, format=f"gtrans {args.command}: %(message)s", force=True)
     command = COMMANDS[args.command]
     try:
-        if not command.checks_own_outputs:
-            check_files(args)
+        check_files(args)
         command.run(args)
         sys.stdout.flush()
     except InputError as error:

@@ -4,10 +4,9 @@ import argparse
 from pathlib import Path
 
 from ..errors import InputError
+from ..export.options import WritingOptions
 from .options import count
-from .outputs import announce
-
-WRITES_MODELS = True
+from .outputs import Destination, announce
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--last", type=count, metavar="N", help="the N latest checkpoints of the folder")
     choice.add_argument("--best", type=count, metavar="N", help="the N with the best validation score")
-    parser.add_argument("--output", required=True, type=Path, metavar="FILE", help="the checkpoint to write")
+    parser.add_argument(
+        "--output", action=Destination, required=True, type=Path, metavar="FILE", help="the checkpoint to write"
+    )
+    WritingOptions.add_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -31,5 +33,5 @@ def run(args: argparse.Namespace) -> None:
         paths = last_checkpoints(paths[0], args.last) if args.last else best_checkpoints(paths[0], args.best)
     elif paths[0].is_dir():
         raise InputError(f"{paths[0]} is a folder; choose from it with --last N or --best N")
-    average_checkpoints(paths, args.output)
+    average_checkpoints(paths, args.output, WritingOptions.from_args(args).overwrite)
     announce(args.output, f", the mean of {', '.join(path.name for path in paths)}")

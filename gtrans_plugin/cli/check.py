@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InputError
 from ..files import check_outputs
 from ..files.rules import STANDARD_OUTPUT
-from .outputs import open_output, write_json
+from .outputs import Destination, Output, open_output, write_json
 from .prepare import language
 from .progress import add_progress_argument, progress_bar
 
@@ -35,8 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--columns", metavar="A,B", help="a table's source and target columns, by name or by number from 1")
     add("--model", type=Path, metavar="MODEL", help="a model folder that also scores each pair")
     add("--cpu", action="store_true", help="do not use a GPU for --model")
-    add("--output", metavar="CLEAN", help="write the clean corpus: a prefix, or a .tsv, .csv or .jsonl file")
-    add("--json", metavar="F", help="write every finding with its lines, and the model's scores")
+    add(
+        "--output",
+        action=Destination,
+        metavar="CLEAN",
+        help="write the clean corpus: a prefix, or a .tsv, .csv or .jsonl file",
+    )
+    add("--json", action=Output, metavar="F", help="write every finding with its lines, and the model's scores")
     add("--trust-corpus", action="store_true", help="keep a corpus that looks swapped or shifted as a whole as it is")
     add_progress_argument(parser)
 

@@ -14,7 +14,6 @@ class Command:
     add_arguments: Callable[[argparse.ArgumentParser], None]
     run: Callable[[argparse.Namespace], None]
     passes_flags_on: bool = False  # it gets the words after `--` as `args.flags`
-    checks_own_outputs: bool = False  # a model is checked where it is written, for Python's callers too
 
     @classmethod
     def of(cls, module: Any, **facts: bool) -> "Command":

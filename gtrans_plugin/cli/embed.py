@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import InputError
 from ..text.lines import read_lines
 from .options import add_model_arguments, add_reading_arguments, count, reading_options
-from .outputs import open_output
+from .outputs import Output, open_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     given("--words", type=Path, metavar="F", help="one on each line (default: the vocabulary, commonest first)")
     given("--phrases", type=Path, metavar="F", help="one on each line, in the source language")
     add("--side", choices=["source", "target"], default="source", help="whose word embeddings (default: source)")
-    add("--output", default="-", metavar="F", help="plain or .gz (default: standard output)")
-    add("--plot", type=Path, metavar="IMAGE", help="draw a t-SNE map as .png, .pdf or .svg")
+    add("--output", action=Output, default="-", metavar="F", help="plain or .gz (default: standard output)")
+    add("--plot", action=Output, type=Path, metavar="IMAGE", help="draw a t-SNE map as .png, .pdf or .svg")
     add("--plot-points", type=count, metavar="N", help="the map has the first N (default: 500)")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import InputError
 from ..text.lines import read_lines, without_blank_end
 from .options import print_table
-from .outputs import write_json
+from .outputs import Output, write_json
 from .progress import add_progress_argument, progress_bar
 
 TOKENIZERS = ("13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none", "spm", "flores101", "flores200", "spBLEU-1K")
@@ -21,8 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--source", type=Path, metavar="FILE", help="lengths are counted on this, and not on the reference")
     add("--lowercase", action="store_true", help="ignore case")
     add("--tokenize", choices=TOKENIZERS, help="BLEU's (default: 13a, or what the language or its script needs)")
-    add("--json", metavar="FILE", help="write the results as JSON too; - puts them in place of the tables")
-    add("--plot", type=Path, metavar="IMAGE", help="draw BLEU by length as .png, .pdf or .svg")
+    add(
+        "--json",
+        action=Output,
+        metavar="FILE",
+        help="write the results as JSON too; - puts them in place of the tables",
+    )
+    add("--plot", action=Output, type=Path, metavar="IMAGE", help="draw BLEU by length as .png, .pdf or .svg")
     add_progress_argument(parser)
 
 

@@ -1,71 +1,58 @@
 """Write a model as a folder, for ONNX Runtime, stock fairseq or CTranslate2, or with fewer groups."""
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
+from pkgutil import resolve_name
 
-from ..errors import InputError, require
-from .options import (
-    add_codes_argument,
-    add_group_arguments,
-    add_model_arguments,
-    add_search_arguments,
-    add_text_arguments,
-    group_overrides,
-)
-from .outputs import announce
+from ..errors import require
+from ..export.options import ExportOptions
+from ..store.settings import Decoding, TextRules
+from .options import add_model_arguments
+from .outputs import Destination, announce
 
-FORMATS = ("folder", "onnx", "fairseq", "ctranslate2", "gtrans")
-WRITES_MODELS = True
+FORMATS = {
+    "folder": "folder:export_folder",
+    "onnx": "onnx.folder:export_onnx",
+    "fairseq": "stock:export_fairseq",
+    "ctranslate2": "ctranslate2:export_ctranslate2",
+    "gtrans": "groups:export_groups",
+}
+CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
-    add("--format", choices=FORMATS, help="default: fairseq, or gtrans when groups are chosen")
-    add("--output", required=True, type=Path, metavar="PATH", help="a file for fairseq and gtrans, else a folder")
-    add("--ema", action="store_true", help="take the moving average that --store-ema saved")
-    add("--fast", action="store_true", help="for onnx: a shortlist, an earlier stop, the logit mix and int8")
-    add("--shortlist", type=Path, metavar="DATA", help="the data folder to learn it from (default: the model's)")
-    add_group_arguments(parser)
-    add_codes_argument(parser)
-    add_search_arguments(parser, "search defaults to store in a model folder")
-    add_text_arguments(parser, "text rules to store in a model folder")
+    add("--format", choices=FORMATS, help="default: folder; for a .pt file fairseq, or gtrans when groups are chosen")
+    add(
+        "--output",
+        action=Destination,
+        required=True,
+        type=Path,
+        metavar="PATH",
+        help="a folder, or a file for fairseq and gtrans",
+    )
+    ExportOptions.add_flags(parser)
+    Decoding.add_flags(parser.add_argument_group("search defaults to store in a model folder"))
+    TextRules.add_flags(parser.add_argument_group("text rules to store in a model folder"))
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..export.ctranslate2 import export_ctranslate2
-    from ..export.folder import export_folder
-    from ..export.groups import export_groups
-    from ..export.stock import export_fairseq
     from ..loading.models import locate
-    from ..store.settings import Decoding, TextRules
 
-    groups = group_overrides(args)
-    kind = args.format or ("gtrans" if groups else "fairseq")
-    if groups and kind in ("fairseq", "ctranslate2"):
-        raise InputError(f"--format {kind} has no groups to choose from")
-    for name in (*vars(Decoding()), *vars(TextRules()), "bpe_codes"):
-        if getattr(args, name, None) is not None and kind not in ("folder", "onnx"):
-            raise InputError(f"--{name.replace('_', '-')} has no use without --format folder or onnx")
-    if args.fast and kind != "onnx":
-        raise InputError("--fast has no use without --format onnx")
-    if args.shortlist and not args.fast:
-        raise InputError("--shortlist has no use without --fast")
-
-    data, (path,), description = locate(args.data, args.path)
-    if kind in ("folder", "onnx"):
-        options = {"ema": args.ema, "groups": groups, "bpe_codes": args.bpe_codes}
-        options["decoding"] = (description.decoding if description else Decoding()).with_given(vars(args))
-        options["text"] = (description.text if description else TextRules()).with_given(vars(args))
-        if kind == "onnx":
-            require("onnx", "onnx", "--format onnx")
-            from ..export.onnx.folder import export_onnx
-
-            export_onnx(data, path, args.output, fast=args.fast, shortlist=args.shortlist, **options)
-        else:
-            export_folder(data, path, args.output, **options)
-    elif kind == "gtrans":
-        export_groups(data, path, args.output, groups, args.ema)
-    else:
-        (export_fairseq if kind == "fairseq" else export_ctranslate2)(data, path, args.output, args.ema)
+    names = [item.name for kind in (ExportOptions, Decoding, TextRules) for item in fields(kind)]
+    given = {name: getattr(args, name) for name in names if name in args}
+    name = args.format or _default_format(args.output, ExportOptions.from_args(args))
+    if name == "onnx":
+        require("onnx", "onnx", "--format onnx")
+    data, (path,), _ = locate(args.data, args.path)
+    resolve_name(f"gtrans_plugin.export.{FORMATS[name]}")(data, path, args.output, **given)
     announce(args.output)
+
+
+def _default_format(output: Path, options: ExportOptions) -> str:
+    names_file = not output.is_dir() and (output.suffix.lower() in CHECKPOINT_SUFFIXES or output.exists())
+    if not names_file:
+        return "folder"
+    return "gtrans" if options.groups() else "fairseq"

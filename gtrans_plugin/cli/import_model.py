@@ -3,16 +3,19 @@
 import argparse
 from pathlib import Path
 
-WRITES_MODELS = True
+from ..export.options import WritingOptions
+from .outputs import Destination
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="NAME_OR_FOLDER", help="like facebook/bart-base, or a saved model's folder")
-    parser.add_argument("--output", required=True, type=Path, metavar="DIR", help="the folder to write")
+    add = parser.add_argument
+    add("model", metavar="NAME_OR_FOLDER", help="like facebook/bart-base, or a saved model's folder")
+    add("--output", action=Destination, required=True, type=Path, metavar="DIR", help="the folder to write")
+    WritingOptions.add_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from ..importers.huggingface import import_model
 
-    architecture = import_model(args.model, args.output)
+    architecture = import_model(args.model, args.output, WritingOptions.from_args(args).overwrite)
     print(f"wrote {args.output}, a fairseq {architecture}")

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import InputError
 from ..text.lines import read_aligned
 from .options import add_model_arguments, add_reading_arguments, print_table, reading_options
-from .outputs import write_json
+from .outputs import Output, write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--source", type=Path, metavar="FILE", help="text for the latest checkpoint to translate with each group")
     add("--reference", type=Path, metavar="FILE", help="its reference translation")
-    add("--json", metavar="FILE", help="write the results as JSON too; - puts them in place of the tables")
-    add("--plot", type=Path, metavar="IMAGE", help="draw them as .png, .pdf or .svg")
+    add(
+        "--json",
+        action=Output,
+        metavar="FILE",
+        help="write the results as JSON too; - puts them in place of the tables",
+    )
+    add("--plot", action=Output, type=Path, metavar="IMAGE", help="draw them as .png, .pdf or .svg")
 
 
 def run(args: argparse.Namespace) -> None:

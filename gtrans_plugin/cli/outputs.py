@@ -1,4 +1,4 @@
-"""What the commands write to."""
+"""Declares, checks and opens what the commands write to."""
 
 import argparse
 import gzip
@@ -14,23 +14,42 @@ from typing import IO, Any
 from ..files import check_outputs, staging_file
 from ..files.rules import STANDARD_INPUT, STANDARD_OUTPUT
 from ..files.streams import descriptor, is_stream, open_stream
+from .parser import Once
 
-OUTPUTS = ("output", "json", "plot")
+
+class Output(Once):
+    """Declares an argument as a file that the command writes, which is then checked before any work."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        super().__call__(parser, namespace, value, flag)
+        vars(namespace).setdefault("written", {})[self.dest] = self
+
+    def file(self, args: argparse.Namespace) -> Path | None:
+        name = getattr(args, self.dest)
+        return STANDARD_OUTPUT if str(name) == "-" else Path(name)
+
+
+class Destination(Output):
+    """Declares a folder or a model. The function that writes it applies the rule, since it knows what is its own."""
+
+    def file(self, args: argparse.Namespace) -> None:
+        return None
 
 
 def check_files(args: argparse.Namespace) -> None:
-    """Applies the rule for outputs to a command's arguments. Every other path among them is an input."""
-    given = {name: value for name, value in vars(args).items() if name not in OUTPUTS}
+    """Applies the rule for outputs to a command's arguments. Every path that is no `Output` is an input."""
+    written: dict[str, Output] = getattr(args, "written", {})
+    given = {name: value for name, value in vars(args).items() if name not in written}
     values = [one for value in given.values() for one in (value if isinstance(value, list) else [value])]
     inputs = [value for value in values if isinstance(value, Path)]
     if isinstance(given.get("path"), str):
         inputs += map(Path, [given["path"], *given["path"].split(os.pathsep)])
     if "input" in given and given["input"] is None:
         inputs.append(STANDARD_INPUT)
-    names = {f"--{name}": getattr(args, name, None) for name in OUTPUTS}
-    check_outputs(
-        {flag: STANDARD_OUTPUT if name == "-" else name and Path(name) for flag, name in names.items()}, inputs
-    )
+    outputs = {output.option_strings[0]: output.file(args) for output in written.values()}
+    check_outputs(outputs | {"standard output": STANDARD_OUTPUT}, inputs)
 
 
 @contextmanager

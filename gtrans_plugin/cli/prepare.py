@@ -12,6 +12,7 @@ from ..corpus.options import PrepareOptions
 from ..errors import InputError
 from ..options import flag_name
 from ..text.languages import split_pair
+from .outputs import Destination
 
 if TYPE_CHECKING:
     from ..corpus.binary import SplitReport
@@ -46,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--validpref", action="append", metavar="P", help="validation text")
     add("--testpref", action="append", metavar="P", help="test text")
-    add("--destdir", required=True, type=Path, metavar="D", help="the folder to write")
+    add("--destdir", action=Destination, required=True, type=Path, metavar="D", help="the folder to write")
     add("--vocab", type=Path, metavar="DIR", help="keep the vocabulary of this data or model folder")
     add("--source-vocab", type=Path, metavar="DIR", help="the same, for the source alone")
     add("--target-vocab", type=Path, metavar="DIR", help="the same, for the target alone")

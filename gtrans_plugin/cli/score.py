@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..text.lines import read_aligned, read_lines
 from .command import Command
 from .options import add_model_arguments, add_reading_arguments, input_file, reading_options
-from .outputs import open_output
+from .outputs import Output, open_output
 from .progress import add_progress_argument, progress_bar
 
 if TYPE_CHECKING:
@@ -27,7 +27,9 @@ BUFFER_LINES = 2000
 def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add_reading_arguments(parser)
-    parser.add_argument("--output", default="-", metavar="F", help="plain or .gz (default: standard output)")
+    parser.add_argument(
+        "--output", action=Output, default="-", metavar="F", help="plain or .gz (default: standard output)"
+    )
     add_progress_argument(parser)
 
 

@@ -5,6 +5,8 @@ import time
 from dataclasses import fields, replace
 from pathlib import Path
 
+from .outputs import Destination
+
 PASSES_FLAGS_ON = True  # those after `--`
 WRITES_MODELS = True
 
@@ -15,7 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("corpora", nargs="*", metavar="CORPUS", help="a prefix of two files, or a TSV, CSV, JSON lines or TMX file")
     add("--source-lang", "-s", metavar="LANG", help="the language to translate from")
     add("--target-lang", "-t", metavar="LANG", help="the language to translate into")
-    add("--output", required=True, type=Path, metavar="DIR", help="the run's folder; the model will be DIR/model")
+    add(
+        "--output",
+        action=Destination,
+        required=True,
+        type=Path,
+        metavar="DIR",
+        help="the run's folder; the model will be DIR/model",
+    )
     add("--minutes", type=float, metavar="N", help="for the whole command (default: until validation stops improving)")
     add("--valid", metavar="CORPUS", help="validation pairs (default: held out of the corpus)")
     add("--test", metavar="CORPUS", help="test pairs (default: held out of the corpus)")

@@ -23,7 +23,7 @@ from .options import (
     input_file,
     reading_options,
 )
-from .outputs import open_output
+from .outputs import Output, open_output
 
 TRANSLATOR_OPTIONS = (
     *("beam", "lenpen", "max_len_a", "max_len_b", "no_repeat_ngram_size", "batch_size"),
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser)
     add = parser.add_argument
     add("--input", type=input_file, metavar="F", help="UTF-8 text, plain or .gz (default: standard input)")
-    add("--output", default="-", metavar="F", help="plain or .gz (default: standard output)")
+    add("--output", action=Output, default="-", metavar="F", help="plain or .gz (default: standard output)")
     add("--ema", action="store_true", help="use the moving average that --store-ema saved")
     add("--batch-size", type=count, default=64, metavar="N", help="sentences in a batch (default: 64)")
     add("--buffer-size", type=count, metavar="N", help="lines to read ahead (default: 2000, or 1 at a terminal)")

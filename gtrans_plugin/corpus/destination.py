@@ -9,7 +9,8 @@ from pathlib import Path
 from ..errors import InputError
 from ..files.rules import check_output_folder
 from ..files.staging import clear_leftovers
-from ..store.folder import is_model_folder
+from ..store.folder import companion_files, is_model_folder
+from ..text.casing import casing_name
 from ..text.tokenizers import BYTE_BPE_FILES, CODES_FILE, EARLIER_VOCABULARY, MODEL_FILE, dictionary_name
 
 INDEX = re.compile(r"(?:train|valid|test)(?:\.[\w-]+\.([\w-]+))?\.idx")
@@ -42,7 +43,10 @@ def own_files(folder: Path, stems: Collection[str]) -> list[str]:
     if _other_splits(folder, stems):  # they keep their dictionaries
         rewritten = {dictionary_name(stem.rpartition(".")[2] if "." in stem else None) for stem in stems}
         vocabulary = [name for name in vocabulary if name in rewritten or not name.startswith("dict.")]
-    return [*vocabulary, *splits]
+    staying = {
+        casing_name(path.name.split(".")[1]) for path in folder.glob("dict.*.txt") if path.name not in vocabulary
+    }
+    return [*vocabulary, *splits, *(path.name for path in companion_files(folder) if path.name not in staying)]
 
 
 def keep_earlier_vocabulary(folder: Path, staging: Path, stems: Collection[str]) -> Path | None:
@@ -63,7 +67,7 @@ def keep_earlier_vocabulary(folder: Path, staging: Path, stems: Collection[str])
     name = EARLIER_VOCABULARY + hashlib.sha256(repr(sorted(old.items())).encode()).hexdigest()[:8]
     if not (folder / name).exists():
         (staging / name).mkdir()
-        for file in earlier:
+        for file in (*earlier, *(path.name for path in companion_files(folder))):
             shutil.copyfile(folder / file, staging / name / file)
     return folder / name
 

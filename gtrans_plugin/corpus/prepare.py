@@ -13,9 +13,9 @@ from fairseq.data import Dictionary
 
 from ..errors import InputError
 from ..files import staging_folder
-from ..store.folder import companion_files, is_model_folder
+from ..store.folder import is_model_folder
 from ..store.vocabulary import load_codec
-from ..text.casing import CaseCounter, casing_name, read_casing
+from ..text.casing import CaseCounter, read_casing
 from ..text.codec import Codec
 from ..text.subwords import SPECIAL_IDS, Normalization, learn_subwords
 from ..text.tokenizers import SentencePiece, dictionary_name, load_tokenizer, save_tokenizers
@@ -65,7 +65,7 @@ def prepare_corpora(
     overlap = _find_overlap(sources, keeps_overlap)
     new = [language for languages in sources for language in languages if language not in codecs]
 
-    with staging_folder(destination, partial(_own_files, stems=stems)) as staging:
+    with staging_folder(destination, partial(own_files, stems=stems)) as staging:
         if new:
             codecs |= dict.fromkeys(new, _learn_codec(_training_text(sources, new, overlap), options, destination, new))
         reports: dict[Languages, dict[str, SplitReport]] = {languages: {} for languages in sources}
@@ -92,12 +92,6 @@ def prepare_corpora(
     if earlier:
         show(f"the vocabulary has changed; {earlier} keeps the old one for the models trained on it")
     return reports
-
-
-def _own_files(folder: Path, stems: Sequence[str]) -> list[str]:
-    own = own_files(folder, stems)
-    staying = {casing_name(path.name.split(".")[1]) for path in folder.glob("dict.*.txt") if path.name not in own}
-    return [*own, *({path.name for path in companion_files(folder)} - staying)] if own else []
 
 
 def _find_overlap(sources: Mapping[Languages, Splits], keep: bool) -> Overlap:

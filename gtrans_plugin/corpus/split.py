@@ -75,13 +75,16 @@ def write_splits(
     inputs = [corpus_files(corpus, languages) for corpus in every_corpus]
     refuse_idle_columns(columns, inputs)
     written = _names(languages)
-    earlier = _names(earlier_languages(folder))
-    check_output_folder("the folder", folder, written, set(written) & set(earlier), chain.from_iterable(inputs))
+    own = set(written) & set(_names(earlier_languages(folder)))
+    check_output_folder("the folder", folder, written, own, chain.from_iterable(inputs))
     for corpus, files in zip(every_corpus, inputs, strict=True):
         if show and all(map(Path.is_file, files)):  # a pipe can be read only once
             show(describe_corpus(corpus, languages, columns))
 
-    with staging_folder(folder) as staging, check_corpora(every_corpus, languages, columns, staging) as checked:
+    with (
+        staging_folder(folder, lambda _: own) as staging,
+        check_corpora(every_corpus, languages, columns, staging) as checked,
+    ):
         for part in checked.parts:
             if trust_corpus:
                 checked.trust(part)

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from fairseq import checkpoint_utils
 
 from ..errors import InputError
-from ..files import check_outputs, staging_file
+from ..files import Claim, check_outputs, staging_file
+from ..models.config import store
 from ..models.matching import Identity, refuse_differences
-from ..store.checkpoint import IN_FOLDER, read_checkpoint, require_finite, save_checkpoint_as
+from ..store.checkpoint import origin_of, read_checkpoint, require_finite, save_checkpoint_as
+from .portable import portable_checkpoint
 
 PERIODIC_NAME = re.compile(r"checkpoint(\d+|_\d+_\d+|_last)\.pt")
 BEST_NAME = re.compile(r"checkpoint(_best|\.best_.+)\.pt")
@@ -69,9 +72,10 @@ def _take(paths: list[Path], count: int, folder: Path, flag: str) -> list[Path]:
     return paths[:count]
 
 
-def average_checkpoints(paths: Sequence[Path], output: Path) -> None:
-    """Writes the mean weights with the last file's settings, and without the optimiser's state."""
-    check_outputs({"--output": output}, paths, is_checkpoint=True)
+def average_checkpoints(paths: Sequence[Path], output: Path, overwrite: bool = False) -> None:
+    """Writes the mean weights with the last file's settings."""
+    claim = Claim(origin_of(map(read_checkpoint, paths)), overwrite)
+    check_outputs({"--output": output}, paths, claim)
     result = read_checkpoint(paths[-1])
     sums = {name: torch.zeros_like(value, dtype=torch.float64) for name, value in result["model"].items()}
     for path in paths:
@@ -85,12 +89,11 @@ def average_checkpoints(paths: Sequence[Path], output: Path) -> None:
     for name, value in result["model"].items():
         if value.is_floating_point():
             value.copy_(sums[name] / len(paths))  # in memory only; tied weights stay tied
-    for name in ("last_optimizer_state", IN_FOLDER):
-        result.pop(name, None)
-    for name in ("ema", "ema_fp32_params"):  # they are the last file's alone
-        result.get("extra_state", {}).pop(name, None)
-    with staging_file(output) as staged:
-        save_checkpoint_as(result, staged)
+    config = checkpoint_utils.load_checkpoint_to_cpu(str(paths[-1]))["cfg"]
+    if direction := Identity.stored(result).direction:  # an older checkpoint has it only from its data folder
+        store(config.task, source_lang=direction[0], target_lang=direction[1])
+    with staging_file(output, claim) as staged:
+        save_checkpoint_as(portable_checkpoint(result, config, result["model"], claim.origin), staged)
 
 
 def _other_shapes(*states: dict[str, Any]) -> list[str]:

@@ -1,40 +1,52 @@
-"""What every format does first and last: load the model, and save a checkpoint."""
+"""The model that an export is made from."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairseq.tasks import FairseqTask
+from torch import Tensor
 
 from ..errors import InputError
-from ..files import check_outputs, staging_file
-from ..loading.models import load_model
+from ..files import Claim, check_outputs, staging_file
+from ..loading.models import Loaded, load_model
 from ..models import GTransModel
-from ..store.checkpoint import save_checkpoint_as
+from ..store.checkpoint import origin_of, read_checkpoint, save_checkpoint_as
+from .options import SourceOptions
+from .portable import portable_checkpoint
 
 
-def load_for_export(
-    data: Path, path: Path, ema: bool, groups: Mapping[str, Any] | None = None
-) -> tuple[Any, Any, FairseqTask]:
-    """The model, its config and its task. `groups` are GTrans's `encoder_groups` and `decoder_groups`."""
-    overrides = {**(groups or {}), **({"use_ema": True} if ema else {})}
-    loaded = load_model(data, [path], overrides, None)
-    model, config, task = loaded.model, loaded.config, loaded.task
-    if groups:
-        require_gtrans(model, path)
-    return model, config, task
+@dataclass
+class Source:
+    """A checkpoint, the folder that has its vocabulary, and what its export may replace."""
 
+    data: Path
+    path: Path
+    claim: Claim
 
-def require_gtrans(model: Any, path: Path) -> None:
-    if not isinstance(model, GTransModel):
-        raise InputError(f"{path} is not a GTrans model, so it has no groups")
+    @classmethod
+    def of(cls, data: Path, path: Path, overwrite: bool) -> "Source":
+        return cls(data, path, Claim(origin_of([read_checkpoint(path)]), overwrite))
 
+    def load(self, options: SourceOptions) -> Loaded:
+        overrides = options.groups() | ({"use_ema": True} if options.ema else {})
+        loaded = load_model(self.data, [self.path], overrides, languages=None)
+        if options.groups():
+            self.require_gtrans(loaded)
+        return loaded
 
-def check_checkpoint_output(data: Path, path: Path, output: Path) -> None:
-    check_outputs({"--output": output}, [data, path], is_checkpoint=True)
+    def require_gtrans(self, loaded: Loaded) -> None:
+        if not isinstance(loaded.model, GTransModel):
+            raise InputError(f"{self.path} is not a GTrans model, so it has no groups")
 
+    def checkpoint(self, loaded: Loaded, weights: Mapping[str, Tensor]) -> dict[str, Any]:
+        """These weights with the loaded model's settings, and with nothing about who trained it."""
+        state = read_checkpoint(self.path) | {"task_state": loaded.task.state_dict()}
+        return portable_checkpoint(state, loaded.config, weights, self.claim.origin)
 
-def save_checkpoint(state: dict[str, Any], source: Path, output: Path) -> None:
-    check_outputs({"--output": output}, [source], is_checkpoint=True)
-    with staging_file(output) as staged:
-        save_checkpoint_as(state, staged)
+    def check_file(self, output: Path) -> None:
+        check_outputs({"--output": output}, [self.data, self.path], self.claim)
+
+    def save_file(self, state: Mapping[str, Any], output: Path) -> None:
+        with staging_file(output, self.claim) as staged:
+            save_checkpoint_as(state, staged)

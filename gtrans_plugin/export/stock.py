@@ -1,4 +1,4 @@
-"""`--format fairseq`: a model without fusion as fairseq's own Transformer."""
+"""`--format fairseq`: a model without fusion as a checkpoint of `--arch transformer`, which needs no `--user-dir`."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -6,60 +6,48 @@ from typing import Any
 
 import torch
 from fairseq.models import ARCH_CONFIG_REGISTRY
-from omegaconf import OmegaConf
 
 from ..errors import InputError
+from ..loading.models import Loaded
 from ..models.config import FAIRSEQ
 from ..models.transformer_config import TransformerConfig
-from ..store.checkpoint import read_checkpoint
 from .fold import folded_weights
-from .source import check_checkpoint_output, load_for_export, save_checkpoint
+from .formats import Export, Format, check_file
+from .source import Source
 
 
-def export_fairseq(data: Path, path: Path, output: Path, ema: bool = False) -> None:
-    """Writes a checkpoint of `--arch transformer`, which loads without `--user-dir`."""
-    check_checkpoint_output(data, path, output)
-    save_checkpoint(stock_checkpoint(data, path, ema), path, output)
+def _write(export: Export, loaded: Loaded) -> None:
+    export.source.save_file(stock_checkpoint(export.source, loaded), export.output)
 
 
-def stock_checkpoint(data: Path, path: Path, ema: bool) -> dict[str, Any]:
-    model, config, _ = load_for_export(data, path, ema)
-    _require_plain(model, path)
-    if config.task._name != "translation":
-        raise InputError(f"{path} is for --task {config.task._name}, and only translation can be exported")
-    saved = read_checkpoint(path)
-    task = OmegaConf.to_container(config.task, resolve=True, enum_to_str=True)
-    old = saved["cfg"]
-    criterion = old["criterion"]
-    if isinstance(criterion, dict) and criterion["_name"] == "fused_probability":
-        kept = {name: criterion[name] for name in ("label_smoothing", "sentence_avg")}
-        criterion = {"_name": "label_smoothed_cross_entropy", **kept}
+def stock_checkpoint(source: Source, loaded: Loaded) -> dict[str, Any]:
+    _require_plain(loaded.model, source.path)
     versions = {"encoder.version": torch.tensor([3.0]), "decoder.version": torch.tensor([3.0])}
-    return {
-        "args": None,
-        "cfg": old
-        | {
-            "common": old["common"] | {"user_dir": None},
-            "task": task,
-            "model": _stock_flags(model.config, task),
-            "criterion": criterion,
-            "optimizer": None,
-        },
-        "model": folded_weights(model) | versions,
-        "optimizer_history": saved["optimizer_history"],
-        "extra_state": {"train_iterator": saved["extra_state"]["train_iterator"]},
-    }
+    state = source.checkpoint(loaded, folded_weights(loaded.model) | versions)
+    config = state["cfg"]
+    if not isinstance(config["task"], dict) or not loaded.source_languages:
+        raise InputError(
+            f"{source.path} is for --task {loaded.config.task._name}, and only translation can be exported"
+        )
+    config |= {"model": _stock_flags(loaded.model.config, config["task"]), "optimizer": None}
+    if isinstance(criterion := config["criterion"], dict) and criterion["_name"] == "fused_probability":
+        kept = {name: criterion[name] for name in ("label_smoothing", "sentence_avg")}
+        config["criterion"] = {"_name": "label_smoothed_cross_entropy", **kept}
+    return state
 
 
 def _require_plain(model: Any, path: Path) -> None:
     if not isinstance(getattr(model, "config", None), TransformerConfig):
-        raise InputError(f"{path} is not a GTrans or an Admin model, so there is nothing to fold")
+        raise InputError(f"{path} is not a GTrans or an Admin model, so there is nothing to fold; use --format folder")
     if flags := model.config.unknown_to(FAIRSEQ):
-        raise InputError(f"{path} has {', '.join(flags)}, which a plain Transformer cannot hold; use --format folder")
-    if not model.encoder.fusion.is_plain:
-        raise InputError(f"{path} fuses encoder layers (--encoder-group-type), which a plain Transformer cannot")
-    if not model.decoder.fusion.is_plain or model.decoder.mixer.is_weighted:
-        raise InputError(f"{path} fuses decoder layers (--decoder-group-type), which a plain Transformer cannot")
+        reason = f"has {', '.join(flags)}"
+    elif not model.encoder.fusion.is_plain:
+        reason = "fuses encoder layers (--encoder-group-type)"
+    elif not model.decoder.fusion.is_plain or model.decoder.mixer.is_weighted:
+        reason = "fuses decoder layers (--decoder-group-type)"
+    else:
+        return
+    raise InputError(f"{path} {reason}, which a plain Transformer cannot hold; use --format folder")
 
 
 def _stock_flags(config: TransformerConfig, task: Any) -> Namespace:
@@ -68,3 +56,6 @@ def _stock_flags(config: TransformerConfig, task: Any) -> Namespace:
     flags.task, flags.arch, flags._name = "translation", "transformer", "transformer"
     ARCH_CONFIG_REGISTRY["transformer"](flags)
     return flags
+
+
+export_fairseq = Format("fairseq", check_file, _write)

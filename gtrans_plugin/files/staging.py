@@ -9,23 +9,29 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import InputError
-from .rules import check_replacement
+from .owners import owner_of
+from .rules import Claim, check_output_folder, check_outputs
 from .scratch import leftovers, scratch_folder
 from .streams import is_stream, open_stream
 from .swap import behind_stand_in
 
 NEW = "new"
+OUTPUT = "the output"  # as messages name it here
 # Once a scratch folder lists the old files, its new ones are complete and must go in. The list's name tells the phase.
 OUTGOING, GONE = "outgoing.json", "gone.json"
 
 
 @contextmanager
-def staging_folder(destination: Path, own_files: Callable[[Path], Collection[str]] | None = None) -> Iterator[Path]:
+def staging_folder(
+    destination: Path, own_files: Callable[[Path], Collection[str]] | None = None, claim: Claim | None = None
+) -> Iterator[Path]:
     """An empty folder whose files go into `destination` together, if the block succeeds. Other files there stay.
 
     `own_files` names those that an earlier run of the command wrote. They all go, and no other may be replaced.
+    Without it, the new files replace any plain ones. A model needs a `claim`.
     """
     with _reported(destination):
+        check_output_folder(OUTPUT, destination, (), (), claim=claim)
         folder = destination.resolve()
         folder.parent.mkdir(parents=True, exist_ok=True)
         clear_leftovers(folder)
@@ -38,17 +44,16 @@ def staging_folder(destination: Path, own_files: Callable[[Path], Collection[str
                 new.rename(folder)
                 return
             names = [path.name for path in new.iterdir()]
-            own = own_files(folder) if own_files else names
-            check_replacement(destination, names, own)
+            own = own_files(folder) if own_files else [name for name in names if _is_free(folder / name)]
+            check_output_folder(OUTPUT, destination, names, own, claim=claim)
             _replace_files(folder, scratch, sorted({*names, *own}))
 
 
 @contextmanager
-def staging_file(destination: Path) -> Iterator[Path]:
+def staging_file(destination: Path, claim: Claim | None = None) -> Iterator[Path]:
     """A path to write to, which replaces `destination` if the block succeeds. A stream gets its contents."""
     with _reported(destination):
-        if destination.is_dir():
-            raise InputError(f"{destination} is a folder; give the name of a file")
+        check_outputs({OUTPUT: destination}, claim=claim)
         if is_stream(destination):
             with tempfile.TemporaryDirectory() as folder:
                 yield (staged := Path(folder, destination.name))
@@ -72,6 +77,10 @@ def clear_leftovers(folder: Path) -> None:
     with _reported(folder):
         _finish_leftovers(folder.resolve().parent)
         _finish_leftovers(folder)
+
+
+def _is_free(path: Path) -> bool:
+    return not (path.exists() and owner_of(path))
 
 
 def _finish_leftovers(folder: Path) -> None:

@@ -2,8 +2,9 @@
 
 import math
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from fairseq import utils
@@ -22,18 +23,21 @@ HEADROOM, SPARE_TOKENS = 1.5, 20
 USUAL_RATIO, LEAST_CORRELATION = 2, 0.7
 
 
-def stored_defaults(data: Path, checkpoint: Path) -> tuple[Decoding, TextRules]:
+def stored_defaults(data: Path, checkpoint: Path, given: Mapping[str, Any] | None = None) -> tuple[Decoding, TextRules]:
     """A model folder stores them. A bare checkpoint's follow from the lengths of the pairs that it was trained on.
 
-    `data` is the folder that has the checkpoint's vocabulary.
+    `data` is the folder that has the checkpoint's vocabulary. The settings in `given` win, unless they are None.
     """
+    given, decoding, text = given or {}, Decoding(), TextRules()
     is_in_folder = checkpoint.name == MODEL_NAME and is_model_folder(checkpoint.parent)
     if not is_in_folder and (lengths := _training_lengths(data, checkpoint)):
-        return defaults_for(lengths)
-    if is_model_folder(folder := checkpoint.parent if is_in_folder else data):
+        limits, text = defaults_for(lengths)
+        if given.get("max_len_a") is None and given.get("max_len_b") is None:  # its two terms make one limit
+            decoding = limits
+    elif is_model_folder(folder := checkpoint.parent if is_in_folder else data):
         description = open_folder(folder)
-        return description.decoding, description.text
-    return Decoding(), TextRules()
+        decoding, text = description.decoding, description.text
+    return decoding.with_given(given), text.with_given(given)
 
 
 def defaults_for(lengths: list[np.ndarray]) -> tuple[Decoding, TextRules]:

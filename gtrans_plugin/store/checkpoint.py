@@ -1,9 +1,10 @@
 """A checkpoint as a dictionary, with a plain message for each way in which reading it fails."""
 
+import hashlib
 import pickle
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -65,11 +66,22 @@ def model_flags(state: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def require_finite(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
     for name, value in weights.items():
-        if not name.endswith("._float_tensor") and not value.isfinite().all():  # that one is never initialised
+        if _is_initialised(name) and not value.isfinite().all():
             raise InputError(f"{path}: the weights are not finite ({name}); the training diverged")
 
 
-def without_training_state(state: Mapping[str, Any], weights: Mapping[str, torch.Tensor]) -> dict[str, Any]:
-    """The checkpoint with these weights, and with nothing that only resuming needs."""
-    kept = {name: value for name, value in state.items() if name not in ("last_optimizer_state", IN_FOLDER)}
-    return kept | {"model": weights, "extra_state": {"train_iterator": state["extra_state"]["train_iterator"]}}
+def origin_of(states: Iterable[Mapping[str, Any]]) -> str:
+    """A digest of these checkpoints' weights, by which an export knows its own earlier output without naming a path."""
+    digests = []
+    for state in states:
+        digest = hashlib.sha256()
+        for weights in (state["model"], (state.get("extra_state") or {}).get("ema") or {}):
+            for name in sorted(filter(_is_initialised, weights)):
+                digest.update(name.encode())
+                digest.update(weights[name].detach().contiguous().view(-1).view(torch.uint8).numpy().data)
+        digests.append(digest.digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def _is_initialised(name: str) -> bool:
+    return not name.endswith("._float_tensor")  # fairseq keeps that one only for its device and type

@@ -12,16 +12,17 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from ..errors import InputError, nearest
-from ..files.rules import check_output_folder
+from ..files.owners import COMPANIONS
+from ..files.rules import Claim, check_output_folder
 from ..files.staging import clear_leftovers, staging_folder
 from ..text.tokenizers import TOKENIZER_FILES
 from .settings import Decoding, TextRules
+from .subwords import clean_subword_models
 
 MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
 ONNX_NAME = "model.onnx"  # in its place, in an ONNX export
 DESCRIPTION_NAME = "gtrans.json"
 FOLDER_VERSION = 1
-COMPANIONS = ("seen.*", "casing.*")
 
 PathLike = str | os.PathLike[str]
 
@@ -37,6 +38,7 @@ class Description:
     text: TextRules = field(default_factory=TextRules)
     decoding: Decoding = field(default_factory=Decoding)
     files: dict[str, str] = field(default_factory=dict)  # each one's sha256
+    origin: str | None = None  # a digest of the weights that it was made from
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -71,22 +73,16 @@ def companion_files(folder: Path) -> list[Path]:
     return [path for path in found if path.name in _own_files(folder)] if is_model_folder(folder) else found
 
 
-def check_destination(
-    folder: Path, data: Path | None = None, checkpoint: Path | None = None, overwrite: bool = True
-) -> None:
-    """Refuses to write a model folder over its own source, or where other files would be taken for the model's."""
-    if os.path.realpath(folder) in [os.path.realpath(one) for one in (data, checkpoint and checkpoint.parent) if one]:
-        raise InputError(f"--output {folder} holds the model that is exported; choose another folder")
+def check_destination(folder: Path, claim: Claim, inputs: Iterable[Path] = ()) -> None:
+    """Applies the rule for outputs to a model folder, in which no other file may be taken for the model's."""
     clear_leftovers(folder)
-    if not overwrite and is_model_folder(folder):
-        raise InputError(f"--output {folder} already holds a model; choose another folder")
     names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
     taken = [
         name
         for name in names
         if re.fullmatch(r"model\.(pt|onnx)|dict.*\.txt|.*\.idx", name) or _is_tokenizer_file(name)
     ]
-    check_output_folder("--output", folder, taken, _own_files(folder), [checkpoint])
+    check_output_folder("--output", folder, [*taken, DESCRIPTION_NAME], _own_files(folder), inputs, claim)
 
 
 def _own_files(folder: Path) -> list[str]:
@@ -94,13 +90,14 @@ def _own_files(folder: Path) -> list[str]:
 
 
 @contextmanager
-def writing_folder(folder: Path, description: Description) -> Iterator[Path]:
+def writing_folder(folder: Path, description: Description, claim: Claim) -> Iterator[Path]:
     """An empty folder for the model's files. They are described, and then replace those of an earlier export."""
-    check_destination(folder)
-    with staging_folder(folder, _own_files) as staging:
+    check_destination(folder, claim)
+    with staging_folder(folder, _own_files, claim) as staging:
         yield staging
+        clean_subword_models(staging)
         files = {path.name: _sha256(path) for path in sorted(staging.iterdir())}
-        contents = {"version": FOLDER_VERSION, **asdict(description), "files": files}
+        contents = {"version": FOLDER_VERSION, **asdict(description), "files": files, "origin": claim.origin}
         (staging / DESCRIPTION_NAME).write_text(json.dumps(contents, indent=2) + "\n", "utf-8")
 
 

@@ -3,18 +3,22 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-
-from fairseq.data import Dictionary
+from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..text.codec import Codec
 from ..text.tokenizers import dictionary_name, load_tokenizer
 from .folder import is_model_folder, open_folder
 
+if TYPE_CHECKING:
+    from fairseq.data import Dictionary
+
 MASK = "<mask>"
 
 
-def load_dictionary(folder: Path, language: str | None) -> Dictionary:
+def load_dictionary(folder: Path, language: str | None) -> "Dictionary":
+    from fairseq.data import Dictionary  # importing fairseq registers the models, which import this file
+
     name = dictionary_name(language)
     try:
         with (folder / name).open(encoding="utf-8") as lines:

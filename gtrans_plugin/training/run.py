@@ -357,7 +357,15 @@ class Run:
             self.folder / "checkpoints" / best.checkpoint,
             self.origin.description.text if self.origin else None,
         )
-        export_folder(self.data, checkpoint, self.model, ema=best.ema, decoding=self.decoding(best.lenpen), text=text)
+        export_folder(
+            self.data,
+            checkpoint,
+            self.model,
+            ema=best.ema,
+            decoding=self.decoding(best.lenpen),
+            text=text,
+            overwrite=True,
+        )
 
     def _test(self, model: Path) -> tuple[list[str], dict[str, Any]]:
         """Through the folder and its defaults, as its user will translate."""

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from ..corpus.formats import corpus_files
 from ..errors import InputError
-from ..files import staging_file
+from ..files import inside_run, staging_file
 from .settings import Settings
 
 RECORD_NAME = "run.json"
@@ -114,8 +114,9 @@ def open_workspace(folder: Path, settings: Settings, config: Path | None, starte
         except OSError:
             pass  # some network disks cannot lock a folder
         workspace = Workspace(folder, started)
-        workspace.claim(settings, config)
-        yield workspace
+        with inside_run(folder):
+            workspace.claim(settings, config)
+            yield workspace
     except BrokenPipeError:
         raise
     except OSError as error:

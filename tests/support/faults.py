@@ -59,7 +59,7 @@ class Job:
         data, first, last = (self.inputs / name for name in ("data", "run/checkpoint_1_2.pt", "run/checkpoint_last.pt"))
         text = self.inputs / ("old" if old else "new")
         splits = [word for split in ("train", "valid", "test") for word in (f"--{split}pref", text / split)]
-        export = ["gtrans export", data, "--path", first if old else last]
+        export = ["gtrans export", data, "--path", first if old else last, "--overwrite"]
         return {
             "prepare": [
                 "gtrans prepare -s de -t en --workers 1 --vocab-size",
@@ -69,7 +69,7 @@ class Job:
                 out,
             ],
             "train": ["fairseq-train", data, USER_DIR, TRAINING, [2 if old else 6], "--save-dir", out],
-            "average": ["gtrans average", first, first if old else last, "--output", out / "mean.pt"],
+            "average": ["gtrans average", first, first if old else last, "--overwrite --output", out / "mean.pt"],
             "export": [*export, "--format folder --output", out],
             "export onnx": [*export, "--format onnx --output", out],
             "export file": [*export, "--format gtrans --output", out / "export.pt"],

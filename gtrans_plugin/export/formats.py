@@ -1,0 +1,70 @@
+"""What the formats of `gtrans export` share. A format's own file says where it may write, and writes."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..loading.defaults import stored_defaults
+from ..loading.models import Loaded
+from ..options import flag_name
+from ..store.settings import Decoding, TextRules
+from .options import MODEL_FOLDERS, ExportOptions
+from .source import Source
+
+STORED_DEFAULTS = [item.name for kind in (Decoding, TextRules) for item in fields(kind)]
+
+
+@dataclass
+class Export:
+    """One export. `decoding` and `text` become the defaults of a model folder."""
+
+    source: Source
+    output: Path
+    options: ExportOptions
+    decoding: Decoding
+    text: TextRules
+
+
+@dataclass(frozen=True)
+class Format:
+    """A value of `--format`. Calling it exports a model."""
+
+    name: str
+    check: Callable[[Export], None]  # refuses an export before the model is loaded
+    write: Callable[[Export, Loaded], None]
+
+    def __call__(
+        self,
+        data: Path,
+        path: Path,
+        output: Path,
+        *,
+        decoding: Decoding | None = None,
+        text: TextRules | None = None,
+        **given: Any,
+    ) -> None:
+        """Exports the checkpoint `path`, whose vocabulary is in `data`.
+
+        `given` are fields of `ExportOptions`, `Decoding` or `TextRules`. The last two default to the checkpoint's own.
+        """
+        self._refuse_idle(name for name, value in given.items() if value is not None)
+        options = ExportOptions(**{name: value for name, value in given.items() if name not in STORED_DEFAULTS})
+        source = Source.of(data, path, options.overwrite)
+        own_decoding, own_text = stored_defaults(data, path, given)
+        export = Export(source, output, options, decoding or own_decoding, text or own_text)
+        self.check(export)
+        self.write(export, source.load(options))
+
+    def _refuse_idle(self, names: Iterable[str]) -> None:
+        used_by = {item.name: item.metadata.get("formats") for item in fields(ExportOptions)}
+        for name in names:
+            formats = MODEL_FOLDERS if name in STORED_DEFAULTS else used_by.get(name)
+            if formats and self.name not in formats:
+                raise InputError(f"{flag_name(name)} has no use without --format {' or '.join(formats)}")
+
+
+def check_file(export: Export) -> None:
+    """The check of the formats that write one checkpoint file."""
+    export.source.check_file(export.output)
