@@ -22,7 +22,7 @@ from .subwords import clean_subword_models
 MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
 ONNX_NAME = "model.onnx"  # in its place, in an ONNX export
 DESCRIPTION_NAME = "gtrans.json"
-FOLDER_VERSION = 1
+FOLDER_VERSION = 2  # version 1 records no origin
 
 PathLike = str | os.PathLike[str]
 

@@ -56,11 +56,7 @@ def test_it_holds_the_model_and_nothing_of_training(folder):
     names = {"dict.de.txt", "dict.en.txt", "sentencepiece.bpe.model", "model.pt"}
     description = json.loads((folder / "gtrans.json").read_text())
     assert {path.name for path in folder.iterdir()} == {*names, "gtrans.json"} and set(description["files"]) == names
-    assert (description["version"], description["source_languages"], description["target_languages"]) == (
-        1,
-        ["de"],
-        ["en"],
-    )
+    assert [description[key] for key in ("version", "source_languages", "target_languages")] == [2, ["de"], ["en"]]
     state = torch.load(folder / "model.pt")
     assert "last_optimizer_state" not in state and list(state["extra_state"]) == ["train_iterator"]
 
@@ -190,7 +186,7 @@ def test_a_stray_tokeniser_is_named_and_other_files_are_not(copy, sources, expec
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2, "new": 1}, "gtrans.json has version 2"),
+        ({"version": 3, "new": 1}, "gtrans.json has version 3"),
         ({"decoding": {"beam": "5"}}, 'beam cannot be "5"'),
         ({"decoding": {"beams": 5}}, "a setting 'beams'"),
         ({"decoding": {"beam": 0}}, "--beam must be at least 1"),

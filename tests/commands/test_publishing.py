@@ -110,6 +110,18 @@ def test_a_stored_folder_is_cleaned_in_place_and_translates_as_it_did(released, 
     assert open_folder(folder).decoding.lenpen == hub.cfg.generation.lenpen == 1.01
 
 
+def test_a_folder_of_version_1_has_no_origin_until_it_is_exported_again(released, tmp_path):
+    folder = shutil.copytree(released / "folder", tmp_path / "model")
+    old = open_folder(folder)
+    assert old.origin is None
+    with pytest.raises(SystemExit, match="give --overwrite"):
+        gtrans("export", released / "folder", "--output", folder)
+    gtrans("export", folder, "--output", folder)
+    assert json.loads((folder / "gtrans.json").read_text())["version"] == 2
+    assert replace(open_folder(folder), files=old.files, origin=None) == old
+    gtrans("export", released / "folder", "--output", folder)
+
+
 def test_an_average_of_one_checkpoint_scores_as_that_does(released, tmp_path):
     gtrans("average", released / "cslm.pt", "--output", tmp_path / "mean.pt")
     scores = [
