@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 import torch
-from support.commands import generate, refused, run
+from support.commands import generate
+from support.exporting import gtrans, refusal
 from torch.testing import assert_close
 
 from gtrans_plugin.store.checkpoint import read_checkpoint
@@ -22,7 +23,7 @@ def epochs(folder, *numbers):
 
 def test_the_last_checkpoints_and_the_result_decodes(data, gtrans_run, tmp_path):
     before = (gtrans_run / "checkpoint6.pt").read_bytes()
-    run("gtrans average", gtrans_run, "--last 3 --output", tmp_path / "mean.pt")
+    gtrans("average", gtrans_run, "--last 3 --output", tmp_path / "mean.pt")
     assert_mean_of(tmp_path / "mean.pt", epochs(gtrans_run, 4, 5, 6))  # checkpoint_last.pt is not counted twice
     assert (gtrans_run / "checkpoint6.pt").read_bytes() == before
     assert len(generate(data, tmp_path / "mean.pt").rows("H")) == 40
@@ -30,7 +31,7 @@ def test_the_last_checkpoints_and_the_result_decodes(data, gtrans_run, tmp_path)
 
 @pytest.mark.environment
 def test_a_list(gtrans_run, tmp_path):
-    run("gtrans average", epochs(gtrans_run, 1, 5), "--output", tmp_path / "mean.pt")
+    gtrans("average", epochs(gtrans_run, 1, 5), "--output", tmp_path / "mean.pt")
     assert_mean_of(tmp_path / "mean.pt", epochs(gtrans_run, 1, 5))
 
 
@@ -42,14 +43,14 @@ def test_the_best_by_the_runs_own_metric(gtrans_run, tmp_path, maximise, best):
         state["cfg"]["checkpoint"]["maximize_best_checkpoint_metric"] = maximise
         torch.save(state, tmp_path / path.name)
     shutil.copy(epochs(tmp_path, best[0])[0], tmp_path / "checkpoint_best.pt")
-    run("gtrans average", tmp_path, "--best 2 --output", tmp_path / "mean.pt")
+    gtrans("average", tmp_path, "--best 2 --output", tmp_path / "mean.pt")
     assert_mean_of(tmp_path / "mean.pt", epochs(tmp_path, *best))
 
 
 def test_what_cannot_be_averaged_is_refused(gtrans_run, checkpoint, admin_checkpoint, tmp_path):
     output = ["--output", tmp_path / "mean.pt"]
-    assert "has only 6 different" in refused("gtrans average", gtrans_run, "--last 7", output)
-    assert "--last N or --best N" in refused("gtrans average", gtrans_run, output)
-    assert "different models" in refused("gtrans average", checkpoint, admin_checkpoint, output)
-    assert "is also an input" in refused("gtrans average", checkpoint, "--output", checkpoint)
+    assert "has only 6 different" in refusal("average", gtrans_run, "--last 7", output)
+    assert "--last N or --best N" in refusal("average", gtrans_run, output)
+    assert "different models" in refusal("average", checkpoint, admin_checkpoint, output)
+    assert "is also an input" in refusal("average", checkpoint, "--output", checkpoint)
     assert not list(tmp_path.iterdir())

@@ -3,7 +3,8 @@ import sentencepiece
 import torch
 from fairseq import checkpoint_utils
 from fairseq.models.transformer import TransformerModel
-from support.commands import SMALL, generate, refused, run, train
+from support.commands import SMALL, generate, run, train
+from support.exporting import gtrans, refusal
 from torch.testing import assert_close
 
 from gtrans_plugin import Translator
@@ -13,14 +14,14 @@ pytestmark = pytest.mark.slow
 
 
 def export(data, checkpoint, output, kind="fairseq"):
-    run("gtrans export", data, "--path", checkpoint, "--format", kind, "--output", output)
+    gtrans("export", data, "--path", checkpoint, "--format", kind, "--output", output)
     return output
 
 
 def assert_same_logits(data, checkpoint, exported):
     loaded = load_model(data, [checkpoint])
     ours, task = loaded.model, loaded.task
-    (stock,), _ = checkpoint_utils.load_model_ensemble([str(exported)])
+    (stock,), _ = checkpoint_utils.load_model_ensemble([str(exported)], {"data": str(data)})
     assert type(stock) is TransformerModel
     task.load_dataset("valid")
     inputs = task.dataset("valid").collater([task.dataset("valid")[index] for index in range(40)])["net_input"]
@@ -66,8 +67,8 @@ def test_ctranslate2_gives_the_same_translations(data, text, admin_checkpoint, t
 
 def test_fusion_is_refused_with_the_reason(data, checkpoint, tmp_path):
     output = ["--output", tmp_path / "plain.pt"]
-    assert "fuses encoder layers" in refused("gtrans export", data, "--path", checkpoint, output)
+    assert "fuses encoder layers" in refusal("export", data, "--path", checkpoint, output)
     fusion = "--encoder-group-type none --decoder-group-type sparse --decoder-group-layers 1"
     train(data, tmp_path, "--arch gtrans_tiny", SMALL, fusion, "--max-update 1")
-    assert "fuses decoder layers" in refused("gtrans export", data, "--path", tmp_path / "checkpoint_last.pt", output)
+    assert "fuses decoder layers" in refusal("export", data, "--path", tmp_path / "checkpoint_last.pt", output)
     assert not (tmp_path / "plain.pt").exists()

@@ -8,18 +8,22 @@ import torch
 from fairseq.models.bart import BARTModel
 from fairseq.models.transformer import TransformerModel
 from support.commands import GTRANS, SMALL, USER_DIR, refused, run, train
+from support.exporting import gtrans, refusal, stock_checkpoint
 from torch.testing import assert_close
 
 from gtrans_plugin import GTransModel, InputError, Scorer, Translator
+from gtrans_plugin.store.folder import companion_files
 from gtrans_plugin.text.lines import read_lines
 
 pytestmark = pytest.mark.slow
+
+FIXED_LIMIT = {"max_len_a": 0, "max_len_b": 20}
 
 
 def export(data, checkpoint, output, *flags):
     """From a copy of the data that is then deleted, into a folder that is then moved."""
     copy = shutil.copytree(data, output.with_name("data copy"))
-    run("gtrans export", copy, "--path", checkpoint, "--format folder --output", output.with_name("first"), *flags)
+    gtrans("export", copy, "--path", checkpoint, "--format folder --output", output.with_name("first"), *flags)
     shutil.rmtree(copy)
     return output.with_name("first").rename(output)
 
@@ -52,8 +56,9 @@ def interactive(folder, lines, *flags):
     return run("fairseq-interactive", folder, "--path", folder / "model.pt", *flags, stdin=as_input(lines))
 
 
-def test_it_holds_the_model_and_nothing_of_training(folder):
+def test_it_holds_the_model_and_nothing_of_training(folder, data):
     names = {"dict.de.txt", "dict.en.txt", "sentencepiece.bpe.model", "model.pt"}
+    names |= {path.name for path in companion_files(data)}
     description = json.loads((folder / "gtrans.json").read_text())
     assert {path.name for path in folder.iterdir()} == {*names, "gtrans.json"} and set(description["files"]) == names
     assert [description[key] for key in ("version", "source_languages", "target_languages")] == [2, ["de"], ["en"]]
@@ -80,19 +85,19 @@ def test_the_other_commands_take_it(folder, data, checkpoint, tmp_path):
         for model in ([folder], [data, "--path", checkpoint])
     )
     assert alone["group weights"] == with_data["group weights"]
-    run("gtrans average", folder, folder, "--output", tmp_path / "mean.pt")
+    gtrans("average", folder, folder, "--output", tmp_path / "mean.pt")
     assert_close(torch.load(tmp_path / "mean.pt")["model"], torch.load(checkpoint)["model"])
 
 
 def test_stored_defaults_hold_until_a_caller_gives_others(folder, data, checkpoint, sources, expected, tmp_path):
-    run("gtrans export", folder, "--format folder --max-len-b 3 --beam 2 --output", tmp_path / "short")
-    run("gtrans export", tmp_path / "short", "--format folder --decoder-groups 1 --output", tmp_path / "low")
-    short = Translator(data, checkpoint, max_len_b=3, beam=2).translate(sources)
+    gtrans("export", folder, "--format folder --max-len-a 0 --max-len-b 3 --beam 2 --output", tmp_path / "short")
+    gtrans("export", tmp_path / "short", "--format folder --decoder-groups 1 --output", tmp_path / "low")
+    short = Translator(data, checkpoint, max_len_a=0, max_len_b=3, beam=2).translate(sources)
     assert Translator(tmp_path / "short").translate(sources) == short != expected
     assert Translator(tmp_path / "short", max_len_b=200, beam=5).translate(sources) == expected
     low = Translator(tmp_path / "low")
     assert (low.generator.beam_size, len(low.models[0].decoder.layers)) == (2, 1)
-    assert "--beam has no use" in refused("gtrans export", folder, "--format gtrans --beam 2 --output x")
+    assert "--beam has no use" in refusal("export", folder, "--format gtrans --beam 2 --output x")
 
 
 @pytest.mark.parametrize("name", ["admin", "bytenet", "gru", "bart_translation", "bytenet_lm", "cslm"])
@@ -114,33 +119,26 @@ def test_a_pretrained_bart_opens_in_fairseq(released, tmp_path):
         Translator(folder)
 
 
-def test_a_stock_model_and_its_moving_average(data, sources, tmp_path):
-    heads = "--encoder-attention-heads 2 --decoder-attention-heads 2"
-    train(data, tmp_path, "--arch transformer", SMALL, heads, "--max-epoch 1 --store-ema --ema-decay 0.9")
-    checkpoint = tmp_path / "checkpoint_last.pt"
-    folder = export(data, checkpoint, tmp_path / "model", "--ema")
-    expected = Translator(data, checkpoint, ema=True, max_len_b=20).translate(sources)
-    assert expected != Translator(data, checkpoint, max_len_b=20).translate(sources)
-    assert Translator(folder, max_len_b=20).translate(sources) == expected
+def test_a_stock_model_and_its_moving_average(once, data, sources, tmp_path):
+    checkpoint = stock_checkpoint(once, data, "post")
+    folder = export(data, checkpoint, tmp_path / "model", "--ema --max-len-a 0 --max-len-b 20")
+    expected = Translator(data, checkpoint, ema=True, **FIXED_LIMIT).translate(sources)
+    assert expected != Translator(data, checkpoint, **FIXED_LIMIT).translate(sources)
+    assert Translator(folder).translate(sources) == expected
     assert interactive(folder, sources, USER_DIR, "--max-len-b 20").last_fields("D") == expected
-    assert TransformerModel.from_pretrained(str(folder)).translate(sources, max_len_b=20) == expected
+    assert TransformerModel.from_pretrained(str(folder)).translate(sources) == expected
 
 
-@pytest.mark.parametrize("kind", ["fairseq", "gtrans"])
-def test_the_other_formats_take_the_moving_average(data, tmp_path, kind):
-    plain = "--encoder-group-type none --decoder-group-type none"
-    train(
-        data,
-        tmp_path,
-        "--arch gtrans_tiny",
-        SMALL,
-        plain,
-        "--max-update 3 --warmup-updates 1 --store-ema --ema-decay 0.5",
-    )
+def test_the_other_formats_take_the_moving_average(data, tmp_path):
+    plain = "--arch gtrans_tiny --encoder-group-type none --decoder-group-type none"
+    train(data, tmp_path, plain, SMALL, "--max-update 3 --warmup-updates 1 --store-ema --ema-decay 0.5")
     checkpoint, name = tmp_path / "checkpoint_last.pt", "decoder.layers.0.fc1.weight"
-    run("gtrans export", data, "--path", checkpoint, "--ema --format", kind, "--output", tmp_path / "out.pt")
-    state, exported = torch.load(checkpoint), torch.load(tmp_path / "out.pt")["model"][name]
-    assert torch.equal(exported, state["extra_state"]["ema"][name]) and not torch.equal(exported, state["model"][name])
+    state = torch.load(checkpoint)
+    for kind in ("fairseq", "gtrans"):
+        gtrans("export", data, "--path", checkpoint, "--ema --format", kind, "--output", tmp_path / "out.pt")
+        exported = torch.load(tmp_path / "out.pt")["model"][name]
+        assert torch.equal(exported, state["extra_state"]["ema"][name])
+        assert not torch.equal(exported, state["model"][name])
 
 
 def test_a_multilingual_model(text, sources, tmp_path):
@@ -151,10 +149,16 @@ def test_a_multilingual_model(text, sources, tmp_path):
     train(data, tmp_path, GTRANS, task, "--lang-pairs de-en,en-de --max-update 60 --lang-dict", tmp_path / "languages")
     checkpoint = tmp_path / "checkpoint_last.pt"
     expected = {
-        one: Translator(data, checkpoint, target_lang=one, max_len_b=9).translate(sources) for one in ("de", "en")
+        one: Translator(data, checkpoint, target_lang=one, max_len_a=0, max_len_b=9).translate(sources)
+        for one in ("de", "en")
     }
-    folder = export(data, checkpoint, tmp_path / "model")
+    folder = export(data, checkpoint, tmp_path / "model", "--max-len-a 0")
+    gtrans("average", checkpoint, "--output", tmp_path / "mean.pt")
     (tmp_path / "languages").unlink()
+    assert (
+        Translator(data, tmp_path / "mean.pt", target_lang="en", max_len_a=0, max_len_b=9).translate(sources)
+        == expected["en"]
+    )
     assert expected["de"] != expected["en"]
     for language, lines in expected.items():
         assert Translator(folder, target_lang=language, max_len_b=9).translate(sources) == lines
@@ -187,9 +191,9 @@ def test_a_stray_tokeniser_is_named_and_other_files_are_not(copy, sources, expec
     ("change", "message"),
     [
         ({"version": 3, "new": 1}, "gtrans.json has version 3"),
-        ({"decoding": {"beam": "5"}}, 'beam cannot be "5"'),
+        ({"decoding": {"beam": "5"}}, "beam must be a whole number"),
         ({"decoding": {"beams": 5}}, "a setting 'beams'"),
-        ({"decoding": {"beam": 0}}, "--beam must be at least 1"),
+        ({"decoding": {"beam": 0}}, "beam must be a whole number from 1"),
         ({"files": {"../x": ""}}, "outside its folder"),
     ],
 )
@@ -207,10 +211,9 @@ def test_a_folder_from_before_descriptions_still_opens(data, checkpoint, sources
     assert Translator(folder).translate(sources) == expected
 
 
-def test_only_an_earlier_export_is_replaced(copy, data, checkpoint, released, tmp_path):
+def test_overwriting_leaves_only_the_new_model_and_the_users_files(copy, released):
     (copy / "notes.txt").write_text("mine")
-    run("gtrans export", released / "data", "--path", released / "cslm.pt", "--format folder --output", copy)
-    assert {path.name for path in copy.glob("*.txt")} == {"notes.txt", "dict.txt"}
-    other = shutil.copytree(data, tmp_path / "other")
-    assert "already holds" in refused("gtrans export", data, "--path", checkpoint, "--format folder --output", other)
-    assert "holds the model" in refused("gtrans export", copy, "--format folder --output", copy)
+    gtrans("export", released / "data", "--path", released / "cslm.pt", "--overwrite --output", copy)
+    assert {path.name for path in copy.iterdir()} == {
+        *("notes.txt", "dict.txt", "sentencepiece.bpe.model", "model.pt", "gtrans.json")
+    }

@@ -3,7 +3,8 @@
 import pytest
 import torch
 from support.building import SIZE, build, log_probs, make_batch, shake
-from support.commands import SMALL, generate, last_weights, refused, run, train
+from support.commands import generate, last_weights, train
+from support.exporting import STOCK_FORMS, gtrans, refusal, stock_checkpoint
 from torch.testing import assert_close
 
 from gtrans_plugin import Translator
@@ -11,18 +12,19 @@ from gtrans_plugin.text.lines import read_lines
 
 pytestmark = pytest.mark.slow
 
-STOCK = f"--arch transformer {SMALL} --encoder-attention-heads 2 --decoder-attention-heads 2"
-
 
 def grafted(data, path, output, *flags):
-    run("gtrans graft", data, "--path", path, "--output", output, *flags)
+    gtrans("graft", data, "--path", path, "--output", output, *flags)
     return output
 
 
-def assert_same_search(data, plain, graft, **options):
-    expected, found = (generate(data, path, "--max-len-b 20", **options).rows("H") for path in (plain, graft))
-    assert [fields[1] for _, fields in found] == [fields[1] for _, fields in expected]
-    assert [float(fields[0]) for _, fields in found] == pytest.approx([float(f[0]) for _, f in expected], abs=1e-3)
+def assert_same_search(data, text, plain, graft):
+    sources = list(read_lines(text / "test.de"))
+    expected, found = (
+        [best for (best,) in Translator(data, path, max_len_b=20).stream_nbest(sources)] for path in (plain, graft)
+    )
+    assert [one.text for one in found] == [one.text for one in expected]
+    assert [one.score for one in found] == pytest.approx([one.score for one in expected], abs=1e-3)
 
 
 @pytest.mark.parametrize(("updates", "share"), [(0, 0), (5, 0.25), (50, 1)])
@@ -44,16 +46,16 @@ def test_the_fade_scales_all_but_the_top_group(updates, share):
     assert_close(log_probs(model, batch), expected.log()[batch["target"] != 1])
 
 
-@pytest.mark.parametrize("norm", ["", "--encoder-normalize-before --decoder-normalize-before"], ids=["post", "pre"])
-def test_a_stock_transformer_keeps_its_translations(data, tmp_path, norm):
-    train(data, tmp_path, STOCK, norm, "--max-epoch 1")
-    plain = tmp_path / "checkpoint_last.pt"
-    assert_same_search(data, plain, grafted(data, plain, tmp_path / "graft.pt"))
+@pytest.mark.parametrize("form", STOCK_FORMS)
+def test_a_stock_transformer_keeps_its_translations(once, data, text, tmp_path, form):
+    plain = stock_checkpoint(once, data, form)
+    assert_same_search(data, text, plain, grafted(data, plain, tmp_path / "graft.pt"))
 
 
 def test_admin_keeps_its_translations_and_then_learns_to_use_its_lower_group(data, text, admin_checkpoint, tmp_path):
     graft = grafted(data, admin_checkpoint, tmp_path / "graft.pt", "--fade-in 10")
-    assert_same_search(data, admin_checkpoint, graft)
+    assert_same_search(data, text, admin_checkpoint, graft)
+    assert generate(data, graft).last_fields("H") == generate(data, admin_checkpoint).last_fields("H")
     train(data, tmp_path / "tuned", "--finetune-from-model", graft, "--max-epoch 1 --lr 4e-3")
     weights = last_weights(tmp_path / "tuned")
     assert weights["encoder.fusion.fade.share"] == weights["decoder.mixer.fade.share"] == 1
@@ -68,7 +70,7 @@ def test_admin_keeps_its_translations_and_then_learns_to_use_its_lower_group(dat
 
 def test_other_models_and_the_input_as_output_are_refused(data, checkpoint, gru_checkpoint, admin_checkpoint, tmp_path):
     def message(path, output=tmp_path / "graft.pt"):
-        return refused("gtrans graft", data, "--path", path, "--output", output)
+        return refusal("graft", data, "--path", path, "--output", output)
 
     assert "a GTrans model already" in message(checkpoint)
     assert "a graft takes Transformers only" in message(gru_checkpoint)

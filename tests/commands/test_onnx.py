@@ -7,7 +7,8 @@ import sys
 
 import pytest
 from sacrebleu import corpus_bleu
-from support.commands import GTRANS, ROOT, SMALL, refused, run, train
+from support.commands import GTRANS, ROOT, refused, run, train
+from support.exporting import STOCK_FORMS, stock_checkpoint
 
 from gtrans_plugin import InputError, Scorer, Translator
 from gtrans_plugin.corpus.shortlist import learn_shortlist
@@ -78,22 +79,12 @@ def test_an_export_of_version_1_translates_as_it_did(released):
     assert Translator(released / "onnx").translate(read_lines(released / "sources.de")) == expected
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        f"--arch transformer {SMALL}",
-        f"--arch transformer {SMALL} --encoder-normalize-before --decoder-normalize-before --decoder-learned-pos"
-        " --activation-fn gelu --layernorm-embedding",
-    ],
-    ids=["post", "pre"],
-)
-def test_fairseqs_own_transformer(data, sources, tmp_path, model):
-    train(data, tmp_path, model, "--max-update 60")
-    export_onnx(data, tmp_path / "checkpoint_last.pt", tmp_path / "model")
-    options = {"max_len_b": 15, "split_sentences": False}
-    assert_same(
-        Translator(tmp_path / "model", **options), Translator(data, tmp_path / "checkpoint_last.pt", **options), sources
-    )
+@pytest.mark.parametrize("form", STOCK_FORMS)
+def test_fairseqs_own_transformer(once, data, sources, tmp_path, form):
+    checkpoint = stock_checkpoint(once, data, form)
+    export_onnx(data, checkpoint, tmp_path / "model")
+    options = {"max_len_a": 0, "max_len_b": 15, "split_sentences": False}
+    assert_same(Translator(tmp_path / "model", **options), Translator(data, checkpoint, **options), sources)
 
 
 @pytest.mark.parametrize("tags", ["tgt", "src --decoder-langtok", "src --decoder-langtok --lang-tok-replacing-bos-eos"])
@@ -103,7 +94,13 @@ def test_a_multilingual_model(data, text, tmp_path, tags):
     checkpoint = tmp_path / "checkpoint_last.pt"
     export_onnx(data, checkpoint, tmp_path / "model")
     for source, target in (("de", "en"), ("en", "de")):
-        options = {"source_lang": source, "target_lang": target, "max_len_b": 15, "split_sentences": False}
+        options = {
+            "source_lang": source,
+            "target_lang": target,
+            "max_len_a": 0,
+            "max_len_b": 15,
+            "split_sentences": False,
+        }
         lines = list(read_lines(text / f"test.{source}"))
         assert_same(Translator(tmp_path / "model", **options), Translator(data, checkpoint, **options), lines)
     with pytest.raises(InputError, match="one of de, en"):

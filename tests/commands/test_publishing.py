@@ -12,9 +12,9 @@ import pytest
 import sentencepiece
 import torch
 from fairseq.data.indexed_dataset import MMapIndexedDatasetBuilder
+from support.exporting import gtrans
 
 from gtrans_plugin import GTransModel, Scorer, Translator
-from gtrans_plugin.cli import main
 from gtrans_plugin.loading.defaults import defaults_for, stored_defaults
 from gtrans_plugin.store.folder import open_folder
 from gtrans_plugin.store.subwords import clean_subword_models
@@ -29,10 +29,6 @@ PRIVATE = {
     "finetune_from_model": f"{SECRET}.pt",
     "ema_seed_model": f"{SECRET}.pt",
 }
-
-
-def gtrans(*words):
-    main([str(word) for word in words])
 
 
 def with_secrets(source, path):
@@ -88,7 +84,7 @@ def test_no_file_of_an_export_names_its_trainer(released, private_data, tmp_path
         pytest.importorskip(extra)
     checkpoint = with_secrets(released / f"{name}.pt", tmp_path / f"{SECRET}.pt")
     model = [checkpoint] if command == "average" else [private_data, "--path", checkpoint]
-    gtrans(*command.split(), *model, "--output", tmp_path / "out")
+    gtrans(command, *model, "--output", tmp_path / "out")
     assert_clean(tmp_path / "out")
 
 
@@ -197,6 +193,6 @@ def test_a_summariser_reads_its_text_whole(released, tmp_path):
     assert (description.decoding.max_len_a, description.decoding.max_len_b) == (0, 60)
     assert stored_defaults(data, checkpoint) == (description.decoding, replace(description.text, normalization="nfc"))
 
-    gtrans("export", data, "--path", checkpoint, "--split-sentences", "--max-len-b", 9, "--output", tmp_path / "model")
+    gtrans("export", data, "--path", checkpoint, "--split-sentences", "--max-len-b 9", "--output", tmp_path / "model")
     description = open_folder(tmp_path / "model")
     assert description.text.split_sentences and description.decoding.max_len_b == 9
