@@ -1,27 +1,33 @@
 """Runs the installed commands, each in a process of its own.
 
-The processes are forked from a server that has imported fairseq and not our package, which saves each the
-seconds that the import takes. `test_startup.py` and `test_installed.py` start whole interpreters.
+They are forked from the server in `forks.py`. `test_startup.py` and `test_installed.py` start whole interpreters.
 """
 
-import gc
+import atexit
 import json
-import multiprocessing
 import os
 import re
+import shlex
+import shutil
+import socket
+import subprocess
 import sys
+import sysconfig
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+from functools import cache
 from pathlib import Path
 
 import torch
 
+from . import forks
+
 ROOT = Path(__file__).parents[2]
 USER_DIR = ["--user-dir", ROOT / "gtrans_plugin"]
+FORKED = ["gtrans", "sacrebleu", "fairseq-train", "fairseq-generate", "fairseq-eval-lm"]
 
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["fairseq", "fairseq.trainer", "torch._dynamo", "sacrebleu"])
+forks.quicken_omegaconf()  # for the tests that parse flags in this process
 
 
 @dataclass
@@ -43,21 +49,36 @@ class Result:
         return [fields[-1] for _, fields in self.rows(letter)]
 
 
-def _child(argv, folder, env, before):
-    gc.freeze()
-    for number, name in enumerate(("in", "out", "err")):
-        os.dup2(os.open(Path(folder, name), os.O_RDWR | os.O_CREAT), number)
-    sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
-    sys.argv = argv
-    os.environ.update(env)
-    os.chdir(folder)
-    exec(before, {})
-    (script,) = entry_points(group="console_scripts", name=argv[0])
-    try:
-        script.load()()
-    except Exception:
-        sys.excepthook(*sys.exc_info())  # as the interpreter would
-        sys.exit(1)
+@cache
+def forking_environment():
+    """Starts the server, and returns a folder that the recipes take for a virtual environment of the user's own.
+
+    The commands in its `bin` go through the server, and so does `python FILE.py`.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="forks-"))
+    atexit.register(shutil.rmtree, folder)
+    (folder / "lib/python3/site-packages/gtrans_plugin").mkdir(parents=True)
+    (shims := folder / "bin").mkdir()
+    client = shlex.join([sys.executable, "-IS", forks.__file__, str(folder / "socket")])
+    scripts = {name: f'exec {client} {name} "$@"' for name in FORKED}
+    scripts["python"] = f'case $1 in *.py) exec {client} "$@" ;; esac\nexec {shlex.quote(sys.executable)} "$@"'
+    scripts["torchrun"] = f'exec {shlex.quote(sysconfig.get_path("scripts"))}/torchrun "$@"'
+    for name, script in scripts.items():
+        (shims / name).write_text(f"#!/bin/sh\n{script}\n")
+        (shims / name).chmod(0o755)
+
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "socket"))
+        listener.listen()
+        path = [str(ROOT / "tests"), *map(os.path.abspath, sys.path)]
+        code = f"import sys; sys.path[:] = {path}; from support.forks import serve"
+        code += f"; serve({listener.fileno()}, {str(shims)!r})"
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        server = subprocess.Popen(
+            [sys.executable, "-c", code], stdin=subprocess.PIPE, pass_fds=[listener.fileno()], **quiet
+        )
+    atexit.register(server.stdin.close)
+    return folder
 
 
 def words(*parts):
@@ -71,12 +92,13 @@ def words(*parts):
 
 def run(*parts, stdin=b"", env=None, check=True, before=""):
     """`before` is Python for the command's process to run first."""
-    with tempfile.TemporaryDirectory() as folder:
+    address = str(forking_environment() / "socket")
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as files:
         Path(folder, "in").write_bytes(stdin)
-        process = FORKS.Process(target=_child, args=(words(*parts), folder, env or {}, before))
-        process.start()
-        process.join()
-        result = Result(process.exitcode, *(Path(folder, name).read_bytes().decode() for name in ("out", "err")))
+        modes = {"in": "rb", "out": "w+b", "err": "w+b"}
+        streams = [files.enter_context(Path(folder, name).open(mode)).fileno() for name, mode in modes.items()]
+        code = forks.call(address, words(*parts), streams, folder, {**os.environ, **(env or {})}, before)
+        result = Result(code, *(Path(folder, name).read_bytes().decode() for name in ("out", "err")))
     assert not check or result.code == 0, result.out[-1500:] + result.err[-3000:]
     return result
 
