@@ -10,6 +10,8 @@ from ..text.lines import read_lines
 from .options import add_model_arguments, add_reading_arguments, count, reading_options
 from .outputs import Output, open_output
 
+PLOT_POINTS = 500
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
@@ -21,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--side", choices=["source", "target"], default="source", help="whose word embeddings (default: source)")
     add("--output", action=Output, default="-", metavar="F", help="plain or .gz (default: standard output)")
     add("--plot", action=Output, type=Path, metavar="IMAGE", help="draw a t-SNE map as .png, .pdf or .svg")
-    add("--plot-points", type=count, metavar="N", help="the map has the first N (default: 500)")
+    add("--plot-points", type=count, metavar="N", help=f"the map has the first N (default: {PLOT_POINTS})")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -53,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         records[place]["vector"] = vectors[place].tolist()
     with open_output(args.output) as output:
         if args.plot:
-            mapped = known[: args.plot_points or 500]
+            mapped = known[: args.plot_points or PLOT_POINTS]
             with figure(args.plot, (14, 10)) as drawn:
                 points = two_dimensions(vectors[mapped].numpy())
                 draw_map(drawn, [texts[place] for place in mapped], points)

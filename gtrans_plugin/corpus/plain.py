@@ -10,6 +10,7 @@ from .columns import Reading
 from .labels import best_places, read_label
 from .quoting import QUOTED_LINE, split_at_quoting, unquoted
 
+FEWEST_QUOTED_LINES = 3  # plain files seldom come from a spreadsheet, and a sentence may well be a quotation
 INDEX_HEADER = re.compile(r"[,\t][\w-]+")  # pandas leaves the name of its index empty
 INDEX = re.compile(r"\d*[,\t]")
 
@@ -27,8 +28,9 @@ def read_plain(paths: tuple[Path, ...], languages: tuple[str, str]) -> Reading:
 def _sentences(path: Path) -> Iterator[str]:
     lines = read_written_lines(path)
     head = list(islice(lines, 3))
-    lines = chain(head, lines)
+    lines, fewest = chain(head, lines), FEWEST_QUOTED_LINES
     if head[1:] and INDEX_HEADER.fullmatch(head[0]) and all(re.match(r"\d+[,\t]", line) for line in head[1:]):
         lines = (line[found.end() :] if (found := INDEX.match(line)) else line for line in lines)
-    for is_quoted, part in split_at_quoting(lines, QUOTED_LINE):
+        fewest = 1  # the index shows that pandas wrote it
+    for is_quoted, part in split_at_quoting(lines, QUOTED_LINE, fewest):
         yield from map(tidy, map(unquoted, part) if is_quoted else part)

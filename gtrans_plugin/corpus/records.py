@@ -80,12 +80,16 @@ def _text(value: Any, name: str, where: str) -> str:
 
 
 def _has_a_record_on_each_line(path: Path) -> bool:
-    """Many files of JSON lines have names that end in `.json`."""
-    if format_suffix(path) != ".json":
+    """Names mislead: many files of JSON lines end in `.json`, and some arrays in `.jsonl`."""
+    try:
+        first = next((line for line in read_written_lines(path) if line.strip()), "null")
+    except InputError:  # a whole document on one line may be over the limit for a line
+        return format_suffix(path) != ".json"
+    if format_suffix(path) != ".json" and not first.lstrip().startswith("["):
         return True
     try:
-        return _held_records(next(_lines(path), (0, None))[1]) is None
-    except InputError:
+        return _held_records(DECODER.decode(first)) is None
+    except (ValueError, RecursionError):
         return False
 
 

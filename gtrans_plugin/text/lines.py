@@ -116,7 +116,8 @@ def _decode(content: bytes, name: str, first_line: int) -> str:
         line = first_line + content.count(b"\n", 0, error.start)
         raise InputError(f"{name}, line {line}: not UTF-8; save the file as UTF-8") from None
     if "\0" in text:
-        raise InputError(f"{name}, line {first_line}: holds NUL, as UTF-16 does; save it as UTF-8")
+        line = first_line + text.count("\n", 0, text.index("\0"))
+        raise InputError(f"{name}, line {line}: holds NUL, as UTF-16 does; save it as UTF-8")
     return text
 
 

@@ -52,6 +52,7 @@ WRITERS = {
     "index-alone.csv": lambda pairs: as_csv((n, *pair) for n, pair in enumerate(pairs)),
     "unnamed.tsv": lambda pairs: as_csv([("", 0, 1), *((n, *pair) for n, pair in enumerate(pairs))], delimiter="\t"),
     "array.json": lambda pairs: json.dumps([{"fr": fr, "en": en} for en, fr in pairs], indent=2) + "\n",
+    "array.jsonl": lambda pairs: as_json([[{"fr": fr, "en": en} for en, fr in pairs]]),
     "cells.json": lambda pairs: as_json([pairs]),
     "lists.json": lambda pairs: as_json([{"fr": [fr for _, fr in pairs], "en": [en for en, _ in pairs]}]),
     "by-column.json": lambda pairs: as_json([{EN_FR[i]: dict(enumerate(pair[i] for pair in pairs)) for i in (1, 0)}]),

@@ -193,6 +193,16 @@ def test_a_spreadsheets_quoting_is_told_from_the_texts_anywhere_in_a_tsv_file(tm
     assert read(tmp_path, "t.tsv", f"{as_tsv(BARE)}{saved}\n{as_tsv(BARE)}") == [*BARE, pair, *BARE]
 
 
+def test_quoted_rows_may_have_a_typed_header(tmp_path):
+    assert read(tmp_path, "t.tsv", 'en\tfr\n"a"\t"b"\n"c"\t"d"\n') == [("a", "b"), ("c", "d")]
+
+
+def test_one_quotation_does_not_make_a_plain_file_a_spreadsheets(tmp_path):
+    write(tmp_path, "text.en", 'Go.\n"The dog, the cow"\n')
+    write(tmp_path, "text.fr", "Va !\nLe chien\n")
+    assert list(read_corpus(str(tmp_path / "text"), EN_FR))[1] == ('"The dog, the cow"', "Le chien")
+
+
 def test_a_quotation_of_several_rows_does_not_join_them(tmp_path):
     pairs = [('"Come in.', "« Entre."), ('Sit down."', "Assieds-toi. »")]
     assert read(tmp_path, "t.tsv", as_tsv(pairs)) == pairs
@@ -209,7 +219,7 @@ def test_a_quotation_of_several_rows_does_not_join_them(tmp_path):
     ],
 )
 def test_two_files_may_each_be_a_saved_column(tmp_path, column):
-    pairs = [*BARE, *PAIRS, ("", "Seul"), ('"Go."', "Va.")]
+    pairs = [*BARE, *PAIRS * 3, ("", "Seul"), ('"Go."', "Va.")]
     for language, lines in zip(EN_FR, zip(*pairs, strict=True), strict=True):
         write(tmp_path, f"text.{language}", column(language, lines))
     found = list(read_pairs(str(tmp_path / "text"), EN_FR))
