@@ -1,4 +1,4 @@
-"""The criteria that `--user-dir` registers."""
+"""This package has the criteria that `--user-dir` registers."""
 
 import fairseq  # noqa: F401  (first: see registration.py)
 

@@ -1,4 +1,4 @@
-"""`--criterion fused_probability`: GTrans's loss, and label-smoothed cross-entropy for any other model."""
+"""`--criterion fused_probability` is GTrans's loss, and label-smoothed cross-entropy for any other model."""
 
 import math
 from dataclasses import dataclass, field
@@ -79,12 +79,8 @@ class FusedProbabilityCriterion(FairseqCriterion):
                 log[f"group{group}_weight"], log[f"group{group}_loss"] = weight, nll
         return losses.loss, sample_size, log
 
-    def losses(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Losses, Tensor]:
-        """The batch's losses, and `log psi` [groups]."""
-        return self._measure(model, sample)[:2]
-
     def _measure(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Losses, Tensor, Tensor | None]:
-        """The same, and under `--report-accuracy` the number of tokens that the first pass predicts."""
+        """Gives the losses, `log psi`, and under `--report-accuracy` the count of rightly predicted tokens."""
         target = sample["target"].flatten()
         # The count is known, so sorting finds the real tokens with no wait for the device.
         real = (target == self.padding_idx).to(torch.uint8).argsort(stable=True)[: sample["ntokens"]]
@@ -137,6 +133,6 @@ class FusedProbabilityCriterion(FairseqCriterion):
 
 @torch.no_grad()
 def _count_correct(decoder: GroupDecoder, features: Tensor, target: Tensor) -> Tensor:
-    """Of the fused prediction from `features` [groups, tokens, width], a few tokens at a time."""
+    """Counts the targets that `features` [groups, tokens, width] rank first, a few tokens at a time."""
     chunks = zip(features.split(ACCURACY_CHUNK, dim=1), target.split(ACCURACY_CHUNK), strict=True)
     return torch.stack([(decoder.output_layer(part).argmax(dim=1) == labels).sum() for part, labels in chunks]).sum()

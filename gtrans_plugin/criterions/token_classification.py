@@ -1,4 +1,4 @@
-"""`--criterion token_classification`: the cross-entropy of each word's label."""
+"""`--criterion token_classification` is the cross-entropy of each word's label."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ NO_LABEL = -100  # wherever no word has just ended
 
 
 def label_logits(model: Any, net_input: Mapping[str, Tensor]) -> Tensor:
-    """[batch, length, labels] in fp32, from the decoder's top state."""
+    """Gives logits [batch, length, labels] in fp32, from the decoder's top state."""
     states, _ = model(**net_input, features_only=True, return_all_hiddens=False)
     return model.classification_heads[HEAD](states).float()
 
@@ -43,7 +43,7 @@ class TokenClassificationCriterion(FairseqCriterion):
 
     @staticmethod
     def reduce_metrics(logging_outputs: Sequence[Mapping[str, Any]]) -> None:
-        """The loss is in bits a word, and the accuracy in percent of the words."""
+        """Logs the loss in bits a word, and the accuracy in percent of the words."""
         loss, correct, words = (
             sum(logged.get(name, 0) for logged in logging_outputs) for name in ("loss", "correct", "sample_size")
         )

@@ -1,4 +1,4 @@
-"""One file for each family of models, over the parts that they share."""
+"""This package registers the models. Each family has one file, over the parts that they share."""
 
 import fairseq  # noqa: F401  (first: see registration.py)
 

@@ -1,4 +1,4 @@
-"""Admin: post-LN Transformers that train at any depth (Liu et al. 2020, arXiv 2004.08249 and 2008.07772)."""
+"""Admin lets post-LN Transformers train at any depth (Liu et al. 2020, arXiv 2004.08249 and 2008.07772)."""
 
 from fairseq.models import register_model
 
@@ -9,7 +9,7 @@ from .transformer_config import BASE, IWSLT, TINY, TransformerConfig
 
 @register_model("admin")
 class AdminModel(TransformerCore):
-    """The Transformer without fusion. `--residual post` and `--residual pre` make it the usual baselines."""
+    """This is the Transformer without fusion. `--residual post` and `--residual pre` make it the usual baselines."""
 
 
 ADMIN = {"residual": "admin"}

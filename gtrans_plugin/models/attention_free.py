@@ -1,4 +1,4 @@
-"""Models without attention, behind fairseq's interfaces and the fast search's."""
+"""ByteNet, the GRU encoder-decoder and the CSLM derive from these classes, which give them fairseq's interfaces."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ UNLIMITED = 10**6
 
 
 class AttentionFreeEncoder(FairseqEncoder):
-    """An encoder whose output is one tensor, [batch, columns, width], with no mask."""
+    """This encoder's output is one tensor, [batch, columns, width], with no mask."""
 
     def __init__(self, dictionary: Dictionary, max_length: int) -> None:
         super().__init__(dictionary)
@@ -27,7 +27,7 @@ class AttentionFreeEncoder(FairseqEncoder):
         self.max_length = max_length
 
     def encode(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        """[batch, length], padded on the right, and [batch] -> [batch, columns, width]"""
+        """Encodes right-padded tokens [batch, length] of `lengths` [batch] as [batch, columns, width]."""
         raise NotImplementedError
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> Tensor:
@@ -42,7 +42,7 @@ class AttentionFreeEncoder(FairseqEncoder):
 
 
 class AttentionFreeDecoder(GroupDecoder):
-    """A decoder whose step costs the same however long the prefix is."""
+    """This decoder's step costs the same however long the prefix is."""
 
     def __init__(self, dictionary: Dictionary, output_projection: nn.Linear, max_length: int | None) -> None:
         super().__init__(dictionary)
@@ -56,7 +56,7 @@ class AttentionFreeDecoder(GroupDecoder):
         return [encoder_out]
 
     def features(self, tokens: Tensor, source: list[Tensor], past: StepCache | None) -> Tensor:
-        """[batch, length] -> [batch, length, width]. With a past, `tokens` is one step's, [sentences, beams]."""
+        """Turns tokens [batch, length] into [batch, length, width]. With a past, they are [sentences, beams]."""
         raise NotImplementedError
 
     def step(self, tokens: Tensor, source: list[Tensor], past: StepCache) -> Tensor:
@@ -71,7 +71,7 @@ class AttentionFreeDecoder(GroupDecoder):
         incremental_state: dict[str, Any] | None = None,
         **_: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
-        """[batch, length] -> one group [1, batch, length, width]. With a state, only for the tokens that are new."""
+        """Gives one group's features [1, batch, length, width]; with a state, only those of the new tokens."""
         source = [] if encoder_out is None else self.read(encoder_out)
         if incremental_state is None:
             lead = leading_padding(prev_output_tokens, self.pad)

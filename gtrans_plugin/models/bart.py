@@ -1,4 +1,4 @@
-"""BART as a translator: a new source encoder in place of its embeddings (Lewis et al. 2019, arXiv 1910.13461).
+"""BART translates once a new source encoder replaces its embeddings (Lewis et al. 2019, arXiv 1910.13461).
 
 fairseq's BART is a post-LN Transformer with the same weights' names as ours, so they run in our core.
 """
@@ -84,7 +84,7 @@ class BartTranslationConfig(LengthLimits):
             return preset
         bart = _open_bart(args.pretrained_bart)
         bart.require(**EVERY_BART, encoder_normalize_before=False, decoder_normalize_before=False)
-        return {**preset, **bart.impose(args, {name: bart.flags[name] for name in SHAPE})}
+        return {**preset, **bart.check_flags(args, {name: bart.flags[name] for name in SHAPE})}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,7 +115,7 @@ def _open_bart(location: str) -> Pretrained:
 
 
 class SourceEncoder(nn.Module):
-    """The new encoder, used in place of BART's embedding table: [batch, length] -> [batch, length, BART's width].
+    """Stands in for BART's embedding table, and turns tokens [batch, length] into [batch, length, BART's width].
 
     Its output is scaled to the size of BART's own embeddings. At LayerNorm's size it would drown their positions.
     """
@@ -136,7 +136,7 @@ class SourceEncoder(nn.Module):
 
 
 class BartDecoder(Decoder):
-    """A decoder that puts `<s>` after fairseq's starting `</s>`, since BART learned to write after both."""
+    """This decoder puts `<s>` after fairseq's starting `</s>`, since BART learned to write after both."""
 
     def extract_features(
         self,
@@ -146,8 +146,8 @@ class BartDecoder(Decoder):
         **_: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
         real = prev_output_tokens != self.pad
-        opened = prev_output_tokens.masked_fill(real & (real.cumsum(dim=1) == 1), self.dictionary.bos())
-        tokens = torch.cat([torch.full_like(opened[:, :1], self.dictionary.eos()), opened], dim=1)
+        after_bos = prev_output_tokens.masked_fill(real & (real.cumsum(dim=1) == 1), self.dictionary.bos())
+        tokens = torch.cat([torch.full_like(after_bos[:, :1], self.dictionary.eos()), after_bos], dim=1)
         extra_position = int(CACHES not in (incremental_state or {}))
         features, extra = super().extract_features(tokens, encoder_out, incremental_state)
         extra["attn"] = [weights if weights is None else weights[:, extra_position:] for weights in extra["attn"]]
@@ -158,6 +158,8 @@ class BartDecoder(Decoder):
 
 
 class BartBeams(TransformerBeams):
+    """The search's first step reads both of the tokens that BART starts from."""
+
     def next_features(self, tokens: Tensor) -> Tensor:
         if self.caches[0].history.length == 0:
             dictionary = self.decoder.dictionary
@@ -168,6 +170,8 @@ class BartBeams(TransformerBeams):
 
 @register_model("bart_translation")
 class BartTranslationModel(TransformerCore, StagedModel):
+    """Trains the new encoder and a few of BART's weights first, and everything after `--tune-after` updates."""
+
     config_class: Any = BartTranslationConfig
     beams_class = BartBeams
     tuning: Tensor  # 1 in the second step. It is saved, since the optimiser's state holds only what is trained
@@ -183,15 +187,15 @@ class BartTranslationModel(TransformerCore, StagedModel):
         config, is_new = BartTranslationConfig.from_args(args), is_new_model(args)
         source, target = translation_vocabularies(args, task)
         bart, last_layer = config.bart(), LayerFusion.last_layer
-        front: Any = SourceEncoder(config.source_encoder(), source, bart.encoder_embed_dim)
-        encoder = Encoder(bart, source, front, last_layer(bart.encoder_layers))
+        source_encoder: Any = SourceEncoder(config.source_encoder(), source, bart.encoder_embed_dim)
+        encoder = Encoder(bart, source, source_encoder, last_layer(bart.encoder_layers))
         table = embedding_table(len(target), bart.decoder_embed_dim, target.pad())
         decoder = BartDecoder(bart, target, table, last_layer(bart.decoder_layers), GroupMixer(groups=1))
 
         if config.pretrained_bart and is_new:
             pretrained = _open_bart(config.pretrained_bart)
-            copy_rows(table.weight, pretrained.words("decoder.embed_tokens.weight", target, "target"))
-            front.scale.copy_(table.weight.detach().std())
+            copy_rows(table.weight, pretrained.word_embeddings("decoder.embed_tokens.weight", target, "target"))
+            source_encoder.scale.copy_(table.weight.detach().std())
             for side, stack in (("encoder", encoder), ("decoder", decoder)):
                 names = [name for name, _ in stack.named_parameters() if not name.startswith("embed_tokens")]
                 pretrained.copy_into(stack, f"{side}.", names)
@@ -227,7 +231,7 @@ register_presets("bart_translation", BartTranslationConfig, PRESETS)
 
 @register_model_architecture("bart", "bart_tiny")
 def bart_tiny(args: Any) -> None:
-    """fairseq's own BART, small enough to pretrain on a CPU."""
+    """Sizes fairseq's own BART small enough to pretrain on a CPU."""
     for name, value in TINY.items():
         setattr(args, name, getattr(args, name, value))
     bart_large_architecture(args)

@@ -1,4 +1,4 @@
-"""The interfaces that our models offer to the rest of the package, and the embedding tables that they all use.
+"""This file has the interfaces that our models offer to the rest of the package, and their embedding tables.
 
 Other code tells the kinds apart with `isinstance`. fairseq's own models are of none of these classes.
 """

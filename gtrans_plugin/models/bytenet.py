@@ -1,4 +1,4 @@
-"""ByteNet: a decoder stacked on an encoder, column by column (Kalchbrenner et al. 2016, arXiv 1610.10099)."""
+"""ByteNet stacks a decoder on an encoder, column by column (Kalchbrenner et al. 2016, arXiv 1610.10099)."""
 
 import math
 from collections.abc import Callable
@@ -104,6 +104,8 @@ class ByteNetLMConfig(BlockConfig):
 
 
 class ByteNetEncoder(AttentionFreeEncoder):
+    """Stretches a source of n tokens to `a * n + b` columns, and encodes those."""
+
     def __init__(self, config: ByteNetConfig, dictionary: Dictionary, embed_tokens: nn.Embedding) -> None:
         super().__init__(dictionary, config.max_source_positions)
         # Whole numbers: in floating point, 1.1 * 10 would round up to 12.
@@ -121,11 +123,11 @@ class ByteNetEncoder(AttentionFreeEncoder):
         )
 
     def columns(self, lengths: Lengths) -> Lengths:
-        """`a * length + b`, rounded up."""
+        """Gives `a * length + b`, rounded up."""
         return (lengths * self.slope + self.offset + self.unit - 1) // self.unit
 
     def encode(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        """Each sentence has its own number of columns, and zeros beyond them, so the batch changes nothing."""
+        """Gives each sentence its own number of columns, and zeros beyond them, so the batch changes nothing."""
         tokens = F.pad(tokens, (0, self.columns(tokens.size(1)) - tokens.size(1)), value=self.pad)
         position = torch.arange(tokens.size(1), device=tokens.device).view(1, -1, 1)
         lengths = lengths.view(-1, 1, 1)
@@ -139,6 +141,8 @@ class ByteNetEncoder(AttentionFreeEncoder):
 
 
 class ByteNetDecoder(AttentionFreeDecoder):
+    """Adds each token's embedding to the encoder's column under it, and runs a causal stack over the sums."""
+
     def __init__(
         self,
         config: ByteNetConfig | ByteNetLMConfig,

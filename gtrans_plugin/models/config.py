@@ -22,7 +22,7 @@ FAIRSEQ, ONNX, XLMR = CONVERTERS = ("fairseq", "onnx", "xlmr")
 
 @dataclass(frozen=True)
 class Facts:
-    """The facts that a model's flag may declare, as keywords of `flag`. Each default is the safe one."""
+    """A model's flag may declare these facts, as keywords of `flag`. Each default is the safe one."""
 
     # Another value gives the weights another meaning, so resuming, fine-tuning and averaging refuse a change.
     defines_weights: bool = True
@@ -46,7 +46,7 @@ FILE_START: dict[str, Any] = {"training_only": True, "needs_file": True}  # a fl
 
 @dataclass
 class Config(Options):
-    """The settings of a model. Whatever depends on a flag's facts asks the methods here."""
+    """Holds the settings of a model. Whatever depends on a flag's facts asks the methods here."""
 
     @classmethod
     def facts(cls) -> dict[str, Facts]:
@@ -109,7 +109,7 @@ def _complete_facts(kind: object, help: object, aliases: object, **declared: Any
 
 @dataclass
 class LengthLimits(Config):
-    """The longest sentences that a translator takes. The task puts these two flags on the command line."""
+    """Holds the lengths of the longest sentences that a translator takes. The task has their flags."""
 
     max_source_positions: int = flag(1024, COUNT, None, **STANDARD, defines_weights=False)
     max_target_positions: int = flag(1024, COUNT, None, **STANDARD, defines_weights=False)
@@ -117,7 +117,7 @@ class LengthLimits(Config):
 
 @dataclass
 class TranslatorConfig(LengthLimits):
-    """The flags of a translator that may share its embedding tables."""
+    """Holds the flags of a translator that may share its embedding tables."""
 
     share_decoder_input_output_embed: bool = flag(
         False, SWITCH, "tie the decoder's input and output tables", **STANDARD
@@ -163,7 +163,7 @@ def _refuse_idle_flags(args: Any, config: Config) -> None:
 
 def _starting_flags(args: Any) -> Iterator[Mapping[str, Any]]:
     """Gives the model flags of each checkpoint that the run may resume or fine-tune."""
-    run = getattr(args._get_parent(), "checkpoint", None) if OmegaConf.is_config(args) else args
+    run: Any = getattr(args._get_parent(), "checkpoint", None) if OmegaConf.is_config(args) else args
     if getattr(run, "save_dir", None) is None:
         return
     last = Path(run.save_dir, f"checkpoint_last{run.checkpoint_suffix}.pt")

@@ -1,4 +1,4 @@
-"""The continuous-space n-gram language model that Cho et al. (2014) use beside their encoder-decoder."""
+"""The CSLM is the neural n-gram language model that Cho et al. (2014) use beside their encoder-decoder."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -35,7 +35,7 @@ class CSLMConfig(Config):
 
 
 class CSLMDecoder(AttentionFreeDecoder):
-    """Two ReLU layers over the last n - 1 embeddings, which are zero before the start. The first is a convolution."""
+    """Runs two ReLU layers over the last n - 1 embeddings, which are zero before the start."""
 
     def __init__(self, config: CSLMConfig, dictionary: Dictionary) -> None:
         table = embedding_table(len(dictionary), config.embed_dim, dictionary.pad())

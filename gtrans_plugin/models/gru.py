@@ -1,4 +1,4 @@
-"""The GRU encoder-decoder, whose only link is one summary vector (Cho et al. 2014, arXiv 1406.1078)."""
+"""The GRU encoder-decoder joins two GRUs by one summary vector (Cho et al. 2014, arXiv 1406.1078)."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -42,7 +42,7 @@ class GRUEncoder(AttentionFreeEncoder):
         self.summarise = nn.Linear(config.hidden_dim, config.hidden_dim)
 
     def encode(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        """The summary `c`, as one column [batch, 1, hidden]."""
+        """Gives the summary `c`, as one column [batch, 1, hidden]."""
         states = self.cell(self.dropout(self.embed_tokens(tokens) * self.embed_scale))
         last = states.gather(1, (lengths - 1).view(-1, 1, 1).expand(-1, 1, states.size(2)))
         return self.dropout(self.summarise(last).tanh())
@@ -62,7 +62,7 @@ class GRUDecoder(AttentionFreeDecoder):
         self.low_rank = nn.Linear(config.maxout_dim, embed, bias=False)
 
     def read(self, encoder_out: Tensor) -> list[Tensor]:
-        """The summary's products, taken once: the first state, and its shares of the cell and of the output."""
+        """Computes once what depends on the summary: the first state, and its terms in the cell and the output."""
         return [self.start(encoder_out).tanh(), self.cell.read(encoder_out), self.from_summary(encoder_out)]
 
     def features(self, tokens: Tensor, source: list[Tensor], past: StepCache | None) -> Tensor:

@@ -1,4 +1,8 @@
-"""GTrans: a Transformer whose layers are grouped and fused (Yang et al. 2022, arXiv 2207.14467)."""
+"""GTrans is a Transformer whose layers are grouped and fused (Yang et al. 2022, arXiv 2207.14467).
+
+This file has its flags and presets, for the paper's form and for our v2. Read `nn/fusion.py` for the equations, and
+`transformer.py` for the Transformer that they plug into.
+"""
 
 import math
 import re
@@ -100,7 +104,7 @@ class GTransConfig(TransformerConfig):
 
     @property
     def chosen_groups(self) -> list[int]:
-        """`decoder_groups`, counted from 0."""
+        """Gives the groups that `--decoder-groups` names, counted from 0."""
         return sorted({int(number) - 1 for number in str(self.decoder_groups or "").split(",") if number})
 
     def __post_init__(self) -> None:
@@ -117,6 +121,7 @@ class GTransConfig(TransformerConfig):
         self.softmax_temperature = self.softmax_temperature or math.sqrt(self.decoder_embed_dim)
 
     def fusion_of(self, side: str) -> LayerFusion:
+        """Makes the fusion of the `encoder` or the `decoder`."""
         names = ("layers", "group_layers", "group_type", "embed_dim")
         layers, size, kind, width = (getattr(self, f"{side}_{name}") for name in names)
         if kind == "channels":
@@ -143,15 +148,15 @@ class GTransModel(TransformerCore):
         if config.fade_in:
             encoder.fade, mixer.fade = FadeIn(config.fade_in), FadeIn(config.fade_in)
         if config.encoder_groups:
-            encoder.use(
+            encoder.set_groups(
                 [[one for one in encoder.groups[0] if one < config.encoder_groups * config.encoder_group_layers]]
             )
         if config.decoder_groups:
-            decoder.use([decoder.groups[index] for index in config.chosen_groups])
+            decoder.set_groups([decoder.groups[index] for index in config.chosen_groups])
         return encoder, decoder, mixer
 
     def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
-        """The layers above the chosen groups are left out."""
+        """Loads the weights, without those of the layers above the chosen groups."""
         unused = tuple(
             f"{side}.layers.{layer}."
             for side in ("encoder", "decoder")

@@ -1,4 +1,4 @@
-"""A checkpoint's settings as the defaults of a new run, and the names that may override them."""
+"""This file says which of a checkpoint's settings a new run inherits, and which a user may override."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +14,7 @@ LIMITS = ("max_source_positions", "max_target_positions")
 
 
 def inherited_settings(state: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags that build the checkpoint's model again, without its `arch`."""
+    """Gives the flags that build the checkpoint's model again, without its `arch`."""
     stored = model_flags(state)
     if config := own_config(stored):
         settings = config.inherited_settings()
@@ -28,7 +28,8 @@ def inherited_settings(state: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_overrides(overrides: Mapping[str, Any], states: Iterable[Mapping[str, Any]]) -> None:
     """Refuses a name in `--model-overrides` that no model reads, which fairseq would accept and ignore."""
-    known, idle = {"use_ema", *REGISTRIES}, {}
+    known = {"use_ema", *REGISTRIES}
+    idle: dict[str, str] = {}
     for kind in (kind for registry in REGISTRIES.values() for kind in registry["dataclass_registry"].values()):
         known.update(item.name for item in dataclasses.fields(kind))
     for state in states:

@@ -1,4 +1,4 @@
-"""The one rule for what may be combined: by resuming, fine-tuning, averaging or an ensemble."""
+"""This file decides which models may be combined, by resuming, fine-tuning, averaging or an ensemble."""
 
 import argparse
 from collections.abc import Iterable, Mapping, Sequence
@@ -43,7 +43,7 @@ FRAME = ("encoder_langtok", "decoder_langtok", "lang_tok_replacing_bos_eos", "ad
 
 @dataclass
 class Identity:
-    """What a model's weights mean. Whatever one of two models does not record is not compared."""
+    """Records what a model's weights mean. Whatever one of two models does not record is not compared."""
 
     vocabulary: str | None
     direction: tuple[str, str] | None
@@ -52,7 +52,7 @@ class Identity:
 
     @classmethod
     def of(cls, flags: Any, task: Any) -> "Identity":
-        """From the `model` and `task` sections of a config."""
+        """Reads it from the `model` and `task` sections of a config."""
         flags, task = as_dict(flags), as_dict(task)
         frame = {name: task[name] for name in FRAME if name in task}
         return cls(flags.get("vocabulary_digest"), _direction(task), frame, _settings(flags))
@@ -62,7 +62,7 @@ class Identity:
         return cls.of(model_flags(state), state.get("args") or (state.get("cfg") or {}).get("task"))
 
     def text_differences(self, other: "Identity") -> list[str]:
-        """All that an ensemble's models must share."""
+        """Lists how two models differ in the text that they read and write, which an ensemble's must share."""
         found = ["their dictionaries"] if _are_different(self.vocabulary, other.vocabulary) else []
         if self.direction and other.direction and self.direction != other.direction:
             found.append(f"the direction ({' to '.join(self.direction)} and {' to '.join(other.direction)})")
@@ -78,7 +78,7 @@ def refuse_differences(first: object, second: object, differences: Sequence[str]
 
 
 def check_ensemble(paths: Sequence[str | Path]) -> None:
-    """Its models may be of any kinds and sizes."""
+    """Refuses models that read or write different text. They may be of any kinds and sizes."""
     local = [Path(path) for path in paths if Path(path).is_file()]
     identities = [Identity.stored(read_checkpoint(path)) for path in local] if len(local) > 1 else []
     for path, identity in zip(local[1:], identities[1:], strict=False):
@@ -96,7 +96,7 @@ def architecture_of(flags: Mapping[str, Any]) -> str:
 
 
 def flag_names(architecture: str) -> list[str]:
-    """The settings that `--arch` brings to the command line, as a config spells them."""
+    """Lists the settings that `--arch` brings to the command line, as a config spells them."""
     parser = argparse.ArgumentParser(add_help=False)
     if architecture in ARCH_MODEL_REGISTRY:
         ARCH_MODEL_REGISTRY[architecture].add_args(parser)
@@ -123,7 +123,7 @@ def _settings(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _direction(task: Mapping[str, Any]) -> tuple[str, str] | None:
-    """Without `--source-lang`, an earlier release's checkpoint has only its data folder to tell."""
+    """Gives the two languages. Without `--source-lang`, an earlier release stored only the data folder."""
     if (task.get("_name") or task.get("task")) != "translation":
         return None
     source, target = task.get("source_lang"), task.get("target_lang")

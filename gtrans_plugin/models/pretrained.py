@@ -1,4 +1,4 @@
-"""A pretrained BART or XLM-R as the start of one of our Transformers."""
+"""This file starts one of our Transformers from a pretrained BART or XLM-R."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -18,7 +18,7 @@ XLMR_PREFIX = "encoder.sentence_encoder."
 
 
 class Pretrained:
-    """A pretrained model's flags and weights, from a checkpoint or a model folder.
+    """Holds a pretrained model's flags and weights, from a checkpoint or a model folder.
 
     `flag` is the option that named it, for messages. Its `--arch` must start with one of `families`.
     """
@@ -37,8 +37,8 @@ class Pretrained:
             if self.flags.get(name, value) != value:
                 raise InputError(f"{self.name} has {flag_name(name)} {self.flags[name]}, which is not supported")
 
-    def impose(self, args: Any, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Gives back the settings that the weights need, unless a flag contradicts one."""
+    def check_flags(self, args: Any, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Refuses a flag that contradicts the settings that the weights need, and gives those settings back."""
         for name, value in settings.items():
             if getattr(args, name, None) not in (None, value):
                 raise InputError(f"{flag_name(name)} {getattr(args, name)} does not fit {self.name}, which has {value}")
@@ -50,8 +50,8 @@ class Pretrained:
         require_finite(self.path, {name: self.weights[name]})
         return self.weights[name]
 
-    def words(self, table: str, dictionary: Dictionary, side: str) -> Tensor:
-        """The embeddings without the mask's [words, width]. `dictionary` must start with those words."""
+    def word_embeddings(self, table: str, dictionary: Dictionary, side: str) -> Tensor:
+        """Gives the embeddings [words, width] without the mask's. `dictionary` must start with those words."""
         rows = self.weight(table)[:-1]
         symbols = dictionary.symbols[: len(rows)]
         if digest := self.flags.get("vocabulary_digest"):
@@ -81,7 +81,7 @@ def _open_xlmr(location: str) -> Pretrained:
 
 
 def xlmr_preset(args: Any, preset: Mapping[str, Any]) -> dict[str, Any]:
-    """The preset with XLM-R's shape. A side may take fewer of its layers, from the bottom."""
+    """Gives the preset with XLM-R's shape. A side may take fewer of its layers, from the bottom."""
     xlmr = _open_xlmr(args.pretrained_encoder)
     xlmr.require(encoder_normalize_before=False)
     sides = ("encoder", "decoder") if getattr(args, "pretrained_decoder", False) else ("encoder",)
@@ -96,18 +96,20 @@ def xlmr_preset(args: Any, preset: Mapping[str, Any]) -> dict[str, Any]:
         most["decoder_layers"] = depth // 2 if getattr(args, "interleaved_decoder", False) else depth
     for name, layers in most.items():
         if (getattr(args, name, None) or 0) > layers:
-            xlmr.impose(args, {name: layers})
+            xlmr.check_flags(args, {name: layers})
     depths = dict(most)
     if "decoder" in sides:
         depths["decoder_layers"] = min(most["decoder_layers"], preset.get("decoder_layers", depth))
-    return {**preset, **depths, **xlmr.impose(args, needed | {"residual": "post"})}
+    return {**preset, **depths, **xlmr.check_flags(args, needed | {"residual": "post"})}
 
 
 def init_from_xlmr(location: str, stacks: Mapping[str, Any]) -> None:
     """Copies XLM-R's weights into the `source` and `target` stacks. What XLM-R lacks stays as it is."""
     xlmr = _open_xlmr(location)
     for side, stack in stacks.items():
-        copy_rows(stack.embed_tokens.weight, xlmr.words(f"{XLMR_PREFIX}embed_tokens.weight", stack.dictionary, side))
+        copy_rows(
+            stack.embed_tokens.weight, xlmr.word_embeddings(f"{XLMR_PREFIX}embed_tokens.weight", stack.dictionary, side)
+        )
         is_interleaved = getattr(stack.layers[0], "between", None) is not None
         for name, parameter in stack.named_parameters():
             theirs = _interleaved_name(name) if is_interleaved and name.startswith("layers") else name
@@ -116,7 +118,7 @@ def init_from_xlmr(location: str, stacks: Mapping[str, Any]) -> None:
 
 
 def _interleaved_name(name: str) -> str:
-    """Layer n is XLM-R's layers 2n and 2n + 1, and the second one's attention reads the source."""
+    """Gives XLM-R's name for a weight: layer n is its layers 2n and 2n + 1, and the second reads the source."""
     _, number, rest = name.split(".", 2)
     if rest.startswith(("self_attn", "between.")):
         return f"layers.{2 * int(number)}.{rest.removeprefix('between.')}"

@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 from fairseq.data import Dictionary
 from fairseq.distributed import utils as distributed_utils
-from fairseq.models import FairseqEncoder
+from fairseq.models import FairseqEncoder, FairseqIncrementalDecoder
 from fairseq.tasks import FairseqTask
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -50,7 +50,7 @@ STOCK_EXTRAS = re.compile(rf"\.(version|_float_tensor)$|{UNUSED_COPY.pattern}")
 
 
 class Stack(nn.Module):
-    """What both sides share: embeddings in, and layers whose outputs go to a fusion."""
+    """The encoder and the decoder are each a stack: embeddings, then layers whose outputs go to a fusion."""
 
     layers: Any  # a ModuleList, whose items have no type
     dictionary: Dictionary
@@ -106,23 +106,23 @@ class Stack(nn.Module):
             layer.self_attn.value_gate = nn.Parameter(torch.zeros(()))
 
     def admin_rules(self) -> list[AdminResidual]:
-        """The rule of each sublayer, in running order; none unless the residuals are Admin's."""
+        """Lists each sublayer's rule in running order, if the residuals are Admin's."""
         return [module for module in self.layers.modules() if isinstance(module, AdminResidual)]
 
     def max_positions(self) -> int:
         return self.max_length
 
     def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        """[batch, length], and positions that broadcast to it -> [batch, length, width]"""
+        """Embeds tokens [batch, length], at positions that broadcast to them, as [batch, length, width]."""
         x = torch.add(self.embed_positions(positions), self.embed_tokens(tokens), alpha=self.embed_scale)
         return self.dropout(x if self.layernorm_embedding is None else self.layernorm_embedding(x))
 
     def rotation(self, positions: Tensor) -> Tensor | None:
-        """What self-attention turns its queries and keys by, at positions [batch or 1, length or 1]."""
+        """Gives the rotation of queries and keys at positions [batch or 1, length or 1], if the model has one."""
         return None if self.rotations is None else self.rotations(positions)
 
     def layer_outputs(self, x: Tensor, arguments: Iterator[tuple[Any, ...]]) -> Iterator[Tensor]:
-        """A layer that LayerDrop skips passes its input on, to the fusion too."""
+        """Runs the layers and gives each one's output. A layer that LayerDrop skips gives its input."""
         recompute = self.recompute and self.training and torch.is_grad_enabled()
         skipped = [False] * len(self.layers)
         if self.training and self.layerdrop:  # drawn on the host, so nothing waits for the device
@@ -136,7 +136,7 @@ class Stack(nn.Module):
 
 
 def _residual_rules(config: TransformerConfig, width: int) -> Iterator[Residual]:
-    """A rule for each sublayer of a stack, in running order."""
+    """Makes a rule for each sublayer of a stack, in running order."""
     if config.residual == "admin":
         yield FirstAdminResidual(width)
         while True:
@@ -146,6 +146,8 @@ def _residual_rules(config: TransformerConfig, width: int) -> Iterator[Residual]
 
 
 class Encoder(Stack, FairseqEncoder):
+    """The encoder fuses its layers into one memory, which the decoder attends to."""
+
     def __init__(
         self, config: TransformerConfig, dictionary: Dictionary, embed_tokens: nn.Embedding, fusion: LayerFusion
     ) -> None:
@@ -160,7 +162,7 @@ class Encoder(Stack, FairseqEncoder):
         self.shortcut, self.layer_norm = WordShortcut(width), nn.LayerNorm(width)
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
-        """[batch, length], padded on either side."""
+        """Encodes tokens [batch, length], which may be padded on either side."""
         positions = token_positions(src_tokens, self.pad)
         x = self.embed(src_tokens, positions)
         padding = src_tokens == self.pad
@@ -181,12 +183,14 @@ class Encoder(Stack, FairseqEncoder):
 
 
 def memory_and_mask(encoder_out: EncoderOut) -> tuple[Tensor, Tensor]:
-    """The memory [batch, length, width], and the mask that hides its padding."""
+    """Gives the memory [batch, length, width], and the mask that hides its padding."""
     memory = encoder_out["encoder_out"][0].transpose(0, 1)
     return memory, additive_mask(~encoder_out["encoder_padding_mask"][0].unsqueeze(1), memory.dtype)
 
 
 class Decoder(Stack, GroupDecoder):
+    """The decoder fuses its layers into one or more groups, each of which can predict the next word."""
+
     def __init__(
         self,
         config: TransformerConfig,
@@ -195,7 +199,7 @@ class Decoder(Stack, GroupDecoder):
         fusion: LayerFusion,
         mixer: GroupMixer,
     ) -> None:
-        GroupDecoder.__init__(self, dictionary)
+        FairseqIncrementalDecoder.__init__(self, dictionary)
         width = config.decoder_embed_dim
         make_layer = partial(
             DecoderLayer, memory_width=config.encoder_embed_dim, interleaved=config.interleaved_decoder
@@ -212,7 +216,7 @@ class Decoder(Stack, GroupDecoder):
         incremental_state: dict[str, Any] | None = None,
         **_: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
-        """[batch, length] -> [groups, batch, length, width]. With a state, only for the tokens that are new."""
+        """Gives the groups' features [groups, batch, length, width]; with a state, only those of the new tokens."""
         memory, memory_mask = memory_and_mask(encoder_out)
         caches, seen = None, 0
         if incremental_state is not None:
@@ -233,13 +237,14 @@ class Decoder(Stack, GroupDecoder):
 
     def new_caches(self, memory: Tensor, reserve: int = 0) -> list[LayerCache]:
         return [
-            LayerCache(layer.encoder_attn.read(memory).contiguous(), KeyValueCache(reserve)) for layer in self.layers
+            LayerCache(layer.encoder_attn.keys_and_values(memory).contiguous(), KeyValueCache(reserve))
+            for layer in self.layers
         ]
 
     def run_layers(
         self, x: Tensor, context: Context, caches: Sequence[LayerCache] | None, alignments: list[Tensor] | None = None
     ) -> Tensor:
-        """[batch, length, width] -> [groups, batch, length, width]. The last layer gives the alignment."""
+        """Turns [batch, length, width] into [groups, batch, length, width]. The last layer gives the alignment."""
         depth = len(self.layers)
         arguments = (
             (context, caches[index] if caches else None, alignments if index == depth - 1 else None)
@@ -253,6 +258,8 @@ class Decoder(Stack, GroupDecoder):
 
 
 class TransformerCore(TranslationModel):
+    """This is the whole model. A subclass changes its fusion, or how its stacks are built."""
+
     config_class = TransformerConfig
     beams_class = TransformerBeams
 
@@ -262,7 +269,7 @@ class TransformerCore(TranslationModel):
 
     @staticmethod
     def build_fusion(config: TransformerConfig) -> tuple[LayerFusion, LayerFusion, GroupMixer]:
-        """The encoder's and the decoder's fusion, and the mixer of the decoder's groups."""
+        """Makes the encoder's and the decoder's fusion, and the mixer of the decoder's groups."""
         last_layer = LayerFusion.last_layer
         return last_layer(config.encoder_layers), last_layer(config.decoder_layers), GroupMixer(groups=1)
 

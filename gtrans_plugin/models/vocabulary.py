@@ -1,4 +1,4 @@
-"""Ties a checkpoint to the dictionaries that it was trained with."""
+"""This file ties a checkpoint to the dictionaries that it was trained with."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from .config import store
 
 
 def is_new_model(args: Any) -> bool:
-    """Whether these flags are from the command line and not from a checkpoint. Ask before `bind_vocabulary`."""
+    """Tells whether the flags are from the command line and not from a checkpoint. Ask before `bind_vocabulary`."""
     return getattr(args, "vocabulary_digest", None) is None
 
 
@@ -30,7 +30,7 @@ def bind_vocabulary(args: Any, *dictionaries: Dictionary) -> None:
 
 
 def translation_vocabularies(args: Any, task: FairseqTask) -> tuple[Dictionary, Dictionary]:
-    """The task's source and target dictionary, bound to the model."""
+    """Gives the task's source and target dictionary, and binds them to the model."""
     if isinstance(task, LanguageModelingTask):
         raise InputError("this --arch translates, so it does not suit --task language_modeling")
     bind_vocabulary(args, task.source_dictionary, task.target_dictionary)
@@ -38,7 +38,7 @@ def translation_vocabularies(args: Any, task: FairseqTask) -> tuple[Dictionary, 
 
 
 def language_model_vocabulary(args: Any, task: FairseqTask) -> Dictionary:
-    """The task's dictionary, bound to the model."""
+    """Gives the task's dictionary, and binds it to the model."""
     if isinstance(task, TranslationTask):
         raise InputError("this --arch is a language model: give --task language_modeling")
     if task.target_dictionary is not task.source_dictionary:

@@ -1,1 +1,1 @@
-"""The networks and losses, in plain torch. Nothing here imports fairseq."""
+"""This package has the networks and losses, in plain torch. Nothing here imports fairseq."""

@@ -1,4 +1,4 @@
-"""Multi-head attention, with fairseq's parameter names and initialisation.
+"""This file has multi-head attention, with fairseq's parameter names and initialisation.
 
 Masks are additive (0 or -inf) and broadcast to [batch, heads, queries, keys].
 """
@@ -20,12 +20,12 @@ WORTH_PADDING = 1024  # scores
 
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """Booleans [batch, queries or 1, keys] -> a mask [batch, 1, queries or 1, keys]."""
+    """Turns booleans [batch, queries or 1, keys] into a mask [batch, 1, queries or 1, keys]."""
     return aligned(torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf).unsqueeze(1))
 
 
 def aligned(mask: Tensor) -> Tensor:
-    """The same mask as a GPU's attention kernel wants it, which would otherwise convert it in every layer.
+    """Lays a mask out as a GPU's attention kernel wants it, which would otherwise convert it in every layer.
 
     It has autocast's type, and each row starts at a multiple of 16 elements.
     """
@@ -37,7 +37,10 @@ def aligned(mask: Tensor) -> Tensor:
 
 
 def causal_mask(real: Tensor, dtype: torch.dtype, first: int = 0) -> Tensor:
-    """Which tokens are not padding [batch, length] -> the mask for the queries from `first` on."""
+    """Makes the mask that hides later tokens and padding, for the queries from position `first` on.
+
+    `real` [batch, length] marks the tokens that are not padding.
+    """
     index = torch.arange(real.size(1), device=real.device)
     not_later = index <= index[first:, None]
     # Padding on the left has no real token to look at, and a row of -inf would give NaN.
@@ -46,7 +49,7 @@ def causal_mask(real: Tensor, dtype: torch.dtype, first: int = 0) -> Tensor:
 
 
 class KeyValueCache:
-    """The keys and values that one self-attention has seen, in a buffer that doubles when it is full."""
+    """Holds the keys and values that one self-attention has seen, in a buffer that doubles when it is full."""
 
     def __init__(self, reserve: int) -> None:
         self.reserve = reserve
@@ -54,7 +57,7 @@ class KeyValueCache:
         self.buffer = torch.empty(0)  # [2, batch, heads, capacity, head_width] once used
 
     def extend(self, keys_values: Tensor) -> Tensor:
-        """[2, batch, heads, new, head_width] -> [2, batch, heads, all, head_width]"""
+        """Appends keys and values [2, batch, heads, new, head_width], and gives all that it now holds."""
         start, end = self.length, self.length + keys_values.size(3)
         if start == 0 or end > self.buffer.size(3):
             _, batch, heads, _, head_width = keys_values.shape
@@ -72,6 +75,8 @@ class KeyValueCache:
 
 
 class Attention(nn.Module):
+    """Holds the projections and the computation that self-attention and cross-attention share."""
+
     def __init__(self, width: int, heads: int, dropout: float, memory_width: int, qk_norm: bool = False) -> None:
         super().__init__()
         self.qk_norm = qk_norm
@@ -89,20 +94,20 @@ class Attention(nn.Module):
         nn.init.zeros_(self.out_proj.bias)
 
     def split_heads(self, x: Tensor) -> Tensor:
-        """[batch, length, parts * width] -> [batch, length, parts, heads, head_width]"""
+        """Reshapes [batch, length, parts * width] to [batch, length, parts, heads, head_width]."""
         return x.unflatten(2, (-1, self.heads, self.head_width))
 
     def normalise(self, x: Tensor) -> Tensor:
-        """Queries or keys [..., head_width] -> the same shape; with `qk_norm`, at a root mean square of 1."""
+        """Scales queries or keys [..., head_width] to a root mean square of 1, if `qk_norm` is set."""
         return rms_norm(x, NORM_EPSILON) if self.qk_norm else x
 
     def weights(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
-        """The attention itself, [batch, heads, query_length, key_length], in fp32."""
+        """Gives the attention weights [batch, heads, query_length, key_length], in fp32."""
         scores = (queries @ keys.transpose(2, 3)).float()
         return softmax(torch.add(mask, scores, alpha=self.head_width**-0.5))
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
-        """Three of [batch, heads, length, head_width] -> [batch, query_length, width]"""
+        """Attends with inputs [batch, heads, length, head_width], and gives [batch, query_length, width]."""
         is_search = torch.is_inference_mode_enabled() and len(queries) > 8
         if queries.is_cpu and (is_search or queries.dtype == torch.bfloat16):
             # Many small products run faster batched than in the fused kernel's loop; in bfloat16, ten times.
@@ -113,6 +118,8 @@ class Attention(nn.Module):
 
 
 class SelfAttention(Attention):
+    """Lets each position of a sequence attend to the positions of the same sequence."""
+
     def __init__(self, width: int, heads: int, dropout: float, qk_norm: bool = False) -> None:
         super().__init__(width, heads, dropout, width, qk_norm)
         self.qkv_proj = JoinedLinear(self.q_proj, self.k_proj, self.v_proj)
@@ -126,18 +133,20 @@ class SelfAttention(Attention):
         rotation: Tensor | None = None,
         first_values: Tensor | None = None,
     ) -> Tensor:
-        """[batch, length, width] -> the same shape. With a history, the keys are its own and then `x`'s.
+        """Attends within `x` [batch, length, width]. With a history, it attends to the earlier tokens too.
 
         `first_values` are those of the stack's first layer, in the shape of `x`.
         """
         parts = self.split_heads(self.qkv_proj(x))
         if self.qk_norm or rotation is not None or self.value_gate is not None:
-            compared, values = parts.split([2, 1], dim=2)
+            queries_and_keys, values = parts.split([2, 1], dim=2)
             if self.value_gate is not None:
                 assert first_values is not None
                 values = torch.lerp(values, self.split_heads(first_values), self.value_gate.sigmoid().to(values.dtype))
-            compared = self.normalise(compared)
-            parts = torch.cat([compared if rotation is None else rotate(compared, rotation), values], dim=2)
+            queries_and_keys = self.normalise(queries_and_keys)
+            if rotation is not None:
+                queries_and_keys = rotate(queries_and_keys, rotation)
+            parts = torch.cat([queries_and_keys, values], dim=2)
         if history is None:
             # Unbinding before transposing lets the three gradients be joined in one copy.
             queries, keys, values = (part.transpose(1, 2) for part in parts.unbind(2))
@@ -149,34 +158,36 @@ class SelfAttention(Attention):
 
 
 class CrossAttention(Attention):
+    """Lets each position of the target attend to the encoder's result, which is called the memory."""
+
     def __init__(self, width: int, heads: int, dropout: float, memory_width: int, qk_norm: bool = False) -> None:
         super().__init__(width, heads, dropout, memory_width, qk_norm)
         self.kv_proj = JoinedLinear(self.k_proj, self.v_proj)
 
-    def read(self, memory: Tensor) -> Tensor:
-        """[batch, length, memory_width] -> keys and values [2, batch, heads, length, head_width]"""
+    def keys_and_values(self, memory: Tensor) -> Tensor:
+        """Projects the memory [batch, length, memory_width] to [2, batch, heads, length, head_width]."""
         parts = self.split_heads(self.kv_proj(memory))
         if self.qk_norm:
             keys, values = parts.unbind(2)
             parts = torch.stack([self.normalise(keys), values], dim=2)
         return parts.permute(2, 0, 3, 1, 4)
 
-    def ask(self, x: Tensor) -> Tensor:
-        """[batch, length, width] -> queries [batch, heads, length, head_width]"""
+    def queries(self, x: Tensor) -> Tensor:
+        """Projects `x` [batch, length, width] to queries [batch, heads, length, head_width]."""
         return self.normalise(self.q_proj(x).unflatten(2, (self.heads, self.head_width))).transpose(1, 2)
 
     def forward(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
-        """[batch, length, width] and what `read` gave -> [batch, length, width]"""
+        """Attends from `x` [batch, length, width] to what `keys_and_values` gave, and keeps its shape."""
         keys, values = keys_values.unbind()
-        return self.attend(self.ask(x), keys, values, mask)
+        return self.attend(self.queries(x), keys, values, mask)
 
     def alignment(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
-        """The heads' mean attention, [batch, length, source_length]."""
-        return self.weights(self.ask(x), keys_values[0], mask).mean(dim=1)
+        """Gives the mean of the heads' attention weights, [batch, length, source_length]."""
+        return self.weights(self.queries(x), keys_values[0], mask).mean(dim=1)
 
 
 def softmax(scores: Tensor) -> Tensor:
-    """Over the last axis. A row that does not fill a register would be taken one number at a time."""
+    """Takes the softmax over the last axis. It pads a short row, which a CPU would take one number at a time."""
     length = scores.size(-1)
     if not scores.is_cpu or length >= VECTOR or scores.numel() < WORTH_PADDING:
         return scores.softmax(dim=-1)
@@ -184,14 +195,14 @@ def softmax(scores: Tensor) -> Tensor:
 
 
 def rms_norm(x: Tensor, epsilon: float) -> Tensor:
-    """Over the last axis, with no gain."""
+    """Scales the last axis to a root mean square of 1, with no learned gain."""
     if x.is_cpu and x.requires_grad:
         return _RMSNorm.apply(x, epsilon)
     return F.rms_norm(x, x.shape[-1:], eps=epsilon).to(x.dtype)
 
 
 class _RMSNorm(torch.autograd.Function):
-    """On a CPU, torch differentiates each step of the formula apart, and in fp32."""
+    """Computes the gradient in one formula. On a CPU, torch differentiates each step apart, and in fp32."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, epsilon: float) -> Tensor:

@@ -1,7 +1,7 @@
-"""ByteNet's stacks (Kalchbrenner et al. 2016).
+"""This file has ByteNet's stacks (Kalchbrenner et al. 2016), and our n-gram embeddings for it.
 
-Each maps a stream [batch, length, 2d] to the same shape. An encoder's takes `live` [batch, length, 1], true
-within each sentence's own columns. A decoder's may take a `past`, and the stream is then one step's beams.
+Each stack maps a stream [batch, length, 2d] to the same shape. An encoder's takes `live` [batch, length, 1], which is
+true within each sentence's own columns. A decoder's may take a `past`, and the stream is then one step's beams.
 """
 
 from collections.abc import Sequence
@@ -21,12 +21,12 @@ _MULTIPLIER, _PRIME = 1_000_003, 2**31 - 1
 
 
 def dilations(layers: int, largest: int) -> list[int]:
-    """1, 2, 4, ... up to `largest`, over and over."""
+    """Gives each layer's dilation: 1, 2, 4 and so on up to `largest`, over and over."""
     return [2 ** (layer % largest.bit_length()) for layer in range(layers)]
 
 
 class MultiplicativeUnit(nn.Module):
-    """`g1 * tanh(g2 * h + g3 * u)`, with the four convolutions as one."""
+    """Computes `g1 * tanh(g2 * h + g3 * u)`, with the four convolutions as one."""
 
     def __init__(self, width: int, kernel: int, dilation: int, causal: bool) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class MultiplicativeUnit(nn.Module):
 
 
 class Block(nn.Module):
-    """A residual around: down to d channels, a dilated ReLU or multiplicative middle, and back up to 2d."""
+    """A residual block narrows the stream to d channels, applies a dilated convolution, and widens it to 2d again."""
 
     def __init__(self, kind: str, inner: int, kernel: int, dilation: int, causal: bool, dropout: float) -> None:
         super().__init__()
@@ -62,6 +62,8 @@ class Block(nn.Module):
 
 
 class ConvStack(nn.Module):
+    """Runs blocks in turn. Whole sentences go through them with the time axis first, which is faster."""
+
     def __init__(self, blocks: Sequence[Block]) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(blocks)
@@ -77,6 +79,8 @@ class ConvStack(nn.Module):
 
 
 class LSTM(nn.LSTM):
+    """This is one batch-first LSTM layer that also works under a CPU's autocast."""
+
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__(width, hidden, batch_first=True)
 
@@ -88,7 +92,7 @@ class LSTM(nn.LSTM):
 
 
 class CausalLSTMStack(nn.Module):
-    """The Recurrent ByteNets' decoder: LSTM layers with a residual around each."""
+    """The recurrent ByteNets decode with these LSTM layers, each inside a residual."""
 
     def __init__(self, inner: int, layers: int, dropout: float) -> None:
         super().__init__()
@@ -110,7 +114,7 @@ def _lstm_step(layer: nn.Module, x: Tensor, past: StepCache) -> Tensor:
 
 
 class BidirectionalLSTMStack(nn.Module):
-    """The fully recurrent ByteNet's encoder: each layer reads both ways, d channels each, inside a residual."""
+    """The fully recurrent ByteNet encodes with these layers. Each reads both ways, with d channels for each way."""
 
     def __init__(self, inner: int, layers: int, dropout: float) -> None:
         super().__init__()
@@ -127,7 +131,11 @@ class BidirectionalLSTMStack(nn.Module):
 
 
 class NGramEmbedding(nn.Module):
-    """The mean of a hashed table's rows for the 2-gram to the `order`-gram. Before the start, every token is 0."""
+    """Embeds the n-grams that end at each token, so that a character model can look its words up.
+
+    The result is the mean of a hashed table's rows for the 2-gram to the `order`-gram. Before the start of the
+    sentence, every token is 0.
+    """
 
     def __init__(self, order: int, rows: int, width: int, dropout: float = 0.0) -> None:
         super().__init__()
@@ -137,7 +145,7 @@ class NGramEmbedding(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, tokens: Tensor, past: StepCache | None = None) -> Tensor:
-        """[batch, length] -> [batch, length, width]. With a past, `tokens` is one step's, [sentences, beams]."""
+        """Turns tokens [batch, length] into [batch, length, width]. With a past, they are [sentences, beams]."""
         distances = range(1, self.order)
         if past is None:
             earlier = [F.pad(tokens, (distance, 0))[:, : tokens.size(1)] for distance in distances]

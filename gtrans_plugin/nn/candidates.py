@@ -1,4 +1,4 @@
-"""A step's scores for every word, and the best few of them."""
+"""This file holds one search step's scores for every word, and finds the best few of them."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,7 @@ _BLOCK = 64
 
 
 class WordScores(NamedTuple):
-    """fp32 `values` [sentences, beams, vocabulary]: log-probabilities, or probabilities if not `are_logs`.
+    """`values` [sentences, beams, vocabulary] are fp32 log-probabilities, or probabilities if not `are_logs`.
 
     Both rank a beam's words alike, so only the few best need a logarithm. In both, -inf forbids a word.
     """
@@ -25,7 +25,7 @@ class WordScores(NamedTuple):
         return values.clamp(min=torch.finfo(values.dtype).tiny).log_().masked_fill_(values < 0, -math.inf)
 
     def best(self, totals: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The `count` best sums of `totals` [sentences, beams] and a word's log-probability.
+        """Finds the `count` best sums of `totals` [sentences, beams] and a word's log-probability.
 
         Gives their scores, beams and words, each [sentences, count]. The best words lie in the blocks with the
         best maxima, and taking maxima is several times faster than `topk` over the whole vocabulary.

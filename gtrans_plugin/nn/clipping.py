@@ -1,4 +1,4 @@
-"""Gradient clipping in a few calls for all tensors, on their own device."""
+"""This file clips gradients in a few calls for all tensors, on their own device."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,10 @@ from torch import Tensor
 
 
 def clip_gradients(gradients: list[Tensor], max_norm: float, aggregate: Callable[[Tensor], Tensor] | None) -> Tensor:
-    """Gives their norm, and scales it down to `max_norm` unless that is 0. `aggregate` joins the ranks' norms."""
+    """Gives the gradients' norm, and scales it down to `max_norm` unless that is 0.
+
+    `aggregate` joins the norms of several ranks.
+    """
     norm = torch.nn.utils.get_total_norm([one.float() for one in gradients])
     if aggregate is not None:
         norm = aggregate(norm)

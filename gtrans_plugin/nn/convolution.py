@@ -1,4 +1,4 @@
-"""Dilated convolution over positions, as matrix products with the channels last."""
+"""This file computes a dilated convolution over positions as matrix products, with the channels last."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +11,7 @@ from .step_cache import StepCache
 
 
 class DilatedConv(nn.Module):
-    """A causal one reads its own position and earlier ones; a centred one reads as far to each side."""
+    """A causal convolution reads its own position and earlier ones. A centred one reads equally far to each side."""
 
     def __init__(self, width: int, out_width: int, kernel: int, dilation: int, causal: bool) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class DilatedConv(nn.Module):
         self.taps = nn.Linear(kernel * width, out_width)  # its inputs are the taps, the earliest first
 
     def forward(self, x: Tensor, past: StepCache | None = None, time_first: bool = False) -> Tensor:
-        """[batch, length, width] -> [batch, length, out_width]. With a past, `x` is one step's beams.
+        """Turns [batch, length, width] into [batch, length, out_width]. With a past, `x` is one step's beams.
 
         With `time_first`, both have the length first, which is faster: no tap is copied, and no padding multiplied.
         """
@@ -44,14 +44,14 @@ class DilatedConv(nn.Module):
 
 
 def _delayed(x: Tensor, steps: int) -> Tensor:
-    """[batch, length, width] moved `steps` positions to the right, or left if negative, with zeros behind it."""
+    """Moves [batch, length, width] to the right by `steps`, or to the left if negative, and fills in zeros."""
     if abs(steps) >= x.size(1):
         return torch.zeros_like(x)
     return F.pad(x, (0, 0, steps, -steps)) if steps else x
 
 
 class _ShiftedProducts(torch.autograd.Function):
-    """The convolution of [length, batch, width], in which a tap's inputs and its outputs are each one run of rows."""
+    """Convolves [length, batch, width], in which a tap's inputs and its outputs are each one run of rows."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, shifts: range) -> Tensor:
@@ -79,7 +79,7 @@ class _ShiftedProducts(torch.autograd.Function):
 
 
 def _rows_of_taps(x: Tensor, shifts: range) -> Iterator[tuple[slice, slice]]:
-    """Those that each tap reads and writes, once [length, batch, ...] is flattened. A tap beyond the ends has none."""
+    """Gives the rows of the flattened [length, batch, ...] that each tap reads and writes, which may be none."""
     length, batch = x.shape[:2]
     for shift in shifts:
         count = max(length - abs(shift), 0) * batch

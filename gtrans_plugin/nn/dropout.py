@@ -1,4 +1,4 @@
-"""Dropout that is cheap on a CPU too."""
+"""This file has a dropout that is cheap on a CPU too."""
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +8,7 @@ _LEVELS = 2**16
 
 
 class Dropout(nn.Module):
-    """Dropout; with `always` set, at inference too (fairseq's `--retain-dropout`)."""
+    """Drops units in training. With `always` set, it does so at inference too (fairseq's `--retain-dropout`)."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()

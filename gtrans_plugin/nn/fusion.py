@@ -1,4 +1,9 @@
-"""GTrans (Yang et al. 2022): layers fused into groups, and the groups' predictions into one."""
+"""This file has the equations of GTrans: how layers are fused, and how the groups' predictions are mixed.
+
+The paper's form (Yang et al. 2022) is `LayerFusion` on each side and `GroupMixer` after the decoder. Our v2 form is
+`ChannelFusion` on each side and `WordShortcut` after the encoder; its fused values are one line of `SelfAttention`.
+`models/gtrans.py` chooses among them by the flags, and `models/transformer.py` has the stacks that call them.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -13,12 +18,12 @@ WORD_SHARE_START = -1.0  # before the sigmoid
 
 
 def layer_groups(layers: int, size: int) -> list[range]:
-    """Consecutive layers, `size` to a group. The last group may be short."""
+    """Splits the layers into consecutive groups of `size`. The last group may be short."""
     return [range(start, min(start + size, layers)) for start in range(0, layers, size)]
 
 
 class FadeIn(nn.Module):
-    """A factor on all but the top group, which rises from 0 to 1 over the first `updates` and then stays there."""
+    """Scales all but the top group by a factor that rises from 0 to 1 over the first `updates`, and stays there."""
 
     share: Tensor
 
@@ -28,46 +33,46 @@ class FadeIn(nn.Module):
         self.register_buffer("share", torch.zeros(()))
 
     def set_num_updates(self, count: int) -> None:
-        """fairseq calls it. A later fine-tuning counts from 0 again, so the share never falls."""
+        """Follows fairseq's count of updates. A later fine-tuning counts from 0 again, so the share never falls."""
         self.share.clamp_(min=min(1.0, count / self.updates))
 
     def factors(self, groups: int) -> Tensor:
-        """[groups], in fp32."""
+        """Gives each group's factor [groups], in fp32."""
         return F.pad(self.share.float().expand(groups - 1), (0, 1), value=1.0)
 
 
 class LayerFusion(nn.Module):
-    """For each group of layers, the mean of their outputs, each scaled by a learned sigmoid if `gated`."""
+    """Takes the mean of the layers' outputs in each group. If `gated`, a learned sigmoid scales each output."""
 
     def __init__(self, groups: Sequence[Sequence[int]], gated: bool) -> None:
         super().__init__()
-        self.use(groups)
+        self.set_groups(groups)
         self.gate_of = {layer: index for index, layer in enumerate(self.group_of)}
         self.gates = nn.Parameter(torch.zeros(len(self.gate_of))) if gated else None
         self.fade: FadeIn | None = None
 
-    def use(self, groups: Sequence[Sequence[int]]) -> None:
-        """Narrows the fusion to some of its layers. Every gate stays, so that the same weights load."""
+    def set_groups(self, groups: Sequence[Sequence[int]]) -> None:
+        """Chooses the layers that are fused. Every gate stays, so that the same weights load."""
         self.groups = [list(group) for group in groups]
         self.group_of = {layer: index for index, group in enumerate(groups) for layer in group}
 
     @property
     def depth(self) -> int:
-        """How many layers must run."""
+        """Gives the number of layers that must run."""
         return self.groups[-1][-1] + 1
 
     @property
     def is_gated(self) -> bool:
-        """Whether the layers' outputs are scaled, so that the result is no longer normalised."""
+        """Tells whether the layers' outputs are scaled, so that the result is no longer normalised."""
         return self.gates is not None
 
     @property
     def is_plain(self) -> bool:
-        """Whether it only passes one layer's output on, as a Transformer without fusion does."""
+        """Tells whether it only passes one layer's output on, as a Transformer without fusion does."""
         return not self.is_gated and len(self.group_of) == 1
 
     def layer_weights(self) -> dict[int, float]:
-        """The learned weight of each layer that is read, by its number from 1. Empty if there are none."""
+        """Gives the learned weight of each layer that is read, by its number from 1. There may be none."""
         if (gates := self._gate_values()) is None:
             return {}
         weights = gates.tolist()
@@ -81,15 +86,15 @@ class LayerFusion(nn.Module):
 
     @classmethod
     def for_encoder(cls, layers: int, size: int, kind: str) -> "LayerFusion":
-        """One mean: of each group's last layer (`sparse`) or of every layer (`dense`)."""
+        """Makes one group, of each group's last layer (`sparse`) or of every layer (`dense`)."""
         if kind == "none":
             return cls.last_layer(layers)
-        tapped = range(layers) if kind == "dense" else [group[-1] for group in layer_groups(layers, size)]
-        return cls([tapped], gated=True)
+        fused_layers = range(layers) if kind == "dense" else [group[-1] for group in layer_groups(layers, size)]
+        return cls([fused_layers], gated=True)
 
     @classmethod
     def for_decoder(cls, layers: int, size: int, kind: str) -> "LayerFusion":
-        """For each group, the mean of its layers (`dense`) or its last layer as it is (`sparse`)."""
+        """Makes each group the mean of its layers (`dense`), or its last layer as it is (`sparse`)."""
         if kind == "none":
             return cls.last_layer(layers)
         groups = layer_groups(layers, size)
@@ -97,12 +102,13 @@ class LayerFusion(nn.Module):
 
     @classmethod
     def last_layer(cls, layers: int) -> "LayerFusion":
+        """Makes the fusion of a plain Transformer, which takes the top layer alone."""
         return cls([[layers - 1]], gated=False)
 
     def forward(
         self, outputs: Iterable[Tensor], norm: Callable[[Tensor], Tensor] | None = None, embedded: Tensor | None = None
     ) -> Tensor:
-        """Each layer's output [...], in turn -> [groups, ...]. Only running sums are held.
+        """Fuses the layers' outputs [...] into [groups, ...]. It takes them in turn, and holds only running sums.
 
         `norm` is applied to each output that is used: a pre-LN stream is not normalised.
         `embedded` is the first layer's input, which the paper's fusion does not read.
@@ -124,9 +130,10 @@ class LayerFusion(nn.Module):
 
 
 class ChannelFusion(LayerFusion):
-    """`w_0 * h_0 + sum_m w_m * h_m` over each group's last layer. It starts as the top layer alone.
+    """Sums the input and each group's last layer, `w_0 * h_0 + sum_m w_m * h_m`, with a weight for each channel.
 
-    A weight may be negative, which a gate cannot: a decoder learns to take its input out of its prediction.
+    It starts as the top layer alone. A weight may be negative, which a gate cannot: a decoder learns to take its input
+    out of its prediction.
     """
 
     def __init__(self, layers: int, size: int, width: int) -> None:
@@ -139,14 +146,14 @@ class ChannelFusion(LayerFusion):
         return True
 
     def layer_weights(self) -> dict[int, float]:
-        """The mean over the channels. Layer 0 is the stack's input."""
+        """Gives each layer's mean weight over the channels. Layer 0 is the stack's input."""
         numbers = [0, *(layer + 1 for layer in self.group_of)]
         return dict(zip(numbers, self.weights.float().mean(dim=(1, 2)).tolist(), strict=True))
 
     def forward(
         self, outputs: Iterable[Tensor], norm: Callable[[Tensor], Tensor] | None = None, embedded: Tensor | None = None
     ) -> Tensor:
-        """The layers' outputs and their input, each [batch, length, width] -> [1, batch, length, width]
+        """Sums the layers' outputs and their input, each [batch, length, width], to [1, batch, length, width].
 
         `norm` is applied to the sum.
         """
@@ -168,17 +175,17 @@ class WordShortcut(nn.Module):
 
     @property
     def share(self) -> Tensor:
-        """[width]"""
+        """Gives the word's share of each channel, [width]."""
         return (self.gates + WORD_SHARE_START).sigmoid()
 
     def forward(self, memory: Tensor, words: Tensor) -> Tensor:
-        """Two of [batch, length, width] -> the same shape"""
+        """Normalises and mixes two tensors [batch, length, width]."""
         memory, words = (F.layer_norm(x, x.shape[-1:]) for x in (memory, words))
         return torch.lerp(memory, words.to(memory.dtype), self.share.to(memory.dtype))
 
 
 class GroupMixer(nn.Module):
-    """Weights `psi = softmax(u / temperature)` over the decoder's groups, and the prediction they give.
+    """Mixes the decoder's groups into one prediction, with the weights `psi = softmax(u / temperature)`.
 
     The `probability` mix is `sum_k psi_k softmax(W g_k)`. The `logit` mix is `softmax(W sum_k psi_k g_k)`,
     which needs one pass over the vocabulary for any number of groups.
@@ -198,11 +205,11 @@ class GroupMixer(nn.Module):
 
     @property
     def is_weighted(self) -> bool:
-        """Whether the model was trained with several groups, even if only one of them is chosen."""
+        """Tells whether the model was trained with several groups, even if only one of them is chosen."""
         return self.scores is not None
 
     def log_weights(self, features: Tensor) -> Tensor:
-        """`log psi` [groups], in fp32 or better, on the device of `features`."""
+        """Gives `log psi` [groups], in fp32 or better, on the device of `features`."""
         dtype = torch.promote_types(features.dtype, torch.float32)
         if self.scores is None:
             return features.new_zeros(1, dtype=dtype)
@@ -212,20 +219,20 @@ class GroupMixer(nn.Module):
         return scores[self.chosen].log_softmax(dim=0)
 
     def group_weights(self) -> dict[int, float]:
-        """`psi` of each group that predicts, by its number from 1."""
+        """Gives the `psi` of each group that predicts, by its number from 1."""
         if self.scores is None:
             return {1: 1.0}
         return dict(zip((self.chosen + 1).tolist(), self.log_weights(self.scores).exp().tolist(), strict=True))
 
     def loss_inputs(self, features: Tensor, projection: Tensor) -> dict[str, Tensor]:
-        """`log psi` and the output matrix, for the loss.
+        """Gives `log psi` and the output matrix, which the loss needs.
 
         The model returns them, since `--find-unused-parameters` takes what its outputs do not depend on for unused.
         """
         return {"log_weights": self.log_weights(features), "projection": projection.view_as(projection)}
 
     def forward(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> Tensor:
-        """[groups, ..., width] -> logits [..., vocabulary], whose softmax is the prediction."""
+        """Turns features [groups, ..., width] into logits [..., vocabulary], whose softmax is the prediction."""
         if self.scores is None:
             return project(features[0])
         log_weights = self.log_weights(features)
@@ -234,7 +241,7 @@ class GroupMixer(nn.Module):
         return mix_log_probs(project(features).log_softmax(-1, log_weights.dtype), log_weights, self.mix)
 
     def word_scores(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> WordScores:
-        """The prediction for the search, without gradients and in place."""
+        """Gives the prediction for the search. It works in place, so it has no gradient."""
         if self.scores is None or self.mix == "logit":
             logits = self(features, project).float()
             return WordScores(torch.log_softmax(logits, dim=-1, out=logits))
@@ -248,12 +255,12 @@ class GroupMixer(nn.Module):
 
 
 def weighted_sum(parts: Tensor, log_weights: Tensor) -> Tensor:
-    """[groups, ...] and [groups] -> [...]"""
+    """Sums `parts` [groups, ...] over the groups, with the weights `exp(log_weights)` [groups]."""
     return (parts * _per_group(log_weights.exp(), parts)).sum(dim=0)
 
 
 def mix_log_probs(log_probs: Tensor, log_weights: Tensor, mix: str) -> Tensor:
-    """The groups' log-probabilities [groups, ..., vocabulary] -> the prediction's [..., vocabulary]."""
+    """Mixes the groups' log-probabilities [groups, ..., vocabulary] into the prediction's [..., vocabulary]."""
     if mix == "logit":
         return weighted_sum(log_probs, log_weights).log_softmax(dim=-1)
     return (log_probs + _per_group(log_weights, log_probs)).logsumexp(dim=0)

@@ -1,4 +1,4 @@
-"""The gated units of Cho et al. (2014), and torch's in their place.
+"""This file has the gated units of Cho et al. (2014), and torch's as an alternative.
 
 Products of the inputs are taken for all positions at once. Gates are in the order reset, update, candidate.
 """
@@ -10,7 +10,7 @@ from .step_cache import StepCache
 
 
 class EncoderGRU(nn.Module):
-    """`n = tanh(W e + U (r * h))`: the reset comes before the recurrent product, unlike in `torch.nn.GRU`."""
+    """Resets before the recurrent product, `n = tanh(W e + U (r * h))`, unlike `torch.nn.GRU`."""
 
     def __init__(self, embed: int, hidden: int) -> None:
         super().__init__()
@@ -19,7 +19,7 @@ class EncoderGRU(nn.Module):
         self.recurrent_candidate = nn.Linear(hidden, hidden, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        """[batch, length, embed] -> each state [batch, length, hidden]"""
+        """Turns embeddings [batch, length, embed] into states [batch, length, hidden]."""
         inputs = self.input(x)
         h = inputs.new_zeros(len(x), inputs.size(2) // 3)
         states = []
@@ -32,7 +32,7 @@ class EncoderGRU(nn.Module):
 
 
 class DecoderGRU(nn.Module):
-    """`n = tanh(W e + r * (U h + C c))`, and both gates get `C c` too."""
+    """Reads the summary `c` in both gates and in the candidate, `n = tanh(W e + r * (U h + C c))`."""
 
     def __init__(self, embed: int, hidden: int) -> None:
         super().__init__()
@@ -41,33 +41,33 @@ class DecoderGRU(nn.Module):
         self.summary = nn.Linear(hidden, 3 * hidden, bias=False)
 
     def read(self, summary: Tensor) -> Tensor:
-        """The summary's term `C c`, the same at every step: [batch, 1, hidden] -> [batch, 1, 3 * hidden]"""
+        """Turns the summary [batch, 1, hidden] into the term `C c` [batch, 1, 3 * hidden], which every step uses."""
         return self.summary(summary)
 
-    def forward(self, x: Tensor, h: Tensor, given: Tensor, past: StepCache | None) -> Tensor:
-        """[batch, length, embed] from `h` [batch, 1, hidden] -> each state. With a past, `x` is one step's beams."""
+    def forward(self, x: Tensor, h: Tensor, summary_term: Tensor, past: StepCache | None) -> Tensor:
+        """Gives the states after `h` [batch, 1, hidden] for `x` [batch, length, embed], or for one step's beams."""
         inputs = self.input(x)
         if past is not None:
             if self in past.states:
                 h = past.states[self].unflatten(0, x.shape[:2])
-            h = self.step(inputs, h, given)
+            h = self.step(inputs, h, summary_term)
             past.states[self] = h.flatten(0, 1)
             return h
         states = []
         for step in inputs.split(1, dim=1):
-            h = self.step(step, h, given)
+            h = self.step(step, h, summary_term)
             states.append(h)
         return torch.cat(states, dim=1)
 
-    def step(self, inputs: Tensor, h: Tensor, given: Tensor) -> Tensor:
+    def step(self, inputs: Tensor, h: Tensor, summary_term: Tensor) -> Tensor:
         input_gates, input_candidate = inputs.split(2 * h.size(2), dim=2)
-        gates, candidate = self.recurrent(h).add_(given).split(2 * h.size(2), dim=2)
+        gates, candidate = self.recurrent(h).add_(summary_term).split(2 * h.size(2), dim=2)
         reset, update = (input_gates + gates).sigmoid_().chunk(2, dim=2)
         return torch.lerp(torch.addcmul(input_candidate, reset, candidate).tanh_().to(h.dtype), h, update)
 
 
 class TorchEncoderGRU(nn.Module):
-    """`torch.nn.GRU`, which cuDNN runs in one call: `n = tanh(W e + r * (U h))`."""
+    """Uses `torch.nn.GRU`, `n = tanh(W e + r * (U h))`, which cuDNN runs in one call."""
 
     def __init__(self, embed: int, hidden: int) -> None:
         super().__init__()
@@ -78,7 +78,7 @@ class TorchEncoderGRU(nn.Module):
 
 
 class TorchDecoderGRU(nn.Module):
-    """`torch.nn.GRU` with the summary beside each input, so outside the reset: `n = tanh(W e + C c + r * (U h))`."""
+    """Uses `torch.nn.GRU` with the summary beside each input, so that `n = tanh(W e + C c + r * (U h))`."""
 
     def __init__(self, embed: int, hidden: int) -> None:
         super().__init__()
@@ -87,8 +87,8 @@ class TorchDecoderGRU(nn.Module):
     def read(self, summary: Tensor) -> Tensor:
         return summary
 
-    def forward(self, x: Tensor, h: Tensor, given: Tensor, past: StepCache | None) -> Tensor:
-        x = torch.cat([x, given.expand(-1, x.size(1), -1)], dim=2)
+    def forward(self, x: Tensor, h: Tensor, summary_term: Tensor, past: StepCache | None) -> Tensor:
+        x = torch.cat([x, summary_term.expand(-1, x.size(1), -1)], dim=2)
         if past is None:
             return self.gru(x, h.transpose(0, 1).to(x.dtype).contiguous())[0]
         h = past.states.get(self, h.flatten(0, 1))
@@ -97,5 +97,5 @@ class TorchDecoderGRU(nn.Module):
 
 
 def maxout(x: Tensor) -> Tensor:
-    """[..., 2 * units] -> the larger of each neighbouring pair [..., units]"""
+    """Keeps the larger of each neighbouring pair, so [..., 2 * units] becomes [..., units]."""
     return torch.maximum(*x.unflatten(-1, (-1, 2)).unbind(-1))

@@ -1,4 +1,4 @@
-"""Transformer layers, with fairseq's parameter names."""
+"""This file has the Transformer's layers, with fairseq's parameter names."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from .residual import Residual
 
 @dataclass(frozen=True)
 class LayerSpec:
+    """Holds the sizes and choices that every layer of a stack shares."""
+
     width: int
     ffn_width: int
     heads: int
@@ -25,18 +27,18 @@ class LayerSpec:
 
 
 def swiglu(x: Tensor) -> Tensor:
-    """Gates and values side by side [..., 2 * units] -> [..., units] (Shazeer 2020, arXiv 2002.05202)."""
+    """Gates the second half of [..., 2 * units] by the first (Shazeer 2020, arXiv 2002.05202)."""
     gates, values = x.chunk(2, dim=-1)
     return F.silu(gates) * values
 
 
 def swiglu_units(ffn_width: int) -> int:
-    """Two thirds, so that three matrices hold as much as the usual two; in eights, which a GPU's products want."""
+    """Gives two thirds of the width, so that three matrices hold as much as two, rounded to eights for a GPU."""
     return 8 * max(1, round(ffn_width / 12))
 
 
 class FeedForward(nn.Module):
-    """A feed-forward sublayer. fairseq names its weights as a layer's own, so a layer derives from it."""
+    """This is a feed-forward sublayer. fairseq names its weights as a layer's own, so a layer derives from it."""
 
     final_layer_norm: Residual
 
@@ -49,14 +51,14 @@ class FeedForward(nn.Module):
         self.dropout = Dropout(spec.dropout)
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        """[batch, length, width] -> the same shape"""
+        """Applies the sublayer and its residual rule to `x` [batch, length, width]."""
         rule = self.final_layer_norm
         hidden = self.activation_dropout(self.activation(self.fc1(rule.enter(x))))
         return rule(x, self.dropout(self.fc2(hidden)))
 
 
 class Layer(FeedForward):
-    """What both kinds of layer have. `residual` makes the rule for each sublayer, in running order."""
+    """Holds the sublayers that both kinds of layer have. `residual` makes each one's rule, in running order."""
 
     def __init__(self, spec: LayerSpec, residual: Callable[[], Residual]) -> None:
         super().__init__()
@@ -66,6 +68,8 @@ class Layer(FeedForward):
 
 
 class EncoderLayer(Layer):
+    """An encoder layer is self-attention and then a feed-forward sublayer."""
+
     def __init__(self, spec: LayerSpec, residual: Callable[[], Residual]) -> None:
         super().__init__(spec, residual)
         self.final_layer_norm = residual()
@@ -73,7 +77,7 @@ class EncoderLayer(Layer):
     def forward(
         self, x: Tensor, mask: Tensor, rotation: Tensor | None = None, first_values: Tensor | None = None
     ) -> Tensor:
-        """[batch, length, width] -> the same shape"""
+        """Applies the layer to `x` [batch, length, width]."""
         rule = self.self_attn_layer_norm
         x = rule(x, self.dropout(self.self_attn(rule.enter(x), mask, None, rotation, first_values)))
         return self.feed_forward(x)
@@ -81,7 +85,7 @@ class EncoderLayer(Layer):
 
 @dataclass
 class Context:
-    """What a decoder's layers attend to."""
+    """Holds what a decoder's layers attend to."""
 
     self_mask: Tensor
     memory: Tensor  # [batch, source_length, memory_width]
@@ -91,7 +95,7 @@ class Context:
 
 @dataclass
 class LayerCache:
-    """One decoder layer's history, and its cross-attention's keys and values."""
+    """Holds what a decoder layer keeps between steps: its history, and its cross-attention's keys and values."""
 
     memory: Tensor  # [2, batch, heads, source_length, head_width]
     history: KeyValueCache
@@ -110,7 +114,10 @@ class LayerCache:
 
 
 class DecoderLayer(Layer):
-    """If `interleaved`, a second feed-forward sublayer stands between the two attentions."""
+    """A decoder layer is self-attention, cross-attention and then a feed-forward sublayer.
+
+    If it is `interleaved`, a second feed-forward sublayer stands between the two attentions.
+    """
 
     def __init__(
         self, spec: LayerSpec, residual: Callable[[], Residual], memory_width: int, interleaved: bool = False
@@ -132,7 +139,7 @@ class DecoderLayer(Layer):
         alignments: list[Tensor] | None = None,
         first_values: Tensor | None = None,
     ) -> Tensor:
-        """[batch, length, width] -> the same shape. Appends its attention to `alignments`, if given."""
+        """Applies the layer to `x` [batch, length, width], and appends its attention to `alignments`, if given."""
         rule = self.self_attn_layer_norm
         history = None if cache is None else cache.history
         attended = self.self_attn(rule.enter(x), context.self_mask, history, context.rotation, first_values)
@@ -141,9 +148,9 @@ class DecoderLayer(Layer):
             x = self.between.feed_forward(x)
 
         rule = self.encoder_attn_layer_norm
-        keys_values = self.encoder_attn.read(context.memory) if cache is None else cache.memory
-        question = (rule.enter(x), keys_values, context.memory_mask)
+        keys_values = self.encoder_attn.keys_and_values(context.memory) if cache is None else cache.memory
+        cross_inputs = (rule.enter(x), keys_values, context.memory_mask)
         if alignments is not None:
-            alignments.append(self.encoder_attn.alignment(*question))
-        x = rule(x, self.dropout(self.encoder_attn(*question)))
+            alignments.append(self.encoder_attn.alignment(*cross_inputs))
+        x = rule(x, self.dropout(self.encoder_attn(*cross_inputs)))
         return self.feed_forward(x)

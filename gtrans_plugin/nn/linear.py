@@ -1,4 +1,4 @@
-"""Linear maps: several run as one product, and read-only forms for inference."""
+"""This file has faster linear layers: several that run as one product, and read-only forms for inference."""
 
 import copy
 import warnings
@@ -13,7 +13,7 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 class JoinedLinear(nn.Module):
-    """Several linear layers that read one input, run as one product. It adds no name to the state dict."""
+    """Runs several linear layers that read one input as one product. It adds no name to the state dict."""
 
     def __init__(self, *parts: nn.Linear) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class JoinedLinear(nn.Module):
 
 
 class FrozenLinear(nn.Module):
-    """A linear map whose weights no longer change, so they can be laid out once for speed."""
+    """This linear layer's weights no longer change, so they can be laid out once for speed."""
 
     # With few rows a large product waits on memory, and oneDNN's blocked layout reads twice as fast.
     FEW_ROWS = 64
@@ -60,7 +60,7 @@ class FrozenLinear(nn.Module):
 
 
 class Int8Linear(FrozenLinear):
-    """torch's dynamic quantisation, for CPUs: 8-bit weights with a scale for each output."""
+    """Uses torch's dynamic quantisation for CPUs: 8-bit weights, with a scale for each output."""
 
     @cached_property
     def packed_weight(self) -> Any:
@@ -77,7 +77,7 @@ class Int8Linear(FrozenLinear):
 
 
 def frozen(module: ModuleT, linear: type[FrozenLinear] = FrozenLinear) -> ModuleT:
-    """A copy of `module` for inference, valid until its weights change. It shares what it can."""
+    """Copies `module` for inference. The copy shares what it can, and is valid until the weights change."""
     clone = copy.copy(module)
     clone._modules = {
         name: (

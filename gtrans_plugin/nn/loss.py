@@ -1,4 +1,4 @@
-"""The fused-probability loss, a few tokens at a time.
+"""This file computes the fused-probability loss a few tokens at a time.
 
 The logits of all groups and tokens are never held together. Each chunk's gradient is taken as soon as its
 logits exist, so nothing is kept for the backward pass and nothing is computed twice.
@@ -20,7 +20,7 @@ def fused_loss(
     objective: Objective | RDrop,
     chunk_tokens: int | None = None,
 ) -> Losses:
-    """The loss of `features` [groups, tokens, width] under `projection` [vocabulary, width].
+    """Computes the loss of `features` [groups, tokens, width] under `projection` [vocabulary, width].
 
     `log_weights` is `log psi` [groups], in the precision of the softmax. `target` [tokens] has no padding.
     """
@@ -33,13 +33,15 @@ def fused_loss(
 
     chunk_tokens = chunk_tokens or _chunk_tokens(len(features), len(projection), features.is_cpu)
     if torch.is_grad_enabled():
-        return Losses(*_ChunkedLoss.apply(features, projection, log_weights, target, objective, chunk_tokens))
+        is_default = isinstance(objective, Objective) and objective.kind == "weighted"
+        compute = _weighted_objective if is_default else _any_objective
+        return Losses(*_ChunkedLoss.apply(compute, features, projection, log_weights, target, objective, chunk_tokens))
     chunks = zip(features.split(chunk_tokens, dim=1), target.split(chunk_tokens), strict=True)
     return _total([objective.value(part @ projection.T, log_weights, labels) for part, labels in chunks])
 
 
 def _chunk_tokens(groups: int, vocabulary: int, on_cpu: bool) -> int:
-    """A CPU wants few enough rows to stay in its cache; a GPU wants as many as memory allows."""
+    """Chooses a chunk's size: small enough for a CPU's cache, or as large as a GPU's memory allows."""
     rows = min(512, 2**25 // vocabulary) if on_cpu else 2**27 // vocabulary
     return max(1, rows // groups)
 
@@ -49,19 +51,11 @@ def _total(chunks: list[Losses]) -> Losses:
 
 
 class _ChunkedLoss(torch.autograd.Function):
+    """Takes the gradients during the forward pass, so the backward pass only scales them."""
+
     @staticmethod
-    def forward(
-        ctx: Any,
-        features: Tensor,
-        projection: Tensor,
-        log_weights: Tensor,
-        target: Tensor,
-        objective: Objective | RDrop,
-        chunk_tokens: int,
-    ) -> tuple[Tensor, ...]:
-        is_default = isinstance(objective, Objective) and objective.kind == "weighted"
-        compute: Any = _weighted if is_default else _any_objective
-        total, *gradients = compute(features, projection, log_weights, target, objective, chunk_tokens)
+    def forward(ctx: Any, compute: Any, *arguments: Any) -> tuple[Tensor, ...]:
+        total, *gradients = compute(*arguments)
         ctx.save_for_backward(*gradients)
         ctx.mark_non_differentiable(total.nll, total.group_nll)
         return tuple(total)
@@ -69,7 +63,7 @@ class _ChunkedLoss(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, loss_grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        return *(grad * loss_grad for grad in ctx.saved_tensors), None, None, None
+        return None, *(grad * loss_grad for grad in ctx.saved_tensors), None, None, None
 
 
 def _any_objective(
@@ -80,7 +74,7 @@ def _any_objective(
     objective: Objective | RDrop,
     chunk_tokens: int,
 ) -> tuple[Losses, Tensor, Tensor, Tensor]:
-    """The losses, and the gradients of the first three arguments."""
+    """Gives the losses, and the gradients of the first three arguments."""
     features_grad = torch.empty_like(features)
     projection_grad = torch.zeros_like(projection, dtype=log_weights.dtype)
     log_weights_grad = torch.zeros_like(log_weights)
@@ -97,17 +91,17 @@ def _any_objective(
     return _total(chunks), features_grad, projection_grad, log_weights_grad
 
 
-def _weighted(
+def _weighted_objective(
     features: Tensor, projection: Tensor, log_weights: Tensor, target: Tensor, objective: Objective, chunk_tokens: int
 ) -> tuple[Losses, Tensor, Tensor, Tensor]:
-    """The same for the default loss, in fewer passes over the logits.
+    """Gives what `_any_objective` does for the default loss, in fewer passes over the logits.
 
     Whatever is linear in them (their sums, psi, the smoothing) is done on the features, which are far narrower.
     """
-    dtype, on_each = log_weights.dtype, objective.on_each(len(projection))
+    dtype, per_word = log_weights.dtype, objective.smoothing_per_word(len(projection))
     weights, all_words = log_weights.exp().view(-1, 1, 1), projection.sum(dim=0, dtype=dtype)
     features_grad = torch.empty_like(features)
-    on_every_word = -on_each * (weights.view(-1, 1) * features.sum(dim=1, dtype=dtype)).sum(dim=0)
+    on_every_word = -per_word * (weights.view(-1, 1) * features.sum(dim=1, dtype=dtype)).sum(dim=0)
     projection_grad = on_every_word.expand_as(projection).clone()
     log_weights_grad = torch.zeros_like(log_weights)
     chunks = []
@@ -117,7 +111,7 @@ def _weighted(
         losses, weights_grad = objective.weighted(errors, sums, log_weights, target[tokens])
         chunks.append(losses)
         log_weights_grad += weights_grad
-        features_grad[:, tokens] = torch.addcmul(-on_each * weights * all_words, errors @ projection, weights)
+        features_grad[:, tokens] = torch.addcmul(-per_word * weights * all_words, errors @ projection, weights)
         _add_product(projection_grad, errors, (rows * weights).to(rows.dtype))
     return _total(chunks), features_grad, projection_grad, log_weights_grad
 

@@ -1,6 +1,6 @@
-"""The two losses over a decoder's groups, for logits that fit in memory.
+"""This file has the two losses over a decoder's groups, and R-Drop, for logits that fit in memory.
 
-Both take `logits` [groups, tokens, vocabulary], `log psi` [groups] and `target` [tokens]. They compute in the
+The losses take `logits` [groups, tokens, vocabulary], `log psi` [groups] and `target` [tokens]. They compute in the
 precision of `log psi`, and smooth labels as fairseq does.
 """
 
@@ -14,7 +14,7 @@ from .fusion import mix_log_probs
 
 
 class Losses(NamedTuple):
-    """Sums over the tokens, in nats. Only `loss` has a gradient."""
+    """Holds sums over the tokens, in nats. Only `loss` has a gradient."""
 
     loss: Tensor
     nll: Tensor  # of the fused prediction, not smoothed
@@ -23,14 +23,14 @@ class Losses(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    """`weighted` is `sum_k psi_k CE(P_k)`; `mixture` is `CE(P)`, for the prediction P that `mix` gives."""
+    """The `weighted` loss is `sum_k psi_k CE(P_k)`. The `mixture` loss is `CE(P)`, where `mix` gives P."""
 
     kind: str = "weighted"
     mix: str = "probability"
     smoothing: float = 0.0
 
     def value(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> Losses:
-        """The losses alone. May overwrite `logits`."""
+        """Gives the losses alone. It may overwrite `logits`."""
         if self.kind == "mixture":
             return self.mixture(logits, log_weights, target)
         mixed = mix_log_probs(logits, log_weights, "logit") if self.mix == "logit" and len(logits) > 1 else None
@@ -38,11 +38,15 @@ class Objective:
         return losses if mixed is None else losses._replace(nll=-_at(mixed, target).sum())
 
     def value_and_gradients(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> tuple[Losses, Tensor, Tensor]:
-        """The losses, and the gradients of `logits` and `log_weights`. May overwrite `logits`."""
+        """Gives the losses, and the gradients of `logits` and `log_weights`. It may overwrite `logits`."""
         if self.kind == "weighted":
             losses, shares = self.weighted(logits, _sums(logits, log_weights.dtype), log_weights, target)
             weights = log_weights.exp().view(-1, 1, 1)
-            return losses, torch.addcmul(-weights * self.on_each(logits.size(2)), logits, weights, out=logits), shares
+            return (
+                losses,
+                torch.addcmul(-weights * self.smoothing_per_word(logits.size(2)), logits, weights, out=logits),
+                shares,
+            )
         inputs = (logits.detach().requires_grad_(), log_weights.detach().requires_grad_())
         with torch.enable_grad():
             losses = self.mixture(*inputs, target)
@@ -50,39 +54,42 @@ class Objective:
         return losses._replace(loss=losses.loss.detach()), logits_grad, log_weights_grad
 
     def mixture(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> Losses:
-        """Differentiable. With one group it is plain label-smoothed cross-entropy."""
-        on_each = self.on_each(logits.size(2))
+        """Gives the mixture loss, for autograd. With one group it is plain label-smoothed cross-entropy."""
+        per_word = self.smoothing_per_word(logits.size(2))
         log_probs = logits.log_softmax(-1, log_weights.dtype)
         mixed = mix_log_probs(log_probs, log_weights, self.mix)
         nll = -_at(mixed, target).sum()
-        loss = (1 - self.smoothing - on_each) * nll - on_each * mixed.sum() if on_each else nll
+        loss = (1 - self.smoothing - per_word) * nll - per_word * mixed.sum() if per_word else nll
         return Losses(loss, nll.detach(), -_at(log_probs.detach(), target).sum(dim=(1, 2)))
 
     def weighted(self, logits: Tensor, sums: Tensor, log_weights: Tensor, target: Tensor) -> tuple[Losses, Tensor]:
-        """The default loss and the gradient of `log_weights`, given each row's `sums` [groups, tokens, 1].
+        """Gives the weighted loss and the gradient of `log_weights`, from each row's `sums` [groups, tokens, 1].
 
-        It overwrites `logits` with the errors `E_k`; the gradient of group k's logits is `psi_k (E_k - on_each)`.
+        It overwrites `logits` with the errors `E_k`; the gradient of group k's logits is `psi_k (E_k - per_word)`.
         `nll` is the probability mix's under either mix: the logit mix would take another softmax only to be logged.
         """
         vocabulary = logits.size(2)
-        on_each = self.on_each(vocabulary)
-        on_target = 1 - self.smoothing - on_each
+        per_word = self.smoothing_per_word(vocabulary)
+        on_target = 1 - self.smoothing - per_word
         target_log_probs, log_mass = _softmax_in_place(logits, target, log_weights.dtype)
         logits.scatter_(2, _places(logits, target), (target_log_probs.exp() - on_target).to(logits.dtype))
 
-        each = -on_target * target_log_probs - on_each * (sums - vocabulary * log_mass)
+        each = -on_target * target_log_probs - per_word * (sums - vocabulary * log_mass)
         shares = log_weights.exp() * each.sum(dim=(1, 2))  # psi_k times a loss is its own derivative by log psi_k
         nll = -mix_log_probs(target_log_probs, log_weights, "probability").sum()
         return Losses(shares.sum(), nll, -target_log_probs.sum(dim=(1, 2))), shares
 
-    def on_each(self, vocabulary: int) -> float:
-        """The share of a smoothed label that every word gets. The target gets the rest as well."""
+    def smoothing_per_word(self, vocabulary: int) -> float:
+        """Gives the share of a smoothed label that every word gets. The target gets the rest as well."""
         return self.smoothing / (vocabulary - 1)
 
 
 @dataclass(frozen=True)
 class RDrop:
-    """Half the paper's loss, so that it compares with one pass's: `(L1 + L2) / 2 + alpha / 4 (KL(P1|P2) + KL(P2|P1))`.
+    """R-Drop trains on two dropout passes, with a penalty where they disagree (Liang et al. 2021, arXiv 2106.14448).
+
+    The loss is half the paper's, so that it compares with one pass's: `(L1 + L2) / 2 + alpha / 4 (KL(P1|P2) +
+    KL(P2|P1))`.
 
     Its `logits` are [2 * groups, tokens, vocabulary], the first pass's groups first. P is the fused prediction.
     """
@@ -140,5 +147,5 @@ def _places(values: Tensor, target: Tensor) -> Tensor:
 
 
 def _at(values: Tensor, target: Tensor) -> Tensor:
-    """[..., tokens, vocabulary] -> the targets' entries [..., tokens, 1]"""
+    """Picks the targets' entries [..., tokens, 1] from `values` [..., tokens, vocabulary]."""
     return values.gather(-1, _places(values, target))

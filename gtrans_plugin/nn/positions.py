@@ -9,13 +9,13 @@ ROTARY_BASE = 100  # the paper's 10,000 would leave half of a narrow head almost
 
 
 def token_positions(tokens: Tensor, pad: int) -> Tensor:
-    """[batch, length] -> the same shape: real tokens count from `pad + 1`, and padding gets `pad`."""
+    """Numbers the tokens [batch, length] as fairseq does: from `pad + 1` on, and `pad` for padding."""
     real = tokens != pad
     return real.cumsum(dim=1) * real + pad
 
 
 class Sinusoids(nn.Module):
-    """Fixed position vectors: sines in the first half of the width, cosines in the second."""
+    """Holds fixed position vectors, with sines in the first half of the width and cosines in the second."""
 
     table: Tensor
 
@@ -29,12 +29,15 @@ class Sinusoids(nn.Module):
         self.register_buffer("table", table, persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
-        """[...] -> [..., width]"""
+        """Turns positions [...] into vectors [..., width]."""
         return self.table[positions]
 
 
 class Rotations(nn.Module):
-    """Each position's rotation. Channels i and i + head_width / 2 of a head are one plane."""
+    """Holds each position's rotation of queries and keys (Su et al. 2021, arXiv 2104.09864).
+
+    Their products then depend on how far apart they are. Channels i and i + head_width / 2 of a head are one plane.
+    """
 
     table: Tensor
 
@@ -46,18 +49,18 @@ class Rotations(nn.Module):
         self.register_buffer("table", table, persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
-        """[batch or 1, length or 1] -> cosines and signed sines [batch or 1, length or 1, 1, 1, 2 * head_width]"""
+        """Gives the cosines and signed sines [batch or 1, length or 1, 1, 1, 2 * head_width] of the positions."""
         return self.table[positions][:, :, None, None]
 
 
 def rotate(x: Tensor, rotation: Tensor) -> Tensor:
-    """[batch, length, parts, heads, head_width] and what `Rotations` gave -> the shape of `x`"""
+    """Rotates `x` [batch, length, parts, heads, head_width] by what `Rotations` gave."""
     cosines, sines = rotation.to(x.dtype).chunk(2, dim=-1)
     return torch.addcmul(x * cosines, x.roll(x.size(-1) // 2, dims=-1), sines)
 
 
 def leading_padding(tokens: Tensor, pad: int) -> Tensor:
-    """[batch, length] -> how many pads come before each row's first token [batch]"""
+    """Counts the pads [batch] that come before each row's first token in `tokens` [batch, length]."""
     return ((tokens != pad).cumsum(dim=1) == 0).sum(dim=1)
 
 

@@ -1,6 +1,7 @@
-"""The rules that join a sublayer to the stream: `rule(x, sublayer(rule.enter(x)))`.
+"""This file has the rules that join a sublayer to the stream, and the two ways to start Admin's (Liu et al. 2020).
 
-Each rule is a LayerNorm, so its parameters have the names that they have in fairseq.
+A layer calls `rule(x, sublayer(rule.enter(x)))`. Each rule is a LayerNorm, so its parameters have the names that they
+have in fairseq.
 """
 
 import math
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 
 class Residual(nn.LayerNorm):
-    """Post-LN, `LN(x + f(x))`, and the base of the other rules. Shapes are [..., width]."""
+    """Post-LN computes `LN(x + f(x))`. The other rules derive from it, and all take shapes [..., width]."""
 
     def enter(self, x: Tensor) -> Tensor:
         return x
@@ -25,7 +26,7 @@ class Residual(nn.LayerNorm):
 
 
 class PreNormResidual(Residual):
-    """`x + f(LN(x))`"""
+    """Pre-LN computes `x + f(LN(x))`."""
 
     def enter(self, x: Tensor) -> Tensor:
         return self.normalise(x)
@@ -35,7 +36,7 @@ class PreNormResidual(Residual):
 
 
 class AdminResidual(Residual):
-    """`LN(omega * x + f(x))`, with `omega = omega_start + omega_change`.
+    """Admin computes `LN(omega * x + f(x))`, with `omega = omega_start + omega_change`.
 
     Only the change is a parameter. The optimiser exists before the start is profiled, and under `--fp16`
     it would write its own stale copy over a profiled parameter.
@@ -50,7 +51,7 @@ class AdminResidual(Residual):
 
     @property
     def omega(self) -> Tensor:
-        """[width], or a scalar when it is fixed."""
+        """Gives the shortcut's weight [width], or a scalar when it is fixed."""
         return self.omega_start if self.omega_change is None else self.omega_start + self.omega_change
 
     def forward(self, x: Tensor, branch: Tensor) -> Tensor:  # type: ignore[override]
@@ -58,7 +59,7 @@ class AdminResidual(Residual):
 
 
 class FirstAdminResidual(AdminResidual):
-    """A stack's first sublayer: `LN(x + f(x) / omega)`, the same rule but for LayerNorm's epsilon.
+    """A stack's first sublayer computes `LN(x + f(x) / omega)`, which is Admin's rule but for LayerNorm's epsilon.
 
     No LayerNorm comes before it that omega could be folded into. As a fixed scalar, it folds into f.
     """
@@ -71,7 +72,7 @@ class FirstAdminResidual(AdminResidual):
 
 
 def analytic_omega(sublayers: int) -> float:
-    """The authors' estimate for a stack of that many sublayers, which needs no data."""
+    """Gives the authors' estimate of omega for a stack of that many sublayers, which needs no data."""
     return math.sqrt((sublayers + 1) / math.log(sublayers + 1) - 1)
 
 
@@ -101,7 +102,7 @@ def profiling(stack: Sequence[AdminResidual], real: Tensor) -> Iterator[None]:
 
 
 def _variance(x: Tensor, real: Tensor) -> Tensor:
-    """Over every channel of the real tokens of `x` [batch, length, width]."""
+    """Gives the variance over every channel of the real tokens of `x` [batch, length, width]."""
     share = real / real.sum()
     mean = (x.float().mean(dim=-1) * share).sum()
     return ((x.float() - mean).square().mean(dim=-1) * share).sum()

@@ -1,4 +1,4 @@
-"""What a decoder without attention remembers between steps. Its size does not grow with the prefix."""
+"""A decoder without attention keeps this cache between steps. Its size does not grow with the prefix."""
 
 from collections import deque
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class StepCache:
-    """The recurrent states and the convolutions' last inputs, with one row for each beam of each sentence.
+    """Holds the recurrent states and the convolutions' last inputs, with one row for each beam of each sentence.
 
     States are reordered with the beams. The inputs stay where they were written, and `lineage[n]` says which row
     each beam was n + 1 steps ago.
