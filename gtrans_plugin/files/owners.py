@@ -68,7 +68,8 @@ def is_save_dir(folder: Path) -> bool:
 def is_part(path: Path) -> bool:
     """Whether a data folder or a model folder has this file, or would take it for its own."""
     folder, name = path.parent, path.name
-    if folder.name.startswith("earlier-vocabulary-") or name in _json_object(folder / DESCRIPTIONS[0]).get("files", ()):
+    listed = _json_object(folder / DESCRIPTIONS[0]).get("files")
+    if folder.name.startswith("earlier-vocabulary-") or (isinstance(listed, dict) and name in listed):
         return True
     if path.suffix == ".txt" and path.with_suffix(".idx").exists():  # a held-out set's text
         return True

@@ -4,15 +4,20 @@ import json
 import shutil
 import zipfile
 from argparse import Namespace
-from dataclasses import replace
+from dataclasses import asdict, replace
 from hashlib import sha256
 
 import numpy as np
 import pytest
 import sentencepiece
 import torch
+from fairseq import options, tasks
 from fairseq.data.indexed_dataset import MMapIndexedDatasetBuilder
-from support.exporting import gtrans
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq.models.transformer import TransformerConfig
+from omegaconf import OmegaConf
+from support.commands import words
+from support.exporting import STOCK, gtrans
 
 from gtrans_plugin import GTransModel, Scorer, Translator
 from gtrans_plugin.loading.defaults import defaults_for, stored_defaults
@@ -88,6 +93,57 @@ def test_no_file_of_an_export_names_its_trainer(released, private_data, tmp_path
     assert_clean(tmp_path / "out")
 
 
+def untrained(data, flags, layout, path):
+    """A checkpoint of one of fairseq's own models, as its command, hydra, or an old release of it lays one out."""
+    private = f"--save-dir /home/{SECRET} --wandb-project {SECRET} --max-tokens 99"
+    args = options.parse_args_and_arch(options.get_training_parser(), words(data, flags, private))
+    config = convert_namespace_to_omegaconf(args)
+    model = tasks.setup_task(config.task).build_model(config.model)
+    settings = {"args": None, "cfg": OmegaConf.to_container(config, resolve=True, enum_to_str=True)}
+    if layout == "hydra":
+        settings["cfg"]["model"] = asdict(TransformerConfig.from_namespace(args)) | {"_name": "transformer"}
+        settings["cfg"]["model"]["encoder"]["embed_path"] = f"{SECRET}.txt"
+    history = {"criterion_name": "", "optimizer_name": "", "lr_scheduler_state": {}, "num_updates": 1}
+    rest = {
+        "model": model.state_dict(),
+        "optimizer_history": [history],
+        "extra_state": {"train_iterator": {"epoch": 1}},
+    }
+    torch.save(({"args": args} if layout == "old" else settings) | rest, path)
+    return path
+
+
+DECODER = "--decoder-layers 1 --decoder-embed-dim 16 --decoder-ffn-embed-dim 8 --decoder-attention-heads 2"
+TAGS = "--task translation_multi_simple_epoch --lang-pairs de-en --encoder-langtok src --decoder-langtok"
+
+
+@pytest.mark.parametrize(
+    ("flags", "layout"),
+    [
+        (f"--task language_modeling --arch transformer_lm {DECODER} --decoder-input-dim 16 --add-bos-token", "command"),
+        ("-s de -t en --arch lstm --encoder-embed-dim 8 --decoder-embed-dim 8 --encoder-bidirectional", "command"),
+        ("-s de -t en --arch fconv_iwslt_de_en --encoder-layers [(8,3)] --decoder-layers [(8,3)]*2", "command"),
+        (f"{TAGS} {STOCK}", "command"),
+        (f"-s de -t en {STOCK} --activation-fn gelu", "old"),
+        (f"-s de -t en {STOCK} --activation-fn gelu", "hydra"),
+    ],
+    ids=["language model", "lstm", "fconv", "multilingual", "old", "hydra"],
+)
+def test_fairseqs_own_models_keep_what_they_need(private_data, tmp_path, flags, layout):
+    checkpoint = untrained(private_data, flags, layout, tmp_path / "stock.pt")
+    gtrans("average", checkpoint, "--output", tmp_path / "mean.pt")
+    assert_clean(tmp_path / "mean.pt")
+    if layout == "hydra":  # its file of embeddings does not exist, and fairseq would read it
+        state = torch.load(checkpoint)
+        state["cfg"]["model"]["encoder"]["embed_path"] = None
+        torch.save(state, checkpoint)
+    gtrans("export", private_data, "--path", checkpoint, "--output", tmp_path / "model")
+    assert_clean(tmp_path / "model")
+    scorers = [Scorer(private_data, checkpoint), Scorer(private_data, tmp_path / "mean.pt"), Scorer(tmp_path / "model")]
+    text = (["The dog sleeps."], ["Der Hund schläft."] if scorers[0].reads_source else None)
+    assert len({scorer.log_probs(*text)[0] for scorer in scorers}) == 1
+
+
 def test_a_stored_folder_is_cleaned_in_place_and_translates_as_it_did(released, tmp_path):
     folder = shutil.copytree(released / "folder", tmp_path / "run/model")
     (tmp_path / "run/run.json").write_text('{"version": 1, "steps": {}}')
@@ -128,8 +184,8 @@ def test_an_average_of_one_checkpoint_scores_as_that_does(released, tmp_path):
 
 def test_sentencepieces_own_trainer_leaves_no_trace(text, tmp_path):
     corpus = shutil.copy(text / "valid.en", tmp_path / f"{SECRET}.txt")
-    options = {"vocab_size": 50, "minloglevel": 2}
-    sentencepiece.SentencePieceTrainer.train(input=corpus, model_prefix=tmp_path / "sentencepiece.bpe", **options)
+    sizes = {"vocab_size": 50, "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(input=corpus, model_prefix=tmp_path / "sentencepiece.bpe", **sizes)
     path, lines = tmp_path / "sentencepiece.bpe.model", list(read_lines(corpus))
     expected = sentencepiece.SentencePieceProcessor(str(path)).encode(lines)
     assert SECRET.encode() in path.read_bytes()
