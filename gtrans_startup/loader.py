@@ -22,10 +22,13 @@ def _python_for_hydra() -> Iterator[None]:
 
 @contextmanager
 def _jit_script() -> Iterator[None]:
-    """torch 2.16: `torch.jit` has no `script`, which decorates a few of fairseq's helpers."""
+    """fairseq decorates a few helpers with `torch.jit.script`, which warns in torch 2.14 and is gone in 2.16.
+
+    They are left as plain Python, with the same results.
+    """
     import torch
 
-    with standard_library.temporary_attribute(torch.jit, "script", lambda function: function):
+    with standard_library.temporary_attribute(torch.jit, "script", lambda function: function, replaces=True):
         yield
 
 

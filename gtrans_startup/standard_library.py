@@ -10,16 +10,18 @@ from typing import Any
 
 
 @contextmanager
-def temporary_attribute(owner: object, name: str, stand_in: object) -> Iterator[None]:
-    """Gives `owner` an attribute for a while, if it lacks it."""
-    if hasattr(owner, name):
-        yield
-        return
-    setattr(owner, name, stand_in)
+def temporary_attribute(owner: object, name: str, stand_in: object, replaces: bool = False) -> Iterator[None]:
+    """Gives `owner` an attribute for a while. One that it has stays, unless the stand-in `replaces` it."""
+    own = getattr(owner, name, None)
+    if own is None or replaces:
+        setattr(owner, name, stand_in)
     try:
         yield
     finally:
-        delattr(owner, name)
+        if own is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ fairseq looks for a GPU to keep it on, and copies to and from it one parameter a
 from typing import Any, NamedTuple
 
 import torch
+from fairseq.optim import FP16Optimizer
 from torch import Tensor, nn
 
 
@@ -52,6 +53,15 @@ def copy_weights(_stock: Any, optimizer: Any) -> None:
     halves, values, _ = _copies(optimizer)
     trained = [(half, value) for half, value in zip(halves, values, strict=True) if half.requires_grad]
     _copy_all(trained)
+
+
+def by_name(model: nn.Module, optimizer: Any) -> dict[str, Tensor]:
+    """The fp32 value of each trained weight, under all its names. It is empty for an optimiser that keeps none."""
+    if not isinstance(optimizer, FP16Optimizer):
+        return {}
+    halves, values, _ = _copies(optimizer)
+    found = {id(half): value.detach() for half, value in zip(halves, values, strict=True)}
+    return {name: found[id(one)] for name, one in model.named_parameters(remove_duplicate=False) if id(one) in found}
 
 
 def _copy_all(pairs: list[tuple[Tensor, Tensor]]) -> None:

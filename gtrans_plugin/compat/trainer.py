@@ -1,71 +1,73 @@
-"""fairseq's trainer: making it, resuming, updating and validating."""
+"""Faults of fairseq's trainer: in starting ranks, in validating, and in the optimiser and the moving average."""
 
-from contextlib import ExitStack
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import torch
 from fairseq import utils
-from fairseq.file_io import PathManager
-from fairseq.tasks.translation import TranslationTask
 from fairseq.trainer import Trainer
 from omegaconf import OmegaConf, open_dict
+from torch import nn
 
 from ..errors import InputError
-from ..store.checkpoint import read_checkpoint
-from . import hooks
-from .loading import MisfitError
+from ..store.checkpoint import UNUSED_COPY
 from .patching import wrap
 
 
-def make(stock: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
-    """Under hydra a model's missing `base_layers` reads as None, which the trainer compares with 0.
+def wrap_model(ddp: Any, module: nn.Module, **options: Any) -> nn.Module:
+    """`pytorch_ddp` names a GPU for a CPU, and waits for the gradients of weights that are never used."""
+    if next(module.parameters()).is_cpu:
+        options |= {"device_ids": None, "output_device": None}
+    if any(getattr(part, "layerdrop", 0) for part in module.modules()):
+        options["find_unused_parameters"] = True
+    unused = [name for name, _ in module.named_parameters() if UNUSED_COPY.search(name)]
+    ddp._set_params_and_buffers_to_ignore_for_model(module, unused)
+    return ddp(module, **options)
 
-    Languages that the task inferred are stored, since a checkpoint would not otherwise know its direction.
-    """
+
+def require_gpus_to_spawn(stock: Any, cfg: Any) -> None:
+    """fairseq starts one rank for each GPU, so without any it exits untrained."""
+    if cfg.distributed_world_size > torch.cuda.device_count():
+        raise InputError(
+            f"--distributed-world-size {cfg.distributed_world_size} with {torch.cuda.device_count()} GPUs; "
+            "start ranks on CPUs or on several nodes with torchrun"
+        )
+    stock(cfg)
+
+
+def supply_base_layers(stock: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+    """Under hydra a model's missing `base_layers` reads as None, which the trainer compares with 0."""
     stock(trainer, *args, **kwargs)
-    if isinstance(trainer.task, TranslationTask) and OmegaConf.is_config(trainer.cfg.task):
-        trainer.cfg.task.source_lang = trainer.task.cfg.source_lang
-        trainer.cfg.task.target_lang = trainer.task.cfg.target_lang
     flags = trainer.cfg.model
     if OmegaConf.is_config(flags) and flags.get("base_layers") is None:
         with open_dict(flags):
             flags.base_layers = 0
-    for hook in hooks.trainer_made:
-        hook(trainer)
 
 
-def resume(
-    stock: Any, trainer: Trainer, filename: str, reset_optimizer: bool = False, *args: Any, **kwargs: Any
-) -> Any:
-    """A checkpoint of another model or optimiser gets one line. Every run starts here, with or without one."""
-    if not trainer.cfg.dataset.disable_validation:
-        for subset in trainer.cfg.dataset.valid_subset.split(","):
-            trainer.get_valid_iterator(subset)  # a validation set that cannot be used is found before the first update
-    with ExitStack() as stack:
-        run = None
-        if not PathManager.path_requires_pathmanager(filename):
-            path = Path(filename)
-            run = hooks.Resume(trainer, path, read_checkpoint(path) if path.is_file() else None, not reset_optimizer)
-            for hook in hooks.around_resuming:
-                stack.enter_context(hook(run))
-        try:
-            extra_state = stock(trainer, filename, reset_optimizer, *args, **kwargs)
-        except AssertionError as error:  # the criterion or the optimiser differs, as its message says
-            raise InputError(f"{filename}: {error}") from None
-        except Exception as error:
-            if isinstance(error.__context__, MisfitError):
-                raise InputError(f"{filename} does not fit this model: {error.__context__.cause}") from None
-            raise
-    if run and extra_state is not None:
-        for after in hooks.resumed:
-            after(run, extra_state)
-    return extra_state
+def keep_optimizer_flags(stock: Any, optimizer: Any, state: Any, optimizer_overrides: Any = None) -> None:
+    """Loading brings back the old `--weight-decay`, `--adam-betas` and the like. The rate is the schedule's."""
+    asked = [
+        {name: value for name, value in group.items() if not name.startswith(("params", "lr"))}
+        for group in optimizer.param_groups
+    ]
+    stock(optimizer, state, optimizer_overrides)
+    for group, settings in zip(optimizer.param_groups, asked, strict=True):
+        group.update(settings | (optimizer_overrides or {}))
 
 
-def update(stock: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> Any:
+def average_tied_weights_once(stock: Any, ema: Any, model: nn.Module, *args: Any, **kwargs: Any) -> None:
+    """fairseq steps the moving average once for each name, and a tied table has up to three."""
+    averages = ema.fp32_params if ema.config.ema_fp32 else ema.model.state_dict()
+    first_names: dict[Any, str] = {}
+    for name, value in averages.items():
+        first_names.setdefault((value.data_ptr(), value.shape) if torch.is_tensor(value) else name, name)
+    repeated = averages.keys() - first_names.values()
+    weights = {name: value for name, value in model.state_dict().items() if name not in repeated}
+    stock(ema, SimpleNamespace(state_dict=lambda: weights), *args, **kwargs)
+
+
+def skip_overflow_on_cpus(stock: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> Any:
     """After an overflow under `--fp16` the batch is skipped, on a CPU too: there fairseq calls `.cuda()` first."""
-    for hook in hooks.before_update:
-        hook(trainer)
     try:
         return stock(trainer, *args, **kwargs)
     except (AssertionError, RuntimeError) as error:

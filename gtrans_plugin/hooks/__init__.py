@@ -1,3 +1,3 @@
-"""What this package adds inside fairseq's commands. `registration.py` names the hook of each addition."""
+"""What this package adds inside fairseq's commands. `table.py` says where each addition goes in."""
 
 import fairseq  # noqa: F401  (first: see registration.py)

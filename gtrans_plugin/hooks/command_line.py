@@ -1,81 +1,107 @@
-"""Settings that would be dropped: a fine-tuned checkpoint's own, and those that are mistyped or unsupported."""
+"""The flags of fairseq's commands: their defaults come from the checkpoint, and none is ignored."""
 
-import ast
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from fairseq import utils
-from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import OmegaConf
 
+from ..compat.mistakes import refuse_interpolation, report_mistakes_plainly
 from ..errors import InputError, nearest
+from ..models.base import config_class_of
 from ..models.config import store
-from ..models.inheritance import LIMITS, check_overrides, inherited_settings
-from ..models.matching import architecture_of, as_dict, flag_names
+from ..models.inheritance import LIMITS, check_overrides
+from ..models.matching import as_dict, flag_names
 from ..models.vocabulary import is_new_model
-from ..store.checkpoint import model_flags, read_checkpoint
+from ..options import flag_name
+from ..search.limits import check_beam
+from ..store.checkpoint import read_checkpoint
+from .defaults import PRECISIONS, CheckpointDefaults, checkpoint_to_train, given_flags, model_settings, overrides_of
 
-LAST = "checkpoint_last.pt"
 READ_BY_FAIRSEQ = ("_name", "arch", "base_layers", *LIMITS)  # from any model's section of a config
+TRAINING_SWITCHES = {
+    "reset_settings": "take only the model's and the task's settings from the checkpoint that is resumed",
+    "fp32": "train in full precision, whatever the checkpoint did",
+}
+NOT_READ_BY_INTERACTIVE = ("prefix_size", "score_reference", "results_path")
+
+flags_given: ContextVar[frozenset[str]] = ContextVar("the names on the last command line", default=frozenset())
 
 
-def fine_tuning_defaults(args: Namespace) -> dict[str, Any]:
-    return _defaults(vars(args), getattr(args, "arch", None))
+def parse(stock: Any, parser: Any, input_args: Any = None, parse_known: bool = False, *more: Any, **named: Any) -> Any:
+    if more or any(named.values()) or parse_known:
+        return stock(parser, input_args, parse_known, *more, **named)
+    words = sys.argv[1:] if input_args is None else list(input_args)
+    if input_args is None:
+        report_mistakes_plainly()
+    for word in words:
+        refuse_interpolation(word)
+    if "--max-epoch" in parser._option_string_actions:
+        for name, help in TRAINING_SWITCHES.items():
+            parser.add_argument(flag_name(name), action="store_true", help=help)
+
+    defaults = CheckpointDefaults(parser, words)
+    if defaults.trains and not (defaults.values.get("arch") or given_flags(parser, words).get("arch")):
+        raise InputError(f"give --arch: there is no checkpoint {defaults.wanted} to take a model from")
+    args, unknown = stock(parser, input_args, True, modify_parser=defaults.apply)
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{_hint(parser, args, unknown[0].partition('=')[0])}")
+    given = given_flags(parser, words)
+    defaults.complete(args, given)
+    _refuse_idle_flags(args, given)
+    check_beam(getattr(args, "beam", 1))
+    _check_model_overrides(args)
+    flags_given.set(frozenset(given))
+    for name in TRAINING_SWITCHES:
+        vars(args).pop(name, None)
+    return args
 
 
-def complete_hydra_model(flags: Any) -> None:
+def complete_hydra_model(stock: Any, task: Any, flags: Any, *args: Any, **kwargs: Any) -> Any:
     """`fairseq-hydra-train` has no parser to refuse a key or to supply a default."""
     architecture = getattr(flags, "_name", None) or ""
-    is_ours = hasattr(ARCH_MODEL_REGISTRY.get(architecture), "config_class")
-    if not (OmegaConf.is_config(flags) and is_ours and is_new_model(flags)) or flags.get("preset_applied"):
-        return
-    given, known = as_dict(flags), [*flag_names(architecture), *READ_BY_FAIRSEQ]
-    for name in given:
-        if name not in known:
-            hint = _unsupported(architecture) if name in flag_names("transformer") else nearest(name, known)
-            raise InputError(f"model.{name} is no setting of {architecture}{hint}")
-    root = flags._get_parent()
-    defaults = _defaults(as_dict(root.get("checkpoint")), architecture) if root is not None else {}
-    store(flags, **{name: value for name, value in defaults.items() if name not in (*given, "arch")})
+    is_from_hydra = OmegaConf.is_config(flags) and is_new_model(flags) and not flags.get("preset_applied")
+    if is_from_hydra and config_class_of(architecture):
+        given, known = as_dict(flags), [*flag_names(architecture), *READ_BY_FAIRSEQ]
+        for name in given:
+            if name not in known:
+                hint = _unsupported(architecture) if name in flag_names("transformer") else nearest(name, known)
+                raise InputError(f"model.{name} is no setting of {architecture}{hint}")
+        if (root := flags._get_parent()) is not None:
+            path, resumes = checkpoint_to_train(as_dict(root.get("checkpoint")))
+            stored = model_settings(read_checkpoint(path), architecture, resumes) if path.is_file() else {}
+            store(flags, **{name: value for name, value in stored.items() if name not in (*given, "arch")})
+    return stock(task, flags, *args, **kwargs)
 
 
-def explain_unknown(parser: ArgumentParser, args: Namespace, flag: str) -> str:
+def _hint(parser: ArgumentParser, args: Namespace, flag: str) -> str:
+    """The end of the message about an unknown flag."""
     architecture = getattr(args, "arch", None) or ""
-    is_ours = hasattr(ARCH_MODEL_REGISTRY.get(architecture), "config_class")
-    if is_ours and flag.removeprefix("--").replace("-", "_") in flag_names("transformer"):
+    if config_class_of(architecture) and flag.removeprefix("--").replace("-", "_") in flag_names("transformer"):
         return _unsupported(architecture)
     return nearest(flag, parser._option_string_actions) if flag.startswith("--") else ""
-
-
-def check_model_overrides(args: Namespace) -> None:
-    try:
-        overrides = ast.literal_eval(getattr(args, "model_overrides", "{}"))
-    except (ValueError, SyntaxError):
-        overrides = None
-    if not isinstance(overrides, dict):
-        raise InputError("--model-overrides must be a dictionary, like \"{'group_mix': 'logit'}\"")
-    paths = [Path(path) for path in utils.split_paths(args.path)] if overrides and args.path else []
-    if paths and all(path.is_file() for path in paths):
-        check_overrides(overrides, map(read_checkpoint, paths))
 
 
 def _unsupported(architecture: str) -> str:
     return f"; fairseq's own Transformer has it, but it is unsupported with --arch {architecture}"
 
 
-def _defaults(run: dict[str, Any], architecture: str | None) -> dict[str, Any]:
-    """Those of the checkpoint that a fine-tuning is about to load, unless another `--arch` is asked for."""
-    if run.get("finetune_from_model"):
-        last = Path(run["save_dir"], f"checkpoint_last{run['checkpoint_suffix']}.pt")
-        path = last if last.is_file() else Path(run["finetune_from_model"])
-    elif run.get("reset_optimizer") and run["restore_file"] != LAST:
-        path = Path(run["restore_file"])
-    else:
-        return {}
-    if not path.is_file():
-        return {}
-    state = read_checkpoint(path)
-    stored = architecture_of(model_flags(state))
-    is_same = architecture in (None, stored) and stored in ARCH_MODEL_REGISTRY
-    return {"arch": stored, **inherited_settings(state)} if is_same else {}
+def _refuse_idle_flags(args: Namespace, given: Mapping[str, Any]) -> None:
+    if "fp32" in given and (others := [name for name in PRECISIONS[1:] if name in given]):
+        raise InputError(f"--fp32 excludes {flag_name(others[0])}")
+    if ("lm_path" in given) != ("lm_weight" in given):
+        raise InputError("--lm-path and --lm-weight have an effect only together")
+    for name in NOT_READ_BY_INTERACTIVE if hasattr(args, "buffer_size") else ():
+        if given.get(name):
+            raise InputError(f"{flag_name(name)} has no effect in fairseq-interactive; use fairseq-generate")
+
+
+def _check_model_overrides(args: Namespace) -> None:
+    overrides = overrides_of(args)
+    paths = [Path(path) for path in utils.split_paths(args.path)] if overrides and args.path else []
+    if paths and all(path.is_file() for path in paths):
+        check_overrides(overrides, map(read_checkpoint, paths))

@@ -4,38 +4,54 @@ import errno
 import fcntl
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from fairseq.file_io import PathManager
 from fairseq.trainer import Trainer
 
-from ..compat.hooks import Resume
 from ..errors import InputError
+from ..models.matching import Identity, refuse_differences
+from ..store.checkpoint import read_checkpoint
+from .starting import Start
 
 logger = logging.getLogger(__name__)
 
 _held: dict[Path, IO[bytes]] = {}
 
 
-@contextmanager
-def claim(run: Resume) -> Iterator[None]:
-    trainer = run.trainer
+def claim(start: Start) -> None:
+    """Locks the folder, and refuses a start that would write over the run that is there."""
+    trainer, last = start.trainer, _last(start.trainer)
     if _saves(trainer):
         _lock(_own_file(trainer, ".lock"))
-    _refuse_to_overwrite(run)
-    yield
+    if not start.state and start.path.resolve() != last.resolve():
+        raise InputError(f"there is no checkpoint file {start.path} to start from")
+    if trainer.cfg.checkpoint.no_save or (start.state and start.path.resolve() == last.resolve()):
+        return
+    if start.state and start.path.parent.resolve() == last.parent.resolve() and _is_named(trainer):
+        if last.is_file():  # the run is being rewound
+            own = Identity.of(trainer.cfg.model, trainer.cfg.task)
+            differences = Identity.stored(read_checkpoint(last)).differences(own)
+            refuse_differences(last, "this run", differences, "choose another --save-dir")
+    elif last.is_file():
+        raise InputError(
+            f"--save-dir {last.parent} holds a run, which starting from {start.path} would overwrite; "
+            "leave out --restore-file and the --reset flags to resume it, or choose another folder"
+        )
+    elif (saved := _checkpoints(trainer)) and not _own_file(trainer, ".first-save").exists():
+        raise InputError(
+            f"--save-dir {last.parent} holds {saved[-1].name} but no {last.name}, and starting afresh would overwrite "
+            f"it; go on with --restore-file {saved[-1]}, or choose another folder"
+        )
 
 
-@contextmanager
-def mark_first_save(trainer: Trainer) -> Iterator[None]:
+def mark_first_save(stock: Any, settings: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
     """`checkpoint_last.pt` is written last. The files of a first save that was cut short may be written over."""
     is_first = _saves(trainer) and not trainer.cfg.checkpoint.no_last_checkpoints and not _last(trainer).exists()
     if is_first:
         _own_file(trainer, ".first-save").touch()
-    yield
+    stock(settings, trainer, *args, **kwargs)
     if _saves(trainer):
         _own_file(trainer, ".first-save").unlink(missing_ok=True)
 
@@ -56,6 +72,16 @@ def _last(trainer: Trainer) -> Path:
     return Path(trainer.cfg.checkpoint.save_dir, f"checkpoint_last{trainer.checkpoint_suffix}.pt")
 
 
+def _is_named(trainer: Trainer) -> bool:
+    return trainer.cfg.checkpoint.restore_file != "checkpoint_last.pt"
+
+
+def _checkpoints(trainer: Trainer) -> list[Path]:
+    """The files in the folder that this run could write over."""
+    name = re.compile(rf"checkpoint(\d+|_\d+_\d+|_best|_last|\.best_.+){re.escape(trainer.checkpoint_suffix)}\.pt")
+    return [path for path in sorted(_last(trainer).parent.glob("checkpoint*.pt")) if name.fullmatch(path.name)]
+
+
 def _lock(path: Path) -> None:
     """This kind of lock ends with its process, is not passed to the loader's workers, and works over NFS."""
     if path in _held and path.exists():
@@ -70,22 +96,3 @@ def _lock(path: Path) -> None:
         logger.warning("%s cannot be locked (%s), so a second training there would not be noticed", path.parent, error)
     else:
         _held[path] = file
-
-
-def _refuse_to_overwrite(run: Resume) -> None:
-    settings, last = run.trainer.cfg.checkpoint, _last(run.trainer)
-    is_named = settings.restore_file != "checkpoint_last.pt"
-    if run.state is not None and (is_named or last.exists()):
-        return
-    name = re.compile(rf"checkpoint(\d+|_\d+_\d+|_best|_last|\.best_.+){re.escape(run.trainer.checkpoint_suffix)}\.pt")
-    saved = [path for path in sorted(last.parent.glob("checkpoint*.pt")) if name.fullmatch(path.name)]
-    if settings.no_save or not saved or _own_file(run.trainer, ".first-save").exists():
-        if is_named:
-            logger.warning("there is no --restore-file %s, so training starts afresh", run.path)
-    elif is_named:
-        raise InputError(f"there is no --restore-file {run.path}, and starting afresh would overwrite {last.parent}")
-    else:
-        raise InputError(
-            f"--save-dir {last.parent} holds {saved[-1].name} but no {last.name}, and starting afresh would overwrite "
-            f"it; go on with --restore-file {saved[-1]}, or choose another folder"
-        )

@@ -1,6 +1,5 @@
 """The fast search behind fairseq's generator interface."""
 
-import logging
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -14,23 +13,8 @@ from torch import Tensor
 from ..errors import InputError
 from ..nn.linear import frozen
 from ..search.beam import BeamSearch, Hypothesis
-from ..search.limits import CHARACTER_MAX_LEN_A, DEFAULT_LIMIT, MOST_SHARED_BEAMS, length_limit
-from ..text.symbols import are_characters
-
-logger = logging.getLogger(__name__)
-
-
-def fit_limit_to_characters(generator: Any) -> Any:
-    """200 tokens are a short sentence of characters, so there the default limit grows with the source.
-
-    A higher `--max-len-b` keeps that, or it would lower the limit.
-    """
-    a, b = DEFAULT_LIMIT
-    is_unchosen = isinstance(generator, SequenceGenerator) and generator.max_len_a == a and generator.max_len_b >= b
-    if is_unchosen and are_characters(generator.tgt_dict.symbols):
-        generator.max_len_a = CHARACTER_MAX_LEN_A
-        logger.info("the tokens are characters: --max-len-a is %g", CHARACTER_MAX_LEN_A)
-    return generator
+from ..search.limits import MOST_SHARED_BEAMS, length_limit
+from .base import TranslationModel
 
 
 def faster_generator(generator: Any) -> Any:
@@ -39,7 +23,7 @@ def faster_generator(generator: Any) -> Any:
         os.environ.get("GTRANS_STOCK_SEARCH") != "1"
         and type(generator) is SequenceGenerator
         and type(generator.search) is search.BeamSearch
-        and all(hasattr(model, "start_search") for model in generator.model.models)
+        and all(isinstance(model, TranslationModel) for model in generator.model.models)
         and generator.temperature == 1
         and generator.lm_model is None
         and generator.repeat_ngram_blocker is None

@@ -9,7 +9,7 @@ import torch
 from fairseq.dataclass import FairseqDataclass
 from fairseq.optim import FairseqOptimizer, register_optimizer
 from omegaconf import II
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import InputError
 from ..nn.clipping import clip_gradients
@@ -25,6 +25,10 @@ class AdamConfig(FairseqDataclass):
 
 class AdamFamily(FairseqOptimizer):
     """Adam's settings, and gradient scaling in one call for all tensors, where fairseq loops over them."""
+
+    @staticmethod
+    def inspect_model(model: nn.Module, cfg: Any) -> None:
+        """Sees the model and the run's config before it is built, and may mark weights by their role."""
 
     @property
     def optimizer_config(self) -> dict[str, Any]:

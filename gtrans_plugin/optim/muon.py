@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import torch
@@ -44,7 +45,7 @@ class BatchedMuon(torch.optim.Muon):
                     by_shape[matrix.shape].append(matrix)
             for shape, matrices in by_shape.items():
                 directions = torch.stack(self._directions(matrices, group["momentum"]))
-                narrow = directions.to(self.cpu_dtype if directions.is_cpu else torch.bfloat16)
+                narrow = directions.to(self.cpu_dtype if directions.is_cpu else fastest_dtype(directions.device))
                 updates = _orthogonalise(narrow, group["ns_coefficients"], group["ns_steps"], group["eps"])
                 torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
                 rate = group["lr"] * ADAM_STEP_SIZE * math.sqrt(max(shape))
@@ -59,6 +60,13 @@ class BatchedMuon(torch.optim.Muon):
         buffers = [self.state[matrix]["momentum_buffer"] for matrix in matrices]
         torch._foreach_lerp_(buffers, gradients, 1 - momentum)
         return torch._foreach_lerp(gradients, buffers, momentum)
+
+
+@cache
+def fastest_dtype(card: torch.device) -> torch.dtype:
+    """Cards before Ampere only emulate bfloat16, more slowly than they compute in fp32."""
+    with torch.cuda.device(card):
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
 
 
 def _orthogonalise(matrices: Tensor, coefficients: tuple[float, float, float], steps: int, eps: float) -> Tensor:

@@ -32,7 +32,7 @@ class TimedSchedule(FairseqLRScheduler):
             raise InputError("--lr-scheduler timed needs --stop-time-hours, the length of the run")
         if cfg.warmup_updates < 0:
             raise InputError(f"--warmup-updates must be at least 0, not {cfg.warmup_updates}")
-        self.seconds = 0.0  # of training; `training/clock.py` keeps it up to date
+        self.seconds = 0.0  # of training; `hooks/training.py` keeps it up to date
         self.peak_at: float | None = None  # the share of the run at which the warm-up ended
 
     def step_update(self, num_updates: int) -> float:

@@ -14,7 +14,7 @@ from gtrans_plugin import InputError, Translator
 from gtrans_plugin.cli import main
 from gtrans_plugin.device import Device
 from gtrans_plugin.export.folder import export_folder
-from gtrans_plugin.hooks import clock
+from gtrans_plugin.hooks.training import tell_time
 from gtrans_plugin.optim import TimedSchedule
 from gtrans_plugin.text.subwords import learn_subwords
 from gtrans_plugin.training import plan, recipe, speed
@@ -67,7 +67,7 @@ def test_a_slow_machine_ends_its_warm_up_by_the_clock_and_a_limit_on_updates_cou
 def test_ranks_read_only_the_time_that_they_agree_on(ranks, averaged, expected):
     trainer = SimpleNamespace(data_parallel_world_size=ranks, _cumulative_training_time=averaged, lr_scheduler=timed())
     trainer.cumulative_training_time, trainer.lr_step_update = lambda: 7, lambda: None
-    clock.tell_time(trainer)
+    tell_time(trainer)
     assert trainer.lr_scheduler.seconds == expected
 
 

@@ -51,7 +51,7 @@ main({command.split()})
         "fairseq, gtrans_plugin.models.vocabulary, fairseq_cli.generate, fairseq_cli.interactive",
         "gtrans_plugin.models.vocabulary, fairseq_cli.generate, fairseq_cli.interactive",
         "gtrans_plugin.compat.table, fairseq_cli.generate, fairseq_cli.interactive",
-        "gtrans_plugin.hooks.ema, fairseq_cli.generate, fairseq_cli.interactive",
+        "gtrans_plugin.hooks.restarts, fairseq_cli.generate, fairseq_cli.interactive",
     ],
 )
 def test_the_order_of_imports_does_not_matter(order):

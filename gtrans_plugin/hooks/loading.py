@@ -7,8 +7,10 @@ from fairseq import checkpoint_utils
 from fairseq.file_io import PathManager
 
 from ..errors import InputError
+from ..models.matching import check_ensemble
 from ..store.checkpoint import read_checkpoint, require_finite
-from . import decoding, hooks
+from . import decoding
+from .vocabulary import bind_stock_model, check_direction
 
 
 class MisfitError(RuntimeError):
@@ -20,12 +22,14 @@ class MisfitError(RuntimeError):
 
 
 def check_file(stock: Any, path: Any, arg_overrides: Any = None, *args: Any, **kwargs: Any) -> dict[str, Any]:
-    """A cut, unsafe, too new or diverged file."""
+    """Refuses a cut, unsafe, too new or diverged file. The override `use_ema` takes the moving average's weights."""
     if not PathManager.path_requires_pathmanager(str(path)):
         read_checkpoint(Path(path))  # for its messages; it maps the file and reads no tensor
     state = stock(path, arg_overrides, *args, **kwargs)
-    for hook in hooks.checkpoint_read:
-        hook(path, arg_overrides or {}, state)
+    if (arg_overrides or {}).get("use_ema"):
+        if "ema" not in state["extra_state"]:
+            raise InputError(f"{path} holds no EMA: only a run with --store-ema saves one")
+        state["model"] = state["extra_state"]["ema"]
     require_finite(path, state["model"])
     return state
 
@@ -47,11 +51,10 @@ def load_each_model(
     num_shards: int = 1,
     state: Any = None,
 ) -> tuple[list[Any], Any, Any]:
-    """One file at a time, so that a message can name the one at fault."""
+    """Loads one file at a time, so that a message can name the one at fault."""
     ensemble: list[Any] = []
     cfg = None
-    for check in hooks.before_ensemble:
-        check(filenames)
+    check_ensemble(filenames)
     for filename in filenames:
         first_shard = checkpoint_utils.get_maybe_sharded_checkpoint_filename(filename, suffix, 0, num_shards)
         if not PathManager.exists(first_shard):
@@ -60,8 +63,8 @@ def load_each_model(
             models, cfg, task = stock([filename], arg_overrides, task, strict, suffix, num_shards, state)
         except MisfitError as error:
             raise InputError(f"{filename} does not fit the dictionaries or the settings: {error.cause}") from None
-        for hook in hooks.model_loaded:
-            hook(cfg, task)
+        bind_stock_model(cfg.model, task)
+        check_direction(cfg, task)
         ensemble, state = ensemble + models, None
     decoding.watch(task)
     return ensemble, cfg, task

@@ -1,14 +1,49 @@
-"""Language codes with a hyphen, such as `pt-BR`. fairseq cuts a pair at each one."""
+"""Data folders with odd names or missing files, and language codes with a hyphen, such as `pt-BR`."""
 
 import copy
 from pathlib import Path
 from typing import Any
 
+from fairseq import utils
+from fairseq.data import data_utils
 from fairseq.data.multilingual.multilingual_data_manager import MultilingualDatasetManager
 from fairseq.file_io import PathManager
 
+from ..errors import InputError
 from ..text.languages import split_pair
-from .folders import name_missing_file
+
+
+class MissingFileError(InputError, FileNotFoundError):
+    """It is printed as one line, and still caught where fairseq's own error was."""
+
+
+def keep_colons(stock: Any, paths: str, *args: Any, **kwargs: Any) -> list[str]:
+    """fairseq takes each `:` for the end of a path. One that exists as it is given now stays whole."""
+    parts = stock(paths, *args, **kwargs)
+    return [paths] if len(parts) > 1 and not Path(parts[0]).exists() and Path(paths).exists() else parts
+
+
+def name_missing_file(stock: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return stock(*args, **kwargs)
+    except FileNotFoundError as error:
+        message = f"there is no {error.filename}; is this the data folder?" if error.filename else str(error)
+        raise MissingFileError(message) from None
+
+
+def complete_language_pair(stock: Any, task_class: type, cfg: Any, **kwargs: Any) -> Any:
+    """Unless both languages are given, fairseq infers both, and so ignores the one that is."""
+    if cfg.source_lang is None or cfg.target_lang is None:
+        pair = tuple(name_missing_file(data_utils.infer_language_pair, utils.split_paths(cfg.data)[0]))
+        if not all(pair):
+            raise InputError(f"{cfg.data} has no prepared parallel text; is this the data folder?")
+        fitting = [
+            one for one in (pair, pair[::-1]) if cfg.source_lang in (None, one[0]) and cfg.target_lang in (None, one[1])
+        ]
+        if not fitting:
+            raise InputError(f"{cfg.data} holds {' and '.join(pair)}; give both --source-lang and --target-lang")
+        cfg.source_lang, cfg.target_lang = fitting[0]
+    return stock(task_class, cfg, **kwargs)
 
 
 class Pair(str):

@@ -1,0 +1,28 @@
+"""Every function of fairseq's that `--user-dir` adds to, in the order of a run."""
+
+from ..compat.patching import Wrapper
+from . import command_line, decoding, loading, restarts, save_dir, scoring, training
+
+HOOKS: list[Wrapper] = [
+    # Starting
+    ("fairseq.options", "parse_args_and_arch", command_line.parse),
+    ("fairseq.tasks", "FairseqTask.build_model", command_line.complete_hydra_model),
+    # Loading
+    ("fairseq.checkpoint_utils", "load_checkpoint_to_cpu", loading.check_file),
+    ("fairseq.checkpoint_utils", "load_model_ensemble_and_task", loading.load_each_model),
+    ("fairseq.models", "BaseFairseqModel.load_state_dict", loading.name_misfit),
+    # Training
+    ("fairseq.trainer", "Trainer.__init__", training.make_trainer),
+    ("fairseq.trainer", "Trainer.load_checkpoint", training.start_run),
+    ("fairseq.trainer", "Trainer._build_optimizer", training.build_optimizer),
+    ("fairseq.trainer", "Trainer.train_step", training.update),
+    ("fairseq.tasks.translation", "TranslationTask._inference_with_bleu", scoring.validation_bleu),
+    # Saving
+    ("fairseq.checkpoint_utils", "save_checkpoint", save_dir.mark_first_save),
+    ("fairseq.trainer", "Trainer.state_dict", restarts.add_state),
+    # Decoding
+    ("fairseq_cli.generate", "_main", decoding.guard_generate),
+    ("fairseq_cli.interactive", "main", decoding.guard_interactive),
+    ("fairseq.tasks", "FairseqTask.build_generator", decoding.build_generator),
+    ("fairseq.scoring", "build_scorer", decoding.build_scorer),
+]
