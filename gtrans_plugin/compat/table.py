@@ -2,13 +2,16 @@
 
 import torch
 
-from . import data, decoding, loaders, master_weights, mistakes, precision, saving, trainer
+from . import configs, data, decoding, loaders, master_weights, mistakes, precision, saving, trainer
 from .patching import Wrapper, apply_wrappers, loaded_command
 
 MULTILINGUAL = "fairseq.tasks.translation_multi_simple_epoch"
 
 REPAIRS: list[Wrapper] = [
     # Starting
+    ("omegaconf", "DictConfig.__deepcopy__", configs.copy_without_parent),
+    ("omegaconf", "ListConfig.__deepcopy__", configs.copy_without_parent),
+    ("omegaconf.nodes", "ValueNode._deepcopy_impl", configs.copy_without_parent),
     ("fairseq.distributed.utils", "call_main", precision.keep_bf16_off_tpus),
     ("fairseq.distributed.utils", "_infer_single_node_init", trainer.require_gpus_to_spawn),
     ("fairseq.models.distributed_fairseq_model", "DistributedDataParallel", trainer.wrap_model),

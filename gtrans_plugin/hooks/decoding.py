@@ -5,7 +5,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextvars import ContextVar
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +21,9 @@ from ..compat.patching import wrap
 from ..errors import InputError
 from ..models.generator import faster_generator
 from ..options import flag_name
-from ..search.limits import CHARACTER_MAX_LEN_A, DEFAULT_LIMIT, length_limit
+from ..search.limits import DEFAULT_LIMIT, length_limit, limit_terms
 from ..store.folder import is_model_folder
 from ..tasks.raw_text import NAME, raw_text_settings
-from ..text.symbols import are_characters
 from .command_line import flags_given
 from .defaults import overrides_of
 from .scoring import TrueScorer
@@ -33,7 +31,6 @@ from .vocabulary import TRANSLATION_TASKS
 
 logger = logging.getLogger(__name__)
 
-LIMIT_PER_SOURCE_TOKEN = 3  # the default length limit, where that is above fairseq's 200 tokens
 NEED_WHOLE_LINES = ("score_reference", "prefix_size", "constraints", "print_alignment")
 SENTENCE_ENDS = tuple(".!?\u3002\uff01\uff1f")
 
@@ -75,21 +72,10 @@ def build_scorer(stock: Any, *args: Any) -> Any:
 def build_generator(stock: Any, *args: Any, **kwargs: Any) -> Any:
     """Our search takes the place of fairseq's where it can, and a length limit that nobody chose follows the source."""
     generator, guard = faster_generator(stock(*args, **kwargs)), _running.get()
-    given = guard.given if guard else frozenset()
-    a, b = DEFAULT_LIMIT
-    if isinstance(generator, SequenceGenerator) and generator.max_len_a == a and "max_len_a" not in given:
-        if generator.max_len_b >= b and are_characters(generator.tgt_dict.symbols):
-            generator.max_len_a = CHARACTER_MAX_LEN_A  # also under a higher `--max-len-b`, or that would lower it
-        elif generator.max_len_b == b and "max_len_b" not in given:
-            wrap(generator, "generate", partial(_generate_within_growing_limit, generator))
+    is_open = isinstance(generator, SequenceGenerator) and generator.max_len_a == DEFAULT_LIMIT[0]
+    if is_open and not (guard and "max_len_a" in guard.given):
+        generator.max_len_a, _ = limit_terms(None, generator.max_len_b)
     return generator
-
-
-def _generate_within_growing_limit(generator: Any, generate: Any, models: Any, sample: Any, **options: Any) -> Any:
-    source = sample["net_input"].get("src_tokens")
-    if source is not None and not source.is_floating_point():  # and so is text
-        generator.max_len_b = max(DEFAULT_LIMIT[1], LIMIT_PER_SOURCE_TOKEN * source.size(1))
-    return generate(models, sample, **options)
 
 
 class Guard:

@@ -16,7 +16,7 @@ from ..store.folder import ONNX_NAME, Description
 from ..store.settings import Decoding
 from ..text.codec import Codec
 from ..text.languages import choose_languages
-from ..text.symbols import EOS, PAD, Symbols, are_characters
+from ..text.symbols import EOS, PAD, Symbols
 from ..text.tokenizers import dictionary_name, load_tokenizer
 from .batches import BATCH_TOKENS, batches_by_length
 from .engine import Found
@@ -55,7 +55,7 @@ class OnnxEngine:
         self.source_start: list[int] = source_start
         self.max_source_length: int = facts["max_source_length"] - len(source_start)
         self.max_length: int = facts["max_length"]
-        self.limit = limit_terms(search.max_len_a, search.max_len_b, are_characters(self.target.dictionary.symbols))
+        self.limit = limit_terms(search.max_len_a, search.max_len_b)
         self.beam = search.beam
         self.options = {
             "beam": np.array([search.beam], np.int64),

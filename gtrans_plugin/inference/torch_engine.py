@@ -21,7 +21,6 @@ from ..nn.linear import Int8Linear, frozen
 from ..search.limits import length_limit, limit_terms
 from ..store.checkpoint import read_checkpoint
 from ..store.settings import Decoding
-from ..text.symbols import are_characters
 from .batches import BATCH_TOKENS, batches_by_length
 from .engine import Found, Scored
 from .options import Outputs, Running, generator_options
@@ -50,7 +49,7 @@ class TorchEngine:
 
         words = self.task.target_dictionary
         self.generator = self.task.build_generator(self.models, generator_options(search, outputs, len(words) - 2))
-        limits = limit_terms(search.max_len_a, search.max_len_b, are_characters(words.symbols))
+        limits = limit_terms(search.max_len_a, search.max_len_b)
         self.generator.max_len_a, self.generator.max_len_b = limits
         self.source, self.target = load_codecs(data, config, self.task, running.bpe_codes)
         self.languages = (config.task.source_lang, config.task.target_lang)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 DEFAULT_LIMIT = (0, 200)  # fairseq's --max-len-a and --max-len-b
-CHARACTER_MAX_LEN_A = 2.0
+GROWTH = 2.0  # our default --max-len-a, so that no long sentence stops at fairseq's limit
 FREE_TOKENS = 1  # the earlier stop scores a live beam as if its end came next, at no cost
 MAX_BEAM = 10_000
 MOST_SHARED_BEAMS = 32  # in our searches beams share one history, whose cost grows with their square
@@ -24,8 +24,9 @@ def length_limit(generator: Any, source: "Tensor") -> int:
     return min(int(generator.max_len_a * source.size(1) + generator.max_len_b), generator.max_len - 1)
 
 
-def limit_terms(a: float | None, b: int | None, are_characters: bool) -> tuple[float, int]:
-    """`--max-len-a` and `--max-len-b` with their defaults. For characters, a higher b never lowers the limit."""
+def limit_terms(a: float | None, b: int | None) -> tuple[float, int]:
+    """`--max-len-a` and `--max-len-b` with their defaults. A b below the default is a fixed limit."""
+    b = DEFAULT_LIMIT[1] if b is None else b
     if a is None:
-        a = CHARACTER_MAX_LEN_A if are_characters and (b or DEFAULT_LIMIT[1]) >= DEFAULT_LIMIT[1] else DEFAULT_LIMIT[0]
-    return a, b or DEFAULT_LIMIT[1]
+        a = GROWTH if b >= DEFAULT_LIMIT[1] else DEFAULT_LIMIT[0]
+    return a, b

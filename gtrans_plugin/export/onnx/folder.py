@@ -16,7 +16,6 @@ from ...loading.models import Loaded
 from ...models.config import ONNX
 from ...search.limits import limit_terms
 from ...store.folder import ONNX_NAME, PathLike, check_destination
-from ...text.symbols import are_characters
 from ..core import as_core
 from ..folder import described_folder
 from ..formats import Export, Format
@@ -46,7 +45,7 @@ def _write(export: Export, loaded: Loaded) -> None:
 
     sources, targets = loaded.source_languages, loaded.target_languages
     frames = {one: {other: loaded.frame((one, other)) for other in targets} for one in sources}
-    a, b = limit_terms(decoding.max_len_a, decoding.max_len_b, are_characters(task.target_dictionary.symbols))
+    a, b = limit_terms(decoding.max_len_a, decoding.max_len_b)
     defaults = {"beam": decoding.beam, "lenpen": decoding.lenpen, "max_length": max(b, 200) if a else b}
     search = Search(core, frames[sources[0]][targets[0]].target_start, defaults, core.decoder.max_positions() - 1)
     if export.options.fast:
