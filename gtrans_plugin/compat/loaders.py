@@ -1,5 +1,6 @@
 """The worker processes and the thread in which fairseq makes batches ahead of the trainer."""
 
+import os
 import threading
 import time
 from contextlib import suppress
@@ -32,14 +33,19 @@ def start_epoch(
         batches.dataloader = None
     epoch = stock(batches, shuffle, fix_batches_to_gpus, set_dataset_epoch)
     _sources.add(epoch._itr)
-    _stop_before_exit()
+    _stop_before_exit(os.getpid())
     return epoch
 
 
 @cache
-def _stop_before_exit() -> None:
+def _stop_before_exit(process: int) -> None:
     """`atexit` would be too late: by then torch can no longer tell a worker to stop, and waits 5 s for each."""
-    threading._register_atexit(stop_loaders)  # type: ignore[attr-defined]
+
+    def stop_unless_forked() -> None:
+        if os.getpid() == process:
+            stop_loaders()
+
+    threading._register_atexit(stop_unless_forked)  # type: ignore[attr-defined]
 
 
 def stop_loaders() -> None:

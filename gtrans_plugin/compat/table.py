@@ -1,5 +1,7 @@
 """Every function of fairseq's that `--user-dir` repairs, in the order of a run."""
 
+import warnings
+
 import torch
 
 from . import configs, data, decoding, loaders, master_weights, mistakes, precision, saving, trainer
@@ -58,6 +60,7 @@ REPAIRS: list[Wrapper] = [
 def apply_repairs() -> None:
     # On recent GPUs torch prefers cuDNN's attention, which builds a plan for each new shape: so for most batches.
     torch.backends.cuda.enable_cudnn_sdp(False)
+    warnings.filterwarnings("ignore", "'pin_memory' argument is set as true")  # fairseq sets it without a GPU too
     if loaded_command("fairseq_cli.hydra_train"):  # the other commands ask for this as they parse
         mistakes.report_mistakes_plainly()
     apply_wrappers(REPAIRS)

@@ -136,7 +136,10 @@ class Guard:
             return [*batch_by_size(indices[~np.isin(indices, alone)], **sizes), *([index] for index in alone)]
 
         wrap(dataset, "batch_by_size", set_apart)
-        return get_batches(dataset=dataset, **options | {"max_positions": None})
+        batches = get_batches(dataset=dataset, **options | {"max_positions": None})
+        len(batches)  # the multilingual task makes them only now
+        del dataset.batch_by_size  # a worker that is not forked gets the dataset by pickle
+        return batches
 
     def _announce_pieces(self, line: int, size: int) -> None:
         for name in filter(self.cfg.generation.get, NEED_WHOLE_LINES):

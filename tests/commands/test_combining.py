@@ -53,7 +53,7 @@ def test_averaging_and_ensembles_name_what_differs(data, checkpoint, tmp_path):
             combine([checkpoint, other])
     generate = ["fairseq-generate", data, USER_DIR, "--path"]
     assert "cannot be an ensemble" in refused(*generate, f"{checkpoint}:{other}")
-    assert "give --source-lang en --target-lang de" in refused(*generate, other)
+    assert "give --source-lang en --target-lang de" in refused(*generate, other, "-s de -t en")
 
 
 def test_fine_tuning_takes_the_checkpoints_settings_over_a_restart(data, checkpoint, tmp_path):
@@ -66,13 +66,13 @@ def test_fine_tuning_takes_the_checkpoints_settings_over_a_restart(data, checkpo
     command = ["fairseq-train", data, USER_DIR, SCHEDULE, *tune, "--save-dir", tmp_path / "other"]
     assert "--decoder-attention-heads (4 and 8)" in refused(*command, "--decoder-attention-heads 8")
     turned = run(*command, "-s en -t de --max-update 1")
-    assert "differ in the direction" in turned.out + turned.err
+    assert "this fine-tuning differ in the direction" in turned.out + turned.err
 
 
 def test_shards_and_fine_tuning_need_one_vocabulary(data, checkpoint, tmp_path):
     other = shutil.copytree(data, tmp_path / "other")
     command = [USER_DIR, SCHEDULE, GTRANS, SHORT, "--max-epoch 2 --save-dir"]
-    run("fairseq-train", f"{data}:{other}", *command, tmp_path / "fine")
+    run("fairseq-train", f"{data}:{other}", *command, tmp_path / "fine", "--max-tokens 4000")
     for path in other.glob("dict.*"):
         path.write_text("".join(reversed(path.read_text().splitlines(keepends=True))))
     assert "differ in their dictionaries" in refused("fairseq-train", f"{data}:{other}", *command, tmp_path / "a")

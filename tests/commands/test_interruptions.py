@@ -1,5 +1,6 @@
 """Runs that are killed, or whose disk fills, resume to the weights of a run that was left alone."""
 
+import shutil
 import subprocess
 import sys
 
@@ -15,6 +16,7 @@ from support.commands import (
     USER_DIR,
     last_weights,
     refused,
+    run,
     train,
     words,
 )
@@ -95,16 +97,18 @@ def test_a_kill_during_a_save(data, undisturbed, tmp_path, name, time):
     ids=["bytenet", "gru", "bytenet_lm", "bart"],
 )
 def test_every_family_resumes_exactly(folder, model, tmp_path, request):
-    data, kill = request.getfixturevalue(folder), KILL_WHILE_WRITING.format(name="checkpoint_last", time=3)
+    data = request.getfixturevalue(folder)
     train(data, tmp_path / "whole", model, RUN, "--cpu")
-    assert train(data, tmp_path / "cut", model, RUN, "--cpu", before=kill, check=False).code == -9
-    train(data, tmp_path / "cut", model, RUN, "--cpu")
+    (tmp_path / "cut").mkdir()
+    shutil.copy(next((tmp_path / "whole").glob("checkpoint_?_2.pt")), tmp_path / "cut/checkpoint_last.pt")
+    run("fairseq-train", data, USER_DIR, "--cpu --num-workers 0 --save-dir", tmp_path / "cut")  # with no other flag
     assert_same_weights(tmp_path / "whole", tmp_path / "cut")
 
 
 def test_a_full_disk(data, undisturbed, tmp_path):
     command = ["fairseq-train", data, USER_DIR, SCHEDULE, ADMIN, RUN, "--cpu --save-dir", tmp_path]
-    train(data, tmp_path, ADMIN, RUN, "--cpu --max-update 2")
+    shutil.copy(undisturbed / "checkpoint_1_2.pt", tmp_path / "checkpoint_last.pt")
+    (tmp_path / ".lock").touch()
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert "File too large. The earlier checkpoints are whole" in refused(*command, before=FILL_THE_DISK)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -112,13 +116,11 @@ def test_a_full_disk(data, undisturbed, tmp_path):
     assert_same_weights(tmp_path, undisturbed)
 
 
-def test_a_missing_restore_file_overwrites_nothing(data, tmp_path):
-    flags = [GTRANS, RUN, "--max-update 1 --restore-file", tmp_path / "mistyped.pt"]
-    first = train(data, tmp_path, *flags)
-    assert "training starts afresh" in first.out + first.err
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert "would overwrite" in refused("fairseq-train", data, USER_DIR, SCHEDULE, *flags, "--save-dir", tmp_path)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+@pytest.mark.parametrize("flag", ["--restore-file", "--continue-once"])
+def test_a_mistyped_checkpoint_starts_no_run(data, tmp_path, flag):
+    command = ["fairseq-train", data, USER_DIR, SCHEDULE, GTRANS, RUN, "--save-dir", tmp_path]
+    assert "there is no checkpoint file mistyped.pt" in refused(*command, flag, "mistyped.pt")
+    assert not list(tmp_path.glob("*.pt"))
 
 
 def test_a_run_that_ends_while_batches_are_being_made_exits_cleanly(data, tmp_path):

@@ -127,10 +127,9 @@ def test_wide_beams_and_long_lines_shrink_their_batches(data, checkpoint):
     assert Translator(data, checkpoint, beam=1000, max_len_b=8).translate(DOG)
 
 
-def test_a_higher_limit_for_characters_never_lowers_it():
+def test_a_higher_limit_never_lowers_the_one_that_grows():
     given = [(None, None), (None, 300), (None, 50), (0, 300)]
-    assert [limit_terms(a, b, are_characters=True) for a, b in given] == [(2, 200), (2, 300), (0, 50), (0, 300)]
-    assert limit_terms(None, 300, are_characters=False) == (0, 300)
+    assert [limit_terms(a, b) for a, b in given] == [(2, 200), (2, 300), (0, 50), (0, 300)]
 
 
 def test_the_python_interface(data, checkpoint, caplog):

@@ -26,9 +26,13 @@ def test_fairseq_imports_and_what_was_borrowed_is_given_back(tmp_path):
 import dataclasses, importlib.machinery, sys, torch
 def state():
     return (
-        dataclasses._process_class, torch.load, hasattr(torch.jit, "script"),
+        dataclasses._process_class, torch.load, getattr(torch.jit, "script", None),
         hasattr(importlib.machinery.FileFinder, "find_module"), sys.modules.get("typing.io"),
     )
+def warns(function):
+    raise FutureWarning("torch.jit.script is deprecated")
+if hasattr(torch.jit, "script"):
+    torch.jit.script = warns
 before = state()
 import fairseq_cli.hydra_train  # imports hydra first
 assert state() == before

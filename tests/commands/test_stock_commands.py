@@ -6,10 +6,13 @@ import shutil
 
 import pytest
 import torch
+from fairseq import checkpoint_utils
+from fairseq.data.data_utils import post_process
 from sacrebleu import corpus_bleu
 from support.commands import GTRANS, ROOT, SCHEDULE, SMALL, USER_DIR, generate, refused, run, train
 
-from gtrans_plugin import Translator
+from gtrans_plugin import InputError, Translator
+from gtrans_plugin.hooks.decoding import places_to_cut
 from gtrans_plugin.store.checkpoint import FORMAT_VERSION, model_flags
 
 pytestmark = pytest.mark.slow
@@ -56,20 +59,65 @@ def test_a_validation_set_with_nothing_that_fits(messy):
     assert "no sentence of the valid set" in refused("fairseq-train", messy, USER_DIR, SCHEDULE, *flags)
 
 
-def test_generate_gives_one_output_for_each_line(messy, either):
+def test_generate_gives_one_whole_output_for_each_line(messy, either):
     result = generate(messy, either, "--max-tokens 500 --max-len-b 3 --min-len 3")
-    outputs = result.last_fields("D")
-    assert [bool(line) for line in outputs] == [True, False, True, True]
-    assert re.search(r"line 3 has \d+ tokens; only the first 500", result.out + result.err)
-    assert "3 translations reached the length limit" in result.out + result.err
+    assert [len(line.split()) for line in result.last_fields("H")] == [3, 0, 6, 3]
+    assert len(result.last_fields("S")[2].split()) == 1200
+    assert "line 3 has 1201 tokens, so it is translated in pieces of up to 1024" in result.out + result.err
+    assert "4 translations reached the length limit" in result.out + result.err
 
 
-def test_generate_scores_against_the_raw_references(messy, checkpoint):
-    result = generate(messy, checkpoint, "--remove-bpe sentencepiece --scoring sacrebleu --max-tokens 100")
-    expected = corpus_bleu(result.last_fields("D"), [REFERENCES])
-    assert str(expected) in result.out and expected.score > 0
-    in_subwords = generate(messy, checkpoint, "--scoring sacrebleu --max-tokens 100")
-    assert "references have unknown words" in in_subwords.out + in_subwords.err
+def test_a_line_that_cannot_be_taken_in_pieces_is_refused_or_skipped_and_counted(messy, checkpoint):
+    command = ["fairseq-generate", messy, USER_DIR, "--path", checkpoint, "--print-alignment --max-len-b 9"]
+    assert "--print-alignment: line 3 has 1,201 tokens" in refused(*command)
+    assert "on 3 of the 4 sentences" in run(*command, "--num-workers 0 --skip-invalid-size-inputs-valid-test").out
+
+
+@pytest.mark.parametrize(
+    ("text", "places"),
+    [("▁a . ▁b c ▁d . ▁e", [2, 6]), ("▁a ▁b c d e f g", [1, 5]), ("a@@ b c@@ d@@ e f", [2]), ("a b c d", [])],
+)
+def test_a_long_line_is_cut_after_a_sentence_or_else_a_word(text, places):
+    assert places_to_cut(text.split(), 4) == places
+
+
+def test_the_default_length_limit_grows_with_the_source(data, checkpoint):
+    command = ["fairseq-interactive", data, USER_DIR, "--path", checkpoint, "--beam 1 --unkpen -1000"]  # it never ends
+    lengths = [
+        len(run(*command, flags, stdin="▁Hund ".encode() * 29).last_fields("H")[0].split())
+        for flags in ("", "--max-len-a 0")
+    ]
+    assert lengths == [2 * 30 + 200, 200]
+
+
+@pytest.mark.parametrize("flags", ["", "--scoring sacrebleu --remove-bpe sentencepiece"])
+def test_generate_scores_words_against_the_raw_references(messy, checkpoint, flags):
+    result = generate(messy, checkpoint, flags, "--max-len-b 20")
+    lines = [line if flags else post_process(line, "sentencepiece") for line in result.last_fields("D")]
+    expected = corpus_bleu(lines, [REFERENCES])
+    assert f"with beam=5: {expected}\n" in result.out and expected.score > 0
+
+
+def test_without_raw_references_the_score_is_of_words_or_there_is_none(messy, data, checkpoint, tmp_path):
+    for folder in (messy, data):
+        shutil.copytree(folder, tmp_path / folder.name, ignore=shutil.ignore_patterns("test.*.txt"))
+    lost = generate(tmp_path / messy.name, checkpoint, "--scoring sacrebleu --max-len-b 3")
+    assert "with beam=5: no score, since the data folder has lost the references' unknown words" in lost.out
+    result = generate(tmp_path / data.name, checkpoint)
+    lines = [post_process(line, "sentencepiece") for line in result.last_fields("D")]
+    expected = corpus_bleu(lines, [(data / "test.de-en.en.txt").read_text().splitlines()], tokenize="none")
+    assert f"BLEU4 = {expected.score:.2f}," in result.out
+
+
+def test_interactive_uses_a_language_model_as_generate_does(data, english, checkpoint, cslm_checkpoint, tmp_path):
+    folder = shutil.copytree(data, tmp_path / "data")
+    shutil.copy(english / "dict.txt", folder)
+    fusion = [f"--lm-path {cslm_checkpoint} --lm-weight 0.5 --beam 2 --max-len-b 20"]
+    batch = generate(folder, checkpoint, *fusion)
+    lines = "\n".join(batch.last_fields("S")[:3]).encode()
+    typed = run("fairseq-interactive", folder, USER_DIR, "--path", checkpoint, *fusion, stdin=lines)
+    scores = [[float(fields[0]) for _, fields in result.rows("H")[:3]] for result in (typed, batch)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3)
 
 
 def test_interactive_reads_files_as_people_save_them(data, checkpoint, tmp_path):
@@ -78,7 +126,8 @@ def test_interactive_reads_files_as_people_save_them(data, checkpoint, tmp_path)
     (tmp_path / "input").write_bytes("\r\n".join(lines).encode())
     command = ["fairseq-interactive", data, USER_DIR, "--path", checkpoint, bpe, "--input", tmp_path / "input"]
     result = run(*command, "--max-len-b 30")
-    assert result.last_fields("D") == Translator(data, checkpoint, max_len_b=30).translate(SOURCES)
+    dog, empty, long, cat = result.last_fields("D")
+    assert long and [dog, empty, cat] == Translator(data, checkpoint).translate([*SOURCES[:2], SOURCES[3]])
     assert "line 3 has" in result.out + result.err
     (tmp_path / "input").write_bytes("schläft".encode("latin-1"))
     assert "line 1: not UTF-8" in refused(*command)
@@ -135,9 +184,10 @@ def test_a_bad_checkpoint_gets_one_line(data, checkpoint, tmp_path, kind):
 
 
 @pytest.mark.parametrize("content", [b"", b"hello\n", b"<html>Not found</html>", b"\x80\x02"])
-def test_a_file_that_is_no_checkpoint(data, tmp_path, content):
+def test_a_file_that_is_no_checkpoint(tmp_path, content):
     (tmp_path / "model.pt").write_bytes(content)
-    assert "is not a checkpoint" in refused("fairseq-generate", data, USER_DIR, "--path", tmp_path / "model.pt")
+    with pytest.raises(InputError, match="is not a checkpoint"):
+        checkpoint_utils.load_model_ensemble([str(tmp_path / "model.pt")])
 
 
 def test_a_missing_file_or_user_dir_is_named(data, english, checkpoint, bart):
@@ -171,7 +221,8 @@ def test_bfloat16(data, tmp_path, model):
     name = "decoder.layers.0.fc1.weight"
     assert [mixed, pure] == pytest.approx([exact] * 2, rel=0.02)
     assert (autocast[name] - full[name]).abs().max() > 1e-5 and autocast[name].dtype == torch.float32
-    assert torch.equal(halves[name], halves[name].bfloat16().float())
+    assert (halves[name] - autocast[name]).abs().max() > 1e-5
+    assert not torch.equal(halves[name], halves[name].bfloat16().float())  # the optimiser's unrounded copy is saved
 
 
 def test_a_stored_ema_decodes_and_can_start_from_a_run_without_one(data, text, checkpoint, tmp_path):
@@ -196,8 +247,9 @@ def test_a_stored_ema_decodes_and_can_start_from_a_run_without_one(data, text, c
 def test_hydra_trains_and_resumes_from_the_example(data, tmp_path, model, size):
     command = ["fairseq-hydra-train", "--config-name gtrans_tiny --config-dir", ROOT / "examples"]
     settings = [f"task.data={data}", f"checkpoint.save_dir={tmp_path}", f"model._name={model}", f"+model.{size}=16"]
-    for updates in (1, 2):
+    for updates in (1, 2):  # the second takes the size from the checkpoint
         run(*command, settings, f"dataset.max_tokens=200 dataset.num_workers=0 optimization.max_update={updates}")
+        settings = settings[:3]
     translator = Translator(data, tmp_path / "checkpoint_last.pt", max_len_b=3)
     assert getattr(translator.models[0].config, size) == 16 and translator.translate("Der Hund schläft.")
     assert torch.load(tmp_path / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 2

@@ -170,10 +170,13 @@ def test_pretraining_learns(english, bart):
 
 
 @pytest.mark.slow
-def test_it_starts_with_bart_base_and_workers(english, tmp_path):
-    flags = "--arch bart_base --encoder-attention-heads 2 --decoder-attention-heads 2"
-    flags += " --decoder-ffn-embed-dim 64 --num-workers 1 --max-update 2"
-    assert train(english, tmp_path, PRETRAINING, flags).logged("valid")
+def test_bart_base_gets_the_same_noise_in_each_epoch_with_workers_as_without(english, tmp_path):
+    flags = "--arch bart_base --encoder-attention-heads 2 --decoder-attention-heads 2 --decoder-ffn-embed-dim 64"
+    flags += " --train-subset test --max-epoch 2 --disable-validation --no-save --lr 0 --num-workers"
+    forking = "import multiprocessing; multiprocessing.set_start_method('fork', force=True)"
+    results = [train(english, tmp_path, PRETRAINING, flags, count, before=forking) for count in (0, 1)]
+    alone, with_workers = ([one["train_loss"] for one in result.logged("train")] for result in results)
+    assert alone == with_workers and alone[0] != alone[1]
 
 
 def test_parallel_data_gets_a_message(data):

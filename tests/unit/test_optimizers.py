@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
 import torch
 from fairseq import optim
@@ -7,7 +10,7 @@ from support.commands import GTRANS, train
 from torch.testing import assert_close
 
 from gtrans_plugin.optim import MuonOptimizer
-from gtrans_plugin.optim.muon import BatchedMuon
+from gtrans_plugin.optim.muon import BatchedMuon, fastest_dtype
 from gtrans_plugin.store.checkpoint import read_checkpoint
 
 ADAM = {"lr": 0.01, "betas": (0.8, 0.9), "eps": 1e-4, "weight_decay": 0.1}
@@ -64,6 +67,16 @@ def test_they_learn_and_resume_under_fairseqs_mixed_precision(data, tmp_path, fl
     assert {int(entry["step"]) for entry in state["state"].values() if "step" in entry} == {12}
     if "muon" in flags:
         assert len(state["param_groups"][0]["params"]) == 2 * 6 + 2 * 10  # the layers' matrices, no table
+
+
+@pytest.mark.parametrize(("generation", "dtype"), [(7, torch.float32), (8, torch.bfloat16)])
+def test_muon_takes_bfloat16_only_where_the_card_has_it(generation, dtype, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(major=generation))
+    monkeypatch.setattr(torch.version, "cuda", "12.8")
+    assert fastest_dtype.__wrapped__(torch.device("cuda", 0)) == dtype
 
 
 @pytest.mark.parametrize("shape", [(6, 6), (4, 9), (9, 4)])

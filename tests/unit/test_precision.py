@@ -1,5 +1,8 @@
 """`--amp`, `--fp16` and `--bf16` against fp32. The CPU runs the same scaler and the same copies as a GPU."""
 
+import copy
+from functools import cache
+
 import pytest
 import torch
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
@@ -22,13 +25,19 @@ def device(request):
     return request.param
 
 
+@cache
+def config_of(flags):
+    args = parse(flags)
+    args.tpu = False  # `--bf16` sets it, and the repair for that is in the command
+    return convert_namespace_to_omegaconf(args)
+
+
 def make_trainer(flags):
     torch.manual_seed(1)
     common = f"--arch gtrans_tiny {SIZE} --encoder-layers 2 --decoder-layers 3 --lr 0.1 --distributed-world-size 1"
     args = parse(f"{common} {flags}")
-    args.tpu = False  # `--bf16` sets it, and the repair for that is in the command
     criterion = FusedProbabilityCriterion(TASK, 0.1)
-    return Trainer(convert_namespace_to_omegaconf(args), TASK, TASK.build_model(args), criterion)
+    return Trainer(copy.deepcopy(config_of(f"{common} {flags}")), TASK, TASK.build_model(args), criterion)
 
 
 def weights(model):
@@ -101,6 +110,14 @@ def test_a_moving_average_in_half_precision_follows_the_fp32_runs(device, precis
     assert found.norm() / wanted.norm() == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.parametrize("flags", ["", "--ema-fp32", "--bf16 --ema-fp32"])
+def test_the_moving_average_steps_a_tied_table_once(flags):
+    trainer = make_trainer(f"--cpu --optimizer sgd --share-all-embeddings --store-ema --ema-decay 0.9 {flags}")
+    start = weights(trainer.ema.get_model())
+    trainer.train_step([make_batch(32)])
+    assert_close(weights(trainer.ema.get_model()), 0.9 * start + 0.1 * weights(trainer.get_model()))
+
+
 @pytest.mark.parametrize("flags", ["--clip-norm 0.1", "--fp16", "--bf16 --clip-norm 0.1"])
 def test_cpu_stays_on_the_cpu_beside_a_gpu(flags, monkeypatch):
     wanted = movement(f"--cpu --optimizer sgd {flags}")[0]
@@ -152,4 +169,6 @@ def test_a_half_precision_average_is_saved_and_resumed_in_fp32(device, data, tmp
     before = torch.load(tmp_path / "checkpoint_last.pt")["extra_state"]["ema"]
     train(data, tmp_path, *flags, "--max-update 3")
     after, name = torch.load(tmp_path / "checkpoint_last.pt")["extra_state"]["ema"], "decoder.layers.0.fc1.weight"
-    assert_close(after[name], 0.9 * before[name] + 0.1 * last_weights(tmp_path)[name], atol=1e-7, rtol=1e-6)
+    assert_close(
+        after[name], 0.9 * before[name] + 0.1 * last_weights(tmp_path)[name].bfloat16().float(), atol=1e-7, rtol=1e-6
+    )

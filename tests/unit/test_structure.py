@@ -8,12 +8,14 @@ from support.commands import ROOT
 
 import gtrans_plugin
 from gtrans_plugin.compat.table import REPAIRS
+from gtrans_plugin.hooks.table import HOOKS
 
 
-def test_each_function_of_fairseqs_is_wrapped_once():
+def test_each_function_of_fairseqs_is_wrapped_once_for_each_row():
     import fairseq_cli.generate  # noqa: F401
 
-    for module, path, _ in REPAIRS:
+    rows = [row[:2] for row in (*REPAIRS, *HOOKS)]
+    for module, path in rows:
         if module in sys.modules:
             function = sys.modules[module]
             for name in path.split("."):
@@ -22,7 +24,7 @@ def test_each_function_of_fairseqs_is_wrapped_once():
             while hasattr(function, "__wrapped__"):
                 wrapped.append("gtrans" in function.__code__.co_filename.rsplit("site-packages", 1)[-1])
                 function = function.__wrapped__
-            assert sum(wrapped) == 1, path
+            assert sum(wrapped) == rows.count((module, path)), path
 
 
 def python(code):
