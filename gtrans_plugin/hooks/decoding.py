@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 from fairseq import checkpoint_utils
-from fairseq.data import LanguagePairDataset
+from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf, omegaconf_no_object_check
 from fairseq.sequence_generator import SequenceGenerator
+from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
 from omegaconf import open_dict
 from torch import Tensor
 
@@ -105,6 +106,15 @@ class Guard:
         if isinstance(task, TRANSLATION_TASKS):
             wrap(task, "get_batch_iterator", self.make_batches)
             wrap(task, "inference_step", self.translate)
+        if isinstance(task, TranslationMultiSimpleEpochTask):
+            wrap(task, "build_generator", self.hide_tags)
+
+    def hide_tags(self, build: Any, *args: Any, **kwargs: Any) -> Any:
+        """fairseq prints each language tag but the one that it forces, and never reads `--keep-inference-langtok`."""
+        generator, dictionary = build(*args, **kwargs), self.task.target_dictionary
+        hidden = set() if self.task.args.keep_inference_langtok else self.language_tags(dictionary)
+        generator.symbols_to_strip_from_output = {dictionary.eos(), *hidden}
+        return generator
 
     def add_language_model(self, build: Any, models: Sequence[Any], settings: Any) -> Any:
         """`fairseq-interactive` has `--lm-path`, but never reads it."""
@@ -174,11 +184,15 @@ class Guard:
                     self.cut_outputs += len(results[row][0]["tokens"]) > length_limit(generator, source)
         return results
 
+    def language_tags(self, dictionary: Dictionary) -> set[int]:
+        languages = getattr(self.task, "langs", ())
+        tags = {dictionary.index(form.format(language)) for language in languages for form in ("__{}__", "[{}]")}
+        return tags - {dictionary.unk()}
+
     def _not_text(self, like: Tensor) -> Tensor:
         """The ids of padding, and of the tokens that the task puts around a source."""
-        dictionary, languages = self.task.source_dictionary, getattr(self.task, "langs", ())
-        tags = {dictionary.index(form.format(language)) for language in languages for form in ("__{}__", "[{}]")}
-        return like.new_tensor([dictionary.pad(), dictionary.bos(), dictionary.eos(), *(tags - {dictionary.unk()})])
+        dictionary = self.task.source_dictionary
+        return like.new_tensor([dictionary.pad(), dictionary.bos(), dictionary.eos(), *self.language_tags(dictionary)])
 
     def _pieces(self, line: Tensor) -> list[Tensor]:
         """A source [length] as several that fit the model, each with the line's tag and end."""

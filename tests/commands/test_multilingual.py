@@ -60,6 +60,8 @@ def test_the_papers_tags_on_both_sides(folder, tmp_path):
     decode = ["fairseq-generate", folder, USER_DIR, "--path", checkpoint, "--max-len-b 30 --num-workers 0"]
     lines = run(*decode, "-s de -t up --remove-bpe sentencepiece").last_fields("D")
     assert len(lines) == 40 and all(line.isupper() and "_" not in line for line in lines)
+    tagged = run(*decode, "-s de -t up --keep-inference-langtok --beam 1").last_fields("H")
+    assert {line.split()[0] for line in tagged} == {"__up__"}
     assert "give --target-lang, one of de, en, up" in refused(*decode)
     assert "was trained with --encoder-langtok src" in refused(*decode, "-s de -t up --encoder-langtok tgt")
     assert train(folder, tmp_path, "--max-update 101").logged("valid")[-1]["valid_num_updates"] == "101"

@@ -8,6 +8,8 @@ from fairseq.data.iterators import EpochBatchIterator
 
 from gtrans_plugin.compat.loaders import stop_loaders
 
+pytestmark = pytest.mark.filterwarnings("ignore:.pin_memory")
+
 
 class Numbers(FairseqDataset):
     def __getitem__(self, index):
