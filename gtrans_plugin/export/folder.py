@@ -31,7 +31,7 @@ def _check(export: Export) -> None:
 
 
 def _write(export: Export, loaded: Loaded) -> None:
-    state = export.source.checkpoint(loaded, loaded.model.state_dict()) | {IN_FOLDER: True}
+    state = export.source.checkpoint(loaded, loaded.model.state_dict())
     config = state["cfg"]
     # fairseq's `from_pretrained` takes its defaults from here.
     search = {name: value for name, value in asdict(export.decoding).items() if name in config["generation"]}
@@ -43,7 +43,7 @@ def _write(export: Export, loaded: Loaded) -> None:
             config["bpe"] = {"_name": "sentencepiece", "sentencepiece_model": MODEL_FILE}
         else:
             config["bpe"] = raw_text_settings(".", loaded.setup.settings)
-        save_checkpoint_as(state, staging / MODEL_NAME)
+        save_checkpoint_as(state | {IN_FOLDER: True}, staging / MODEL_NAME)
 
 
 @contextmanager

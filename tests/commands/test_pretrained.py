@@ -10,6 +10,7 @@ from fairseq import file_utils
 from fairseq.models.bart import BARTModel
 from fairseq.models.roberta import XLMRModel
 from support.commands import SCHEDULE, USER_DIR, refused, run, train
+from support.exporting import gtrans, refusal
 from torch.testing import assert_close
 
 from gtrans_plugin import Translator
@@ -70,7 +71,7 @@ def imported(once, text):
     def build(folder):
         for name, make in (("bart", make_bart), ("xlmr", make_xlmr)):
             make(text, folder / name / "original")
-            run("gtrans import", folder / name / "original", "--output", folder / name / "elsewhere")
+            gtrans("import", folder / name / "original", "--output", folder / name / "elsewhere")
             (folder / name / "elsewhere").rename(folder / name / "fairseq")
 
     return once("imported", build)
@@ -115,11 +116,18 @@ def test_xlmr_equals_transformers(imported):
 
 def test_another_kind_of_model_is_refused_by_name(imported, tmp_path):
     transformers.GPT2Config().save_pretrained(tmp_path / "other")
-    assert "is a gpt2 model" in refused("gtrans import", tmp_path / "other", "--output", tmp_path / "out")
-    assert "no config.json" in refused("gtrans import", tmp_path, "--output", tmp_path / "out")
+    assert "is a gpt2 model" in refusal("import", tmp_path / "other", "--output", tmp_path / "out")
+    assert "no config.json" in refusal("import", tmp_path, "--output", tmp_path / "out")
     assert not (tmp_path / "out").exists()
-    bart = imported / "bart"
-    assert "already holds model.pt" in refused("gtrans import", bart / "original", "--output", bart / "fairseq")
+
+
+def test_an_import_replaces_only_itself_and_names_no_path(imported, tmp_path):
+    output = shutil.copytree(imported / "bart/fairseq", tmp_path / "out")
+    assert "give --overwrite" in refusal("import", imported / "xlmr/original", "--output", output)
+    for flags in ("--overwrite", ""):
+        gtrans("import", imported / "xlmr/original", flags, "--output", output)
+    assert not (output / "vocab.json").exists()
+    assert "/" not in repr(torch.load(output / "model.pt")["cfg"])
 
 
 def prepare(text, folder, *flags):
