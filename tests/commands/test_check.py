@@ -140,9 +140,10 @@ def test_training_text_is_repaired_and_a_given_set_is_not(tmp_path):
         (shifted(PAIRS, -1), DE_EN, "look shifted, first at line 1, where the translation stands 1 pair earlier"),
         (PAIRS[:99] + shifted(PAIRS[99:], 2), DE_EN, "look shifted, first at line 100,"),
         (shifted(PAIRS, 40), DE_EN, "stands 40 pairs later"),
+        (list(zip(*map(sorted, zip(*PAIRS, strict=True)), strict=True))[::-1], DE_EN, "the two sides are unrelated"),
         (PAIRS, ("fi", "en"), "the text given as fi seems to be de"),
     ],
-    ids=["swapped", "few", "mostly", "one known", "shifted", "lost lines", "far", "language"],
+    ids=["swapped", "few", "mostly", "one known", "shifted", "lost lines", "far", "sorted apart", "language"],
 )
 def test_a_corpus_that_is_wrong_as_a_whole_stops_training_unless_it_is_trusted(tmp_path, pairs, languages, message):
     corpus = table(tmp_path / "a.tsv", pairs)
@@ -152,6 +153,13 @@ def test_a_corpus_that_is_wrong_as_a_whole_stops_training_unless_it_is_trusted(t
     report = write_splits([corpus], languages, tmp_path / "out", trust_corpus=True)
     assert set(read_corpus(str(tmp_path / "out/train"), languages)) <= set(pairs)
     assert report.pairs["train"] > 0.75 * len(pairs)
+
+
+def test_lines_that_are_lost_one_after_another_spoil_all_that_follows(check):
+    targets = [target for row, (_, target) in enumerate(PAIRS) if row < 350 or row % 25]
+    lines, result, _ = check(list(zip((source for source, _ in PAIRS), targets, strict=False)))
+    assert len({*lines["shifted"], *lines["misaligned"]} ^ set(range(351, len(targets) + 1))) <= 2
+    assert [found["offset"] for found in result["findings"]] == [-1, -2, -3, 0]
 
 
 def test_one_swapped_file_among_others_is_named(tmp_path):

@@ -146,7 +146,7 @@ def test_only_pairs_that_the_starting_model_has_not_seen_are_held_out(tmp_path):
 @pytest.mark.slow
 def test_tatoeba_is_split_without_a_leak(real_data, tmp_path):
     report = write_splits([str(real_data / "tatoeba-en-fr/fra.txt.gz")], EN_FR, tmp_path)
-    assert report.pairs["valid"] == report.pairs["test"] == 1000 and report.pairs["train"] > 138_900
+    assert report.pairs["valid"] == report.pairs["test"] == 1000 and report.pairs["train"] > 139_000
     assert_no_leak(tmp_path)
 
 

@@ -5,6 +5,7 @@ translate each other, and the two together give the second, as in Moore (2002).
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ from .spool import Block
 
 OFFSETS = (0, 1, -1, 2, -2, 3, -3)  # where a source's translation may stand, in pairs after it
 UNRELATED = len(OFFSETS)  # the state of a stretch that fits at none of them
+LEAST_CORRELATED = 200  # pairs
+MOST_MEETINGS = 10_000_000  # of a source's and a target's stem, in the sample that is learned from
 
 # All in nats.
 MOST_EVIDENCE = 6  # of one pair, so that it makes no stretch by itself
@@ -28,21 +31,25 @@ class Aligner:
     """Learns from a sample of a corpus how its sentences and their translations are alike."""
 
     def __init__(self, sample: Sequence[Block]) -> None:
-        lengths, stems = [block.lengths() for block in sample], list(map(_stems, sample))
+        stems = list(map(_stems, sample))
+        stride = 1 + sum(int(sources.sizes() @ targets.sizes()) for sources, targets in stems) // MOST_MEETINGS
+        lengths, stems = [block.lengths() for block in sample[::stride]], stems[::stride]
         self._learn_lengths(lengths)
         self._lexicons = learn_lexicons(stems)
-        self._weights = np.array([1, 0.25, 0.25, 0])
-
-        def clues() -> list[Floats]:
-            return list(map(self._clues, lengths, stems))
-
-        states = [best_states(self._weigh(block)) for block in clues()]
+        clues = list(map(self._clues, lengths, stems))
+        by_chance = np.mean([np.median(block[:, :, 1] + block[:, :, 2], axis=1).mean() for block in clues])
+        self._weights = np.array([1, 0.25, 0.25, -0.25 * by_chance])
+        # A doubtful stretch is readily left out here, since that costs only some examples.
+        states = [best_states(self._weigh(block), 2 * SHIFT_COST) for block in clues]
         self._lexicons = learn_lexicons(stems, list(map(_partners, states)))
-        self._weights = _fit(np.concatenate(clues()), np.concatenate(states))
+        self._weights = _fit(np.concatenate(list(map(self._clues, lengths, stems))), np.concatenate(states))
 
     def evidence(self, block: Block, lengths: NDArray[np.float32]) -> Floats:
         """Returns [pairs, offsets]: the logarithm of the odds that the target at each offset is the translation."""
-        return self._weigh(self._clues(lengths, _stems(block)))
+        evidence = self._weigh(self._clues(lengths, _stems(block)))
+        # Many free translations of one sentence are one witness, not many, for an unrelated stretch.
+        is_repeat = np.array([False, *(first == second for first, second in pairwise(block.sources))])
+        return evidence - np.minimum(evidence.max(axis=1, keepdims=True), 0) * is_repeat[:, None]
 
     def _weigh(self, clues: Floats) -> Floats:
         return np.clip(clues @ self._weights, -MOST_EVIDENCE, MOST_EVIDENCE)
@@ -54,7 +61,7 @@ class Aligner:
         # The typical difference of a translation is that of the best offset, in the better parts of the corpus.
         parts = np.array_split(differences, max(1, len(differences) // 100))
         typical = np.sort([np.median(part, axis=0) for part in parts], axis=1) + 0.05
-        self._close, self._far = np.quantile(typical[:, 0], 0.25), np.median(typical[:, -2])
+        self._close, self._far = np.quantile(typical[:, 0], 0.1), np.median(typical[:, -2])
 
     def _differences(self, lengths: NDArray[np.float32]) -> Floats:
         source, target = (lengths * self._scales).T
@@ -74,9 +81,9 @@ class Aligner:
         return clues * has_text[:, :, None]
 
 
-def best_states(evidence: NDArray[np.floating]) -> NDArray[np.uint8]:
+def best_states(evidence: NDArray[np.floating], unrelated_cost: float = UNRELATED_COST) -> NDArray[np.uint8]:
     """Returns each pair's place in `OFFSETS`, or `UNRELATED`, on the likeliest path through them (Viterbi's)."""
-    costs = np.array([0, *[SHIFT_COST] * (UNRELATED - 1), UNRELATED_COST])
+    costs = np.array([0, *[SHIFT_COST] * (UNRELATED - 1), unrelated_cost])
     scores = [0.0] + [-CHANGE_COST] * UNRELATED
     leaders, stays = bytearray(), bytearray()
     for start in range(0, len(evidence), 10_000):
@@ -94,18 +101,23 @@ def best_states(evidence: NDArray[np.floating]) -> NDArray[np.uint8]:
     return np.frombuffer(path, np.uint8)
 
 
-def distant_offset(lengths: NDArray[np.float32]) -> int:
-    """Returns how far a whole corpus is shifted, if that is beyond `OFFSETS`, by correlating the lengths. Or else 0."""
+def overall_offset(lengths: NDArray[np.float32]) -> int | None:
+    """Returns the offset at which the lengths of a whole corpus agree, however far it is.
+
+    It is None if they agree at no offset, and 0 if they cannot tell, as those of words or of a sorted corpus cannot.
+    """
     count = len(lengths) - 1
-    if count < 100:
+    if count < LEAST_CORRELATED:
         return 0
-    source, target = np.diff(np.log1p(lengths), axis=0).T  # steps, since a corpus may be sorted by length
+    steps = np.diff(np.log1p(lengths), axis=0)
+    source, target = steps.T
     products = np.fft.irfft(np.fft.rfft(source, 2 * count).conj() * np.fft.rfft(target, 2 * count))
     correlations = products / (np.linalg.norm(source) * np.linalg.norm(target) + 1)
     best = int(correlations.argmax())
-    offset = best if best < count else best - 2 * count
-    is_clear = correlations[best] > max(0.3, 7 / count**0.5, 3 * correlations[0])
-    return offset if is_clear and offset not in OFFSETS else 0
+    if correlations[best] > max(0.3, 7 / count**0.5, 3 * correlations[0]):
+        return best if best < count else best - 2 * count
+    can_tell = np.median(lengths, axis=0).min() >= 20 and np.median(np.abs(steps), axis=0).min() > 0.15
+    return None if can_tell and correlations[0] < 0.15 else 0
 
 
 def _stems(block: Block) -> tuple[Pieces, Pieces]:

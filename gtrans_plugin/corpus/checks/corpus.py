@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..formats import corpus_files, read_pairs
 from ..seen import sentence_hashes
-from .alignment import OFFSETS, UNRELATED, Aligner, best_states, distant_offset
+from .alignment import OFFSETS, UNRELATED, Aligner, best_states, overall_offset
 from .findings import DROPPED, Finding, has, mark
 from .repair import without_entities, without_mojibake
 from .sides import Sides
@@ -152,7 +152,7 @@ class CheckedCorpora:
             progress(len(block))
         evidence[has(self.findings, DROPPED | Finding.DOUBTFUL_LANGUAGE)] = 0
         for part in self.parts:
-            self._check_alignment(part.rows, evidence[part.rows])
+            self._check_alignment(part.rows, evidence[part.rows], sides)
             part.flaws = self._flaws(part.rows, sides)
 
     def _check_pairs(self, rows: slice, block: Block) -> None:
@@ -176,9 +176,13 @@ class CheckedCorpora:
             is_other[list(side.other_languages(sentences))] = True
             mark(findings, is_other & differs, Finding.WRONG_LANGUAGE if side.is_known else Finding.DOUBTFUL_LANGUAGE)
 
-    def _check_alignment(self, rows: slice, evidence: NDArray[np.float16]) -> None:
+    def _check_alignment(self, rows: slice, evidence: NDArray[np.float16], sides: Sides) -> None:
         states = best_states(evidence)
-        self.offsets[rows] = distant_offset(self._lengths[rows]) or np.array([*OFFSETS, 0])[states]
+        overall = overall_offset(self._lengths[rows])
+        # A summary or an answer is in its source's language, and need not follow its length.
+        if overall is None and sides.differ and np.mean(states > 0) <= MOST:
+            states[:] = UNRELATED
+        self.offsets[rows] = overall if overall and overall not in OFFSETS else np.array([*OFFSETS, 0])[states]
         mark(self.findings[rows], self.offsets[rows] != 0, Finding.SHIFTED)
         mark(self.findings[rows], states == UNRELATED, Finding.MISALIGNED)
 
@@ -197,7 +201,7 @@ class CheckedCorpora:
         if is_most(kinds := Finding.SHIFTED | Finding.MISALIGNED):
             first = int(has(findings, kinds).argmax())
             flaws[kinds] = (
-                f"most of its pairs look shifted, first at line {self.lines[rows][first]:,}, "
+                f"most of its pairs look shifted, first at line {self.lines[rows][first]}, "
                 f"where {describe_offset(int(self.offsets[rows][first]))}. Look for a lost or an added line there"
             )
         for language, side in zip(self.languages, sides.sides, strict=False):

@@ -56,12 +56,13 @@ def report_lines(checked: CheckedCorpora) -> Iterator[str]:
     examples = _examples(checked)
     for kind, meaning in MEANINGS.items():
         if count := int(has(checked.findings, kind).sum()):
-            yield f"{kind.label}: {_pairs(count)}, in which {meaning}; cleaning {kind.action}s them"
+            yield f"{kind.label}: {_pairs(count)} to {kind.action}, in which {meaning}"
             for part in checked.parts:
                 found = stretches(checked, part, kind)
                 if shown := ", ".join(map(str, islice(found, SHOWN_STRETCHES))):
                     rest = sum(stretch.pairs for stretch in found)
-                    yield f"  {part.files}, lines {shown}" + (f", and {rest:,} more (--json lists all)" if rest else "")
+                    more = f", and {rest:,} more (--json lists all)" if rest else ""
+                    yield f"  {part.files}, {'line' if shown.isdigit() else 'lines'} {shown}{more}"
             for pair in examples[kind]:
                 yield from _example_lines(pair, checked.languages)
             yield ""

@@ -19,7 +19,7 @@ from .spool import Block
 SPELLING_CHARACTERS = 500_000  # of each side, from which the difference between the sides is learned
 IDENTIFIED_CHARACTERS = 120_000  # of each side
 LEAST_DIFFERENCE = 0.5  # in nats a piece; sides that differ less are in one language, as a summary and its text are
-SWAP_EVIDENCE = 15  # in nats
+SWAP_EVIDENCE = 20  # in nats
 UNUSUAL_SHARE = 0.05  # of a side's own sentences, which the identifier then sees
 LEAST_LETTERS = 10  # fewer tell no language
 LEAST_SENTENCES = 20  # fewer do not show what a side looks like
@@ -98,6 +98,7 @@ class Sides:
         pairs = [pair for block in sample for pair in zip(block.sources, block.targets, strict=True) if all(pair)]
         pairs = _thinned([pair for pair in pairs if pair[0] != pair[1]], SPELLING_CHARACTERS)
         self._odds = _source_odds(pairs) if len(pairs) >= LEAST_SENTENCES else np.zeros(KINDS)
+        self.differ = bool(self._odds.any())
         self.is_reversed = False
         self.sides: list[Side] = []
         if not pairs:
