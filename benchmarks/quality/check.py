@@ -36,7 +36,7 @@ CORPORA = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=100, help="of the damage; the checks were developed on seed 1")
+    parser.add_argument("--seed", type=int, default=101, help="of the damage; the checks were developed on seed 1")
     parser.add_argument("--again", action="store_true", help="measure again what is stored")
     args = parser.parse_args()
     store = Store.of(__file__, TABLES, again=args.again)

@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--validpref", action="append", metavar="P", help="validation text")
     add("--testpref", action="append", metavar="P", help="test text")
     add("--destdir", action=Destination, required=True, type=Path, metavar="D", help="the folder to write")
-    add("--vocab", type=Path, metavar="DIR", help="keep the vocabulary of this data or model folder")
+    add("--vocab", type=Path, metavar="DIR", help="keep the vocabulary of this data folder, model or checkpoint")
     add("--source-vocab", type=Path, metavar="DIR", help="the same, for the source alone")
     add("--target-vocab", type=Path, metavar="DIR", help="the same, for the target alone")
     PrepareOptions.add_flags(parser)
@@ -56,12 +56,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..corpus.prepare import prepare_corpora
+    from ..loading.models import vocabulary_folder
 
     options = PrepareOptions.from_args(args)
     corpora = args.lang_pairs or [tuple(filter(None, (args.source_lang, args.target_lang)))]
     kept = {language: args.vocab for languages in corpora for language in languages if args.vocab}
     sides = {args.source_lang: args.source_vocab, args.target_lang: args.target_vocab}
     kept |= {language: folder for language, folder in sides.items() if folder}
+    kept = {language: vocabulary_folder(path) if path.is_file() else path for language, path in kept.items()}
     learns = any(language not in kept for languages in corpora for language in languages)
     _refuse_idle_flags(args, options, learns)
 

@@ -227,3 +227,8 @@ def test_the_casing_of_the_training_text_is_stored_and_inherited(data, text, tmp
     (tmp_path / "new.en").write_text("".join(f"The zebra {number}.\n" for number in range(5)))
     run("gtrans prepare -s de -t en --vocab", data, "--trainpref", tmp_path / "new", "--destdir", tmp_path / "out")
     assert {"Hund", "Zebra"} <= set(read_casing(tmp_path / "out", "de").words)
+
+
+def test_a_checkpoint_names_its_vocabulary(data, checkpoint, text, tmp_path, run):
+    run("gtrans prepare -s de -t en --vocab", checkpoint, "--trainpref", text / "test", "--destdir", tmp_path)
+    assert (tmp_path / "train.de-en.en.bin").read_bytes() == (data / "test.de-en.en.bin").read_bytes()

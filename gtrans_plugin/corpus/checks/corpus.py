@@ -170,11 +170,10 @@ class CheckedCorpora:
         mark(findings, has_lost, Finding.LOST_CHARACTERS)
 
     def _check_languages(self, rows: slice, block: Block, sides: Sides) -> None:
-        findings, differs = self.findings[rows], self.sentences[rows, 0] != self.sentences[rows, 1]
-        for side, sentences in zip(sides.sides, (block.sources, block.targets), strict=False):
-            is_other = np.zeros(len(block), np.bool_)
-            is_other[list(side.other_languages(sentences))] = True
-            mark(findings, is_other & differs, Finding.WRONG_LANGUAGE if side.is_known else Finding.DOUBTFUL_LANGUAGE)
+        texts = block.sources, block.targets
+        for side, own, other in zip(sides.sides, texts, texts[::-1], strict=False):
+            kind = Finding.WRONG_LANGUAGE if side.is_known else Finding.DOUBTFUL_LANGUAGE
+            mark(self.findings[rows], side.is_foreign(own, other), kind)
 
     def _check_alignment(self, rows: slice, evidence: NDArray[np.float16], sides: Sides) -> None:
         states = best_states(evidence)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...text.languages import base_language
+from ..seen import sentence_key
 from .features import KINDS, MOST_CHARACTERS, byte_grams
 from .spool import Block
 
@@ -23,6 +24,7 @@ SWAP_EVIDENCE = 20  # in nats
 UNUSUAL_SHARE = 0.05  # of a side's own sentences, which the identifier then sees
 LEAST_LETTERS = 10  # fewer tell no language
 LEAST_SENTENCES = 20  # fewer do not show what a side looks like
+NO_LANGUAGE = "zxx"  # the identifier's name for code and numbers
 UNLIKELY, SURE = 0.02, 0.8  # probabilities of the identifier
 
 
@@ -57,38 +59,46 @@ class Side:
         commonest = Counter(best.tolist()).most_common(1)[0][0]
         # A dialect or a transliteration may bear the code of a language that the identifier knows in another form.
         self.is_known = label is not None and np.mean(best == label) >= 0.2
-        self.label = label if self.is_known else commonest
+        home: str = label if label and self.is_known else commonest
         self.mistaken_for = None
         if label and len(guesses) >= LEAST_SENTENCES:
             chance, rival = (np.mean([guess[one] for guess in guesses]) for one in (label, commonest))
             self.mistaken_for = commonest if chance < UNLIKELY / 4 and rival > SURE else None
 
-        grams, is_home = byte_grams(sentences), best == self.label
+        grams, is_home = byte_grams(sentences), best == home
         counts = grams.counts(is_home)
         self._is_familiar = counts > 0
         # A sentence of the sample must not vouch for itself.
         familiarity = grams.sums(counts[grams.kinds] > is_home[grams.rows]) / np.maximum(grams.sizes(), 1)
         self._least_familiarity = np.quantile(familiarity[is_home], UNUSUAL_SHARE)
         is_usual = familiarity >= self._least_familiarity
-        self._lookalikes = {self.label} | {
+        self._lookalikes = {home} | {
             one
             for one, count in Counter(best[is_usual].tolist()).items()
             if count >= max(2, 0.01 * len(best), np.sum(best == one) / 2)
         }
 
-    def other_languages(self, sentences: Sequence[str]) -> dict[int, str]:
-        """Returns the language of each sentence that is both unlike its side and identified as another, by row."""
+    def is_foreign(self, sentences: Sequence[str], translations: Sequence[str]) -> NDArray[np.bool_]:
+        """Tells for each sentence whether it is both unlike its side and identified as another language."""
         grams = byte_grams(sentences)
-        is_unusual = grams.sums(self._is_familiar[grams.kinds]) < self._least_familiarity * grams.sizes()
-        found = {}
-        for row in np.flatnonzero(is_unusual).tolist():
-            if sum(map(str.isalpha, sentences[row][:MOST_CHARACTERS])) >= LEAST_LETTERS:
-                guess = _identify(sentences[row])
-                best, chance = next(iter(guess.items()))
-                own = sum(guess[one] for one in self._lookalikes)
-                if own < UNLIKELY * chance and (self.is_known or chance > SURE) and best != "zxx":
-                    found[row] = best
+        found = grams.sums(self._is_familiar[grams.kinds]) < self._least_familiarity * grams.sizes()
+        for row in np.flatnonzero(found).tolist():
+            found[row] = self._is_identified_as_other(_own_words(sentences[row], translations[row]))
         return found
+
+    def _is_identified_as_other(self, text: str) -> bool:
+        if sum(map(str.isalpha, text)) < LEAST_LETTERS:
+            return False
+        guess = _identify(text)
+        best, chance = next(iter(guess.items()))
+        own = sum(guess[one] for one in self._lookalikes)
+        return own < UNLIKELY * chance and (self.is_known or chance > SURE) and best != NO_LANGUAGE
+
+
+def _own_words(sentence: str, translation: str) -> str:
+    """Names, titles and quotations that both sides share say nothing about either's language."""
+    shared = set(map(sentence_key, translation[:MOST_CHARACTERS].split()))
+    return " ".join(word for word in sentence[:MOST_CHARACTERS].split() if sentence_key(word) not in shared)
 
 
 class Sides:

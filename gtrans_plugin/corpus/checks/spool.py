@@ -70,4 +70,4 @@ class Spool:
 
     def _read(self, start: int) -> Block:
         self._file.seek(start)
-        return pickle.load(self._file)  # type: ignore[no-any-return]
+        return pickle.load(self._file)
