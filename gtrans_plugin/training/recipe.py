@@ -10,7 +10,7 @@ from ..models.transformer_config import size
 from ..options import flag_name
 from ..store.checkpoint import model_flags, read_checkpoint
 from .flags import as_flags, has_flag
-from .plan import EMA_EVERY, Schedule, Shape
+from .planning import EMA_EVERY, Schedule, Shape
 
 PATIENCE = 5  # validations
 NEVER = 10**9  # epochs

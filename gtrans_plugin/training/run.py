@@ -26,7 +26,7 @@ from .choice import Choice, candidates, choose, quietly
 from .finetuning import StartingModel
 from .flags import has_flag
 from .launch import Training
-from .plan import (
+from .planning import (
     CANDIDATES,
     CHOICE_SHARE,
     Schedule,

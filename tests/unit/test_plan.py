@@ -17,7 +17,7 @@ from gtrans_plugin.export.folder import export_folder
 from gtrans_plugin.hooks.training import tell_time
 from gtrans_plugin.optim import TimedSchedule
 from gtrans_plugin.text.subwords import learn_subwords
-from gtrans_plugin.training import plan, recipe, speed
+from gtrans_plugin.training import planning as plan, recipe, speed
 from gtrans_plugin.training.choice import Choice, choose
 from gtrans_plugin.training.finetuning import StartingModel
 from gtrans_plugin.training.flags import as_flags
