@@ -1,0 +1,45 @@
+"""What a run's plan consists of. `planning.py` chooses the values, and `plan` in a config file overrides them."""
+
+from dataclasses import dataclass
+
+from ..options import COUNT, POSITIVE, RATE, WHOLE, Options, at_least, flag
+
+
+@dataclass
+class Shape(Options):
+    """The size of a model that is trained from scratch."""
+
+    layers: int = flag(4, COUNT, "the layers of the encoder, and of the decoder")
+    width: int = flag(128, COUNT, "the width of the embeddings and of each layer")
+    ffn_width: int = flag(256, COUNT, "the inner width of the feed-forward layers")
+    heads: int = flag(4, COUNT, "the heads of each attention")
+    vocab_size: int = flag(4000, COUNT, "the subwords that the two languages share")
+
+    @property
+    def weights(self) -> int:
+        """Counts the matrices of three attentions and two feed-forward layers at each depth, and one table."""
+        return self.width * (self.layers * (12 * self.width + 4 * self.ffn_width) + self.vocab_size)
+
+
+@dataclass
+class Schedule(Options):
+    """How a model is trained and validated."""
+
+    lr: float = flag(5e-3, POSITIVE, "the highest learning rate")
+    warmup_updates: int = flag(500, WHOLE, "the updates over which the learning rate rises")
+    max_tokens: int = flag(2048, COUNT, "the tokens in a batch, on each GPU")
+    dropout: float = flag(0.1, RATE, "the dropout rate")
+    rdrop_alpha: float = flag(0.0, at_least(0), "the weight of R-Drop's divergence; 0 turns R-Drop off")
+    ema_decay: float = flag(0.99, RATE, "the decay of the weights' moving average, which moves at every fourth update")
+    validate_every: int = flag(250, COUNT, "the updates between two validations, which also save a checkpoint")
+    valid_pairs: int = flag(3000, COUNT, "how many of the validation pairs are used, evenly spread")
+
+
+@dataclass
+class Plan:
+    shape: Shape | None  # None for a fine-tuned model, which keeps its own
+    schedule: Schedule
+
+    def values(self) -> dict[str, float]:
+        """Returns the plan as a config file holds it."""
+        return (vars(self.shape) if self.shape else {}) | vars(self.schedule)

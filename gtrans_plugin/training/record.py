@@ -1,0 +1,140 @@
+"""`run.json`: what a run was asked for, and the result of each step that it has finished."""
+
+import json
+from dataclasses import asdict, dataclass, field, is_dataclass
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+from ..errors import InputError
+from ..files import staging_file
+from ..files.owners import RUN_RECORD
+from .migration import from_version_1
+from .plan import Plan
+
+RECORD_VERSION = 2
+
+
+def _named(label: str) -> Any:
+    return field(metadata={"label": label})
+
+
+@dataclass
+class Request:
+    """What makes two commands the same run. Files are known by their sha256, so they may move but not change."""
+
+    languages: list[str] = _named("another pair of languages")
+    corpora: list[str] = _named("another corpus")
+    valid: list[str] = _named("another --valid")
+    test: list[str] = _named("another --test")
+    columns: str | None = _named("other --columns")
+    trust_corpus: bool = _named("another choice of --trust-corpus")
+    minutes: float | None = _named("other --minutes")
+    from_model: str | None = _named("another --from")
+    monolingual: str | None = _named("another --monolingual")
+    flags: list[str] = _named("other flags for fairseq-train")
+
+
+@dataclass
+class Leaks:
+    """What is known about test pairs that the model, or one that it started from, was trained on."""
+
+    test_lines: list[int]  # counted from 0; they are not scored
+    is_certain: bool  # False if some of the training text is unknown
+
+
+@dataclass
+class Prepared:
+    pairs: int  # for training
+    train_tokens: int  # of the target side, as are the next two
+    valid_tokens: int
+    test_tokens: int
+    unused_split: str  # the name that back-translated pairs take in the data folder
+
+
+@dataclass
+class Scores:
+    bleu: float
+    chrf: float
+    signatures: dict[str, str]  # sacreBLEU's, by metric
+
+
+@dataclass
+class Trained:
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Weights to deliver, with their length penalty."""
+
+    checkpoint: str
+    ema: bool
+    lenpen: float = 1.0
+
+    def __str__(self) -> str:
+        weights = f"the moving average in {self.checkpoint}" if self.ema else self.checkpoint
+        return f"{weights}, with length penalty {self.lenpen:g}"
+
+
+@dataclass
+class Chosen:
+    best: Choice
+    bleu: float
+    pairs: int  # of the validation set
+    tried: dict[str, float]
+
+
+@dataclass
+class Tested:
+    scores: Scores | None  # None if no test pair is left that the model was not trained on
+    samples: list[list[str]]  # each a source, its reference and its translation
+
+
+@dataclass
+class Record:
+    """A step that is not done yet has None. A run ends with either `tested` or `failure`."""
+
+    request: Request
+    may_replace_model: bool = False  # it was started under --overwrite
+    seconds: float = 0.0  # over all its starts, up to its last finished step
+    config: str = ""  # the text of the config.yaml that it wrote
+    split: list[str] | None = None  # the lines of the report
+    leaks: Leaks | None = None
+    plan: Plan | None = None
+    added_characters: list[str] | None = None  # to the vocabulary of the model that is fine-tuned
+    prepared: Prepared | None = None
+    valid_before: Scores | None = None  # of the model that is fine-tuned, as is the next
+    test_before: Scores | None = None
+    reverse: Trained | None = None
+    back_translated: dict[str, int] | None = None  # the lines, by what became of them
+    training_seconds: float | None = None  # what was left of --minutes for it
+    trained: Trained | None = None
+    chosen: Chosen | None = None
+    tested: Tested | None = None
+    failure: str | None = None
+
+    def write(self, folder: Path) -> None:
+        with staging_file(folder / RUN_RECORD) as staged:
+            staged.write_text(json.dumps({"version": RECORD_VERSION, **asdict(self)}, indent=2) + "\n", "utf-8")
+
+
+def read_record(folder: Path) -> Record:
+    """Reads the record of a run of this release or an earlier one."""
+    path = folder / RUN_RECORD
+    try:
+        contents = json.loads(path.read_bytes())
+        version = contents.pop("version")
+        if version <= RECORD_VERSION:
+            return _build(Record, from_version_1(contents) if version == 1 else contents)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        raise InputError(f"{path} is not the record of a run; choose another --output") from None
+    raise InputError(f"{path} has version {version}, and this release reads up to {RECORD_VERSION}: upgrade it")
+
+
+def _build(kind: Any, value: Any) -> Any:
+    """Makes the dataclasses that `asdict` took apart."""
+    inner: Any = next((one for one in (kind, *get_args(kind)) if is_dataclass(one)), None)
+    if inner is None or (value is None and inner is not kind):
+        return value
+    types = get_type_hints(inner)
+    return inner(**{name: _build(types[name], part) for name, part in value.items()})
