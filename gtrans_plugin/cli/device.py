@@ -3,8 +3,6 @@
 import argparse
 import shlex
 
-PASSES_FLAGS_ON = True  # those after `--`
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (

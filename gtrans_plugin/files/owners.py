@@ -12,7 +12,7 @@ from typing import Any
 RUN_RECORD, RUN_MODEL = "run.json", "model"
 # What `gtrans train` writes in its folder. Other names there are the user's.
 RUN_ENTRIES = (
-    *(RUN_RECORD, RUN_MODEL, "text", "data", "reverse", "checkpoints", "tensorboard"),
+    *(RUN_RECORD, RUN_MODEL, "text", "data", "start", "reverse", "checkpoints", "tensorboard"),
     *("curves.png", "test.txt", "config.yaml"),
 )
 RUN_CHECKPOINT = re.compile(r"checkpoint(\d+|_\d+_\d+|_last|_best|\.best_.+)\.pt")

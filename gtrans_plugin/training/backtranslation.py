@@ -4,19 +4,32 @@ Each made-up source starts with a tag, so that the model can tell it from real o
 `<s>`, which every vocabulary has, which translation never uses, and which no text is encoded as.
 """
 
+import math
+import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import asdict
 from itertools import count, islice
 from pathlib import Path
 
+import numpy as np
+
 from ..corpus.binary import BinaryWriter
+from ..corpus.seen import Seen, sentence_hashes, sentence_key
 from ..errors import InputError
 from ..files import staging_folder
-from ..inference.translator import Translator
+from ..loading.defaults import stored_defaults
+from ..store.vocabulary import load_codec
 from ..text.codec import Codec
+from ..text.lines import read_lines
+from .planning import BACK_TRANSLATION_SHARE
+from .record import Prepared
+from .run import MAX_LENGTH, Run
 
 CHUNK_LINES = 1000  # the time is checked after each
 MOST_REPEATS = 8
+TRANSLATED, HELD_OUT = "translated", "in the validation or test set"
+SENTENCE_END = re.compile(r"(?<=[.!?…؟।])\s+|(?<=[。！？])")  # noqa: RUF001
 
 
 def unused_split(data: Path) -> str:
@@ -24,53 +37,59 @@ def unused_split(data: Path) -> str:
     return next(f"train{number}" for number in count(1) if not any(data.glob(f"train{number}.*.idx")))
 
 
-def back_translate(
-    reverse: Translator,
-    lines: Iterable[str],
-    held_out: Collection[str],
-    stem: Path,
-    languages: tuple[str, str],
-    max_length: int,
-    has_time: Callable[[int], bool],
-) -> dict[str, int]:
-    """Writes the split `stem`, and counts what became of the lines. `has_time` is told how many are translated."""
-    target, source = reverse.source, reverse.target
-    counts = Counter({"translated": 0})
-    usable = _usable(lines, held_out, target, max_length, counts)
-    with staging_folder(stem.parent) as staging:
-        names = (f"{stem.name}.{'-'.join(languages)}.{language}" for language in languages)
-        writers = [BinaryWriter(staging / name, len(source.dictionary)) for name in names]
-        while (not counts["translated"] or has_time(counts["translated"])) and (
-            chunk := list(islice(usable, CHUNK_LINES))
-        ):
-            made_up = source.encode(reverse.translate(chunk))
-            writers[0].add([[source.dictionary.bos(), *ids[:-1][: max_length - 2], ids[-1]] for ids in made_up])
-            writers[1].add(target.encode(chunk))
-            counts["translated"] += len(chunk)
-        if not counts["translated"]:
+def reverse_model(run: Run) -> Path:
+    return (run.layout.reverse / "checkpoint_best.pt").absolute()
+
+
+def back_translate(run: Run, prepared: Prepared) -> dict[str, int]:
+    """Adds a training split to the data folder, with its sentences to the record, and counts the lines by fate."""
+    run.progress.show("back-translating")
+    layout, languages = run.layout, run.settings.languages
+    end = run.clock.spent() + BACK_TRANSLATION_SHARE * (run.clock.limit or math.inf)
+    search = asdict(stored_defaults(layout.data, reverse_model(run))[0]) | {"beam": 1, "batch_size": 256}
+    reverse = run.translator(layout.data, reverse_model(run), **search)
+    source, target = (load_codec(layout.data, language) for language in languages)
+    held_out = {sentence_key(line) for split in ("valid", "test") for side in layout.lines(split) for line in side}
+    lines, counts, hashes = read_lines(Path(str(run.settings.monolingual))), Counter({TRANSLATED: 0}), []
+    usable = usable_lines(lines, held_out, target, counts)
+
+    with staging_folder(layout.data) as staging:
+        stems = (staging / f"{prepared.unused_split}.{'-'.join(languages)}.{language}" for language in languages)
+        source_file, target_file = (BinaryWriter(stem, len(source.dictionary)) for stem in stems)
+        while (not counts[TRANSLATED] or run.clock.spent() < end) and (chunk := list(islice(usable, CHUNK_LINES))):
+            translated = zip(reverse.translate(chunk), chunk, strict=True)
+            pairs = [(made_up, line) for made_up, line in translated if sentence_key(made_up) not in held_out]
+            sources, targets = [made_up for made_up, _ in pairs], [line for _, line in pairs]
+            tag = source.dictionary.bos()
+            source_file.add([[tag, *ids[:-1][: MAX_LENGTH - 2], ids[-1]] for ids in source.encode(sources)])
+            target_file.add(target.encode(targets))
+            hashes.append(sentence_hashes([*sources, *targets]))
+            counts.update({TRANSLATED: len(pairs), HELD_OUT: len(chunk) - len(pairs)})
+            run.progress.show(f"back-translated {counts[TRANSLATED]:,} lines")
+        if not counts[TRANSLATED]:
             raise InputError(f"no line of --monolingual can be used ({describe(counts)})")
-        for writer in writers:
-            writer.finish()
+        source_file.finish()
+        target_file.finish()
+        Seen.read(layout.data).with_hashes(np.concatenate(hashes)).write(staging)
     counts["left for lack of time"] = sum(1 for _ in lines)
     return dict(counts)
 
 
-def _usable(
-    lines: Iterable[str], held_out: Collection[str], codec: Codec, max_length: int, counts: Counter[str]
-) -> Iterator[str]:
-    seen: set[int] = set()
+def usable_lines(lines: Iterable[str], held_out: Collection[str], codec: Codec, counts: Counter[str]) -> Iterator[str]:
+    """Yields the lines to train on, and counts the others. `held_out` has the keys of the held-out sentences."""
+    used: set[int] = set()
     for line in filter(None, lines):
         (ids,) = codec.encode([line])
-        if line in held_out:
-            counts["in the validation or test set"] += 1
-        elif hash(line) in seen:
+        if any(sentence_key(part) in held_out for part in {line, *SENTENCE_END.split(line)} if part):
+            counts[HELD_OUT] += 1
+        elif hash(line) in used:
             counts["repeated"] += 1
-        elif len(ids) > max_length:
+        elif len(ids) > MAX_LENGTH:
             counts["over-long"] += 1
         elif codec.dictionary.unk() in ids:
             counts["with characters that the corpus lacks"] += 1
         else:
-            seen.add(hash(line))
+            used.add(hash(line))
             yield line
 
 
@@ -79,5 +98,5 @@ def describe(counts: dict[str, int]) -> str:
 
 
 def real_repeats(real: int, made_up: int) -> int:
-    """How often an epoch shows each real pair, for those to be about a third of it."""
+    """Returns how often an epoch shows each real pair, for those to be about a third of it."""
     return max(1, min(round(made_up / real / 2), MOST_REPEATS))

@@ -1,29 +1,42 @@
-"""Chooses the weights to deliver, and their length penalty, on the validation set."""
+"""The step that chooses the weights to deliver, and their length penalty, on the validation set."""
 
-import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from ..store.checkpoint import read_checkpoint
+from .delivery import score
+from .layout import VALID_SAMPLE
+from .plan import Plan
+from .record import Choice, Chosen, Prepared
+from .run import Run
+from .verdict import judge
 
 PENALTIES = (0.6, 1.0, 1.5, 2.0, 3.0)
 
 
-@dataclass(frozen=True)
-class Choice:
-    checkpoint: str
-    ema: bool
-    lenpen: float = 1.0
+def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
+    """Returns the best candidate, or raises `FailureError` if even that is not worth delivering."""
+    sources, references = run.layout.lines(VALID_SAMPLE)
+    translations: dict[Choice, list[str]] = {}
 
-    def __str__(self) -> str:
-        return f"{'the moving average in ' * self.ema}{self.checkpoint}, with length penalty {self.lenpen:g}"
+    def bleu(choice: Choice) -> float:
+        run.progress.show(f"trying {choice}")
+        decoding, text = run.defaults(choice)
+        search = asdict(decoding) | {"split_sentences": text.split_sentences, "copy_spans": text.copy_spans}
+        model = run.translator(run.layout.data, run.layout.checkpoints / choice.checkpoint, ema=choice.ema, **search)
+        translations[choice] = model.translate(sources)
+        return score(run, translations[choice], references).bleu
+
+    test_seconds = run.decoding_seconds(plan, prepared.test_tokens)
+    best, scores = choose(candidates(run.layout.checkpoints), bleu, lambda: run.clock.left() - test_seconds)
+    judge(run, translations[best], score(run, translations[best], references))
+    return Chosen(best, scores[best], len(sources), {str(one): value for one, value in scores.items()})
 
 
 def candidates(save_dir: Path) -> list[Choice]:
-    """The last weights and those with the best validation loss, each also averaged. The likeliest winner is first."""
+    """Lists the last weights and those with the best validation loss, each also averaged, the likeliest first."""
     by_update: dict[int, list[Choice]] = {}
     for name in ("checkpoint_last.pt", "checkpoint_best.pt"):
         if (save_dir / name).is_file():
@@ -36,7 +49,7 @@ def candidates(save_dir: Path) -> list[Choice]:
 def choose(
     weights: Sequence[Choice], bleu: Callable[[Choice], float], seconds_left: Callable[[], float]
 ) -> tuple[Choice, dict[Choice, float]]:
-    """The best, and every score. It tries the weights, then walks along `PENALTIES` for as long as BLEU rises.
+    """Returns the best and every score. It tries the weights, then walks along `PENALTIES` while BLEU rises.
 
     The first is always scored, and another only if there is time for it.
     """
@@ -63,15 +76,3 @@ def choose(
         if max(scores.values()) > scores[best]:
             break
     return max(scores, key=scores.__getitem__), scores
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """The translator's warnings name lines and flags that the user of `gtrans train` did not give."""
-    logger = logging.getLogger("gtrans_plugin.inference")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -5,16 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..models.inheritance import inherited_settings
 from ..models.matching import as_dict
-from ..store.checkpoint import UNUSED_COPY, read_checkpoint
+from ..store.checkpoint import UNUSED_COPY, model_flags, read_checkpoint
 from ..store.folder import MODEL_NAME, is_model_folder, open_folder
 from ..store.vocabulary import load_codec
 from ..text.languages import base_language
 
 RATE_SHARE = 0.4  # of the rate that the model was trained at
 HIGHEST_RATES = {"muon": 2e-3, "fused_adam": 5e-4}
-USUAL_PADDING = {"left_pad_source": True, "left_pad_target": False}  # each flag gives the other side
 
 
 class StartingModel:
@@ -36,18 +34,16 @@ class StartingModel:
 
     @property
     def optimizer(self) -> str:
-        """Muon only for weights that it shaped."""
+        """Returns Muon for weights that Muon trained, and Adam for all others."""
         return "muon" if self._section("optimizer").get("_name") == "muon" else "fused_adam"
 
     @property
     def rate(self) -> float:
         return round(min(RATE_SHARE * self._section("optimization")["lr"][0], HIGHEST_RATES[self.optimizer]), 7)
 
-    def settings(self) -> dict[str, Any]:
-        """The flags that build the model again, and pad as it was trained."""
-        task = self._section("task")
-        padding = {name: task.get(name, usual) != usual for name, usual in USUAL_PADDING.items()}
-        return {"arch": self.description.architecture, **inherited_settings(self.state), **padding}
+    @property
+    def dropout(self) -> float:
+        return model_flags(self.state).get("dropout") or 0.0
 
     def missing_characters(self, language: str, characters: Iterable[str]) -> list[str]:
         codec, ordered = load_codec(self.folder, language), sorted(characters)

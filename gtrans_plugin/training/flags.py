@@ -1,4 +1,4 @@
-"""Lists of flags for `fairseq-train`: the user's, and how the plan's give way to them."""
+"""Reads and writes lists of flags for `fairseq-train`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ RESERVED = (
     *("--source-lang", "-s", "--target-lang", "-t", "--task", "--user-dir", "--log-format", "--valid-subset"),
     *("--save-dir", "--no-save", "--no-last-checkpoints", "--no-save-optimizer-state", "--checkpoint-suffix"),
     *("--restore-file", "--finetune-from-model", "--continue-once", "--disable-validation", "--stop-time-hours"),
-    *("--reset-optimizer", "--reset-lr-scheduler", "--reset-meters", "--reset-dataloader"),
+    *("--reset-optimizer", "--reset-lr-scheduler", "--reset-meters", "--reset-dataloader", "--reset-settings"),
 )
 INSTEAD = {"--stop-time-hours": "--minutes", "--finetune-from-model": "--from", "--save-dir": "--output"}
 
@@ -21,7 +21,7 @@ def has_flag(flags: Sequence[str], *names: str) -> bool:
 
 
 def value_of(flags: Sequence[str], name: str) -> str | None:
-    """The last that is given, as in argparse."""
+    """Returns the last value that is given, as argparse does."""
     value = None
     for word, following in zip(flags, [*flags[1:], ""], strict=False):
         if has_flag([word], name):
@@ -30,7 +30,7 @@ def value_of(flags: Sequence[str], name: str) -> str | None:
 
 
 def as_flags(settings: Mapping[str, Any]) -> list[str]:
-    """`{"max_tokens": 8, "swiglu": True, "qk_norm": False, "lr": None}` -> `--max-tokens 8 --swiglu`"""
+    """Turns `{"max_tokens": 8, "swiglu": True, "qk_norm": False, "lr": None}` into `--max-tokens 8 --swiglu`."""
     flags = []
     for name, value in settings.items():
         if value is not None and value is not False:

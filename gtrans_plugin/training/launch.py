@@ -15,13 +15,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..device import LAST_CHECKPOINT, Device, fairseq_flags
+from ..device import FULL_PRECISION, LAST_CHECKPOINT, Device
 from ..errors import InputError
 from ..store.checkpoint import read_checkpoint
 
 USER_DIR = Path(__file__).parents[1]
 RECORD = re.compile(r"\| INFO \| (\w+) \| (\{.*\})$")
 PR_SET_PDEATHSIG = 1  # of Linux's prctl
+
+
+class CrashError(InputError):
+    """fairseq-train ended with an error."""
 
 
 @dataclass(frozen=True)
@@ -56,14 +60,15 @@ class Training:
         if self.device:
             launcher = self.device.launcher(_script("fairseq-train"), _script("torchrun"))
             chosen = self.device.training_flags([*save_dir, *self.flags])
-        return [*launcher, str(self.data.absolute()), *plugin, *save_dir, *chosen, *fairseq_flags(self.flags)]
+        given = [word for word in self.flags if plugin or word != FULL_PRECISION]  # stock fairseq has no such flag
+        return [*launcher, str(self.data.absolute()), *plugin, *save_dir, *chosen, *given]
 
     def shell_line(self) -> str:
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
         return " ".join([*settings, shlex.join(self.command())])
 
     def run(self, watch: Callable[[str], None] | None = None) -> None:
-        """`watch` gets each line of the log as it is written."""
+        """Trains to the end. `watch` gets each line of the log as it is written, and can stop the run by raising."""
         self.save_dir.mkdir(parents=True, exist_ok=True)
         reason = last = ""
         with self.log.open("a", encoding="utf-8", buffering=1) as log, self._start() as process:
@@ -82,7 +87,7 @@ class Training:
         if process.returncode < 0:
             reason = f"it was ended by {signal.Signals(-process.returncode).name}"
         if process.returncode:
-            raise InputError(f"fairseq-train failed: {(reason or last).split('error: ', 1)[-1][:500]} (see {self.log})")
+            raise CrashError(f"fairseq-train failed: {(reason or last).split('error: ', 1)[-1][:500]} (see {self.log})")
 
     def _start(self) -> "subprocess.Popen[str]":
         return subprocess.Popen(
@@ -97,13 +102,13 @@ class Training:
         )
 
     def seconds_trained(self) -> float:
-        """Up to the last checkpoint, over all the restarts."""
+        """Returns the time up to the last checkpoint, over all the restarts."""
         if not self.last_checkpoint.is_file():
             return 0.0
         return float(read_checkpoint(self.last_checkpoint)["extra_state"]["previous_training_time"])
 
     def records(self, tag: str) -> list[dict[str, float]]:
-        """What `--log-format json` logged under `train_inner` or `valid`, without what a restart went back over."""
+        """Returns what was logged as JSON under `train_inner` or `valid`, without what a restart went back over."""
         records: list[dict[str, float]] = []
         for line in self.log.read_text("utf-8", "replace").splitlines() if self.log.is_file() else ():
             if record := parse_record(line, tag):
@@ -114,7 +119,7 @@ class Training:
 
 
 def parse_record(line: str, tag: str) -> dict[str, float] | None:
-    """The numbers in a line of the log, if it is a record with that tag."""
+    """Returns the numbers in a line of the log, if it is a record with that tag."""
     found = RECORD.search(line)
     if not found or found[1] != tag:
         return None
@@ -126,7 +131,7 @@ def parse_record(line: str, tag: str) -> dict[str, float] | None:
 
 
 def _script(name: str) -> str:
-    """This Python's own copy of a command, though its environment may not be activated."""
+    """Finds this Python's own copy of a command, though its environment may not be activated."""
     own = shutil.which(name, path=sysconfig.get_path("scripts"))
     if own is None and shutil.which(name) is None:
         raise InputError(f"there is no command {name} beside this Python, or on the PATH")
@@ -134,7 +139,7 @@ def _script(name: str) -> str:
 
 
 def _end_with_parent() -> Callable[[], None] | None:
-    """A training that outlived a killed caller would write to the same checkpoints as the next one."""
+    """Ties a training to its caller. One that outlived it would write to the same checkpoints as the next one."""
     if sys.platform != "linux":
         return None
     prctl = ctypes.CDLL(None).prctl

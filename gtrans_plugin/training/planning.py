@@ -1,4 +1,4 @@
-"""The model and the schedule that suit a corpus, a device and a length of time. docs/train.md gives the reasons."""
+"""Chooses the model and the schedule that suit a corpus, a device and a time. docs/train.md gives the reasons."""
 
 import math
 import re
@@ -10,37 +10,26 @@ from pathlib import Path
 from ..device import Device
 from ..text.lines import read_lines
 from ..text.placeholders import PLACEHOLDERS
+from .finetuning import StartingModel
+from .plan import Plan, Schedule, Shape
+from .settings import Settings
 from .speed import updates_per_second
 
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
 TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
 TINY_RATE = 5e-3
-LONG_RUN, MOST_HURRY = 4000, 2.8  # a run of fewer updates gets a higher rate, up to so many times
+LONG_RUN = 4000  # updates; a shorter run gets a higher learning rate
+LARGEST_RATE_FACTOR = 2.8
 OPEN_ENDED_TOKENS = 10**8  # what a run with no time limit is taken to train on
-CHOICE_SHARE = 0.06  # of the time, for choosing the weights and the length penalty
-CANDIDATES = 4  # that this time should suffice for
 EMA_EVERY = 4  # updates; averaging at each would cost a CPU a few percent
 
+# The shares of --minutes for choosing the weights, for training the reverse model, and for back-translating.
+CHOICE_SHARE, REVERSE_SHARE, BACK_TRANSLATION_SHARE = 0.06, 0.27, 0.12
+CANDIDATES = 4  # the choice's share should suffice for so many
 
-@dataclass(frozen=True)
-class Shape:
-    """A new model's. A fine-tuned one keeps its own."""
-
-    layers: int  # on each side
-    width: int
-    ffn_width: int
-    heads: int
-    vocab_size: int
-
-    @property
-    def weights(self) -> int:
-        """The matrices of three attentions and two feed-forward layers at each depth, and one table."""
-        return self.width * (self.layers * (12 * self.width + 4 * self.ffn_width) + self.vocab_size)
-
-
-TINY, SMALL, BASE = Shape(4, 128, 256, 4, 4000), Shape(6, 256, 1024, 4, 8000), Shape(6, 512, 2048, 8, 16_000)
-LEAST_PAIRS = {BASE: 1_000_000, SMALL: 100_000}
+TINY, SMALL, BASE = Shape(), Shape(6, 256, 1024, 4, 8000), Shape(6, 512, 2048, 8, 16_000)
+LEAST_PAIRS = ((BASE, 1_000_000), (SMALL, 100_000))
 
 
 @dataclass(frozen=True)
@@ -68,38 +57,47 @@ class Survey:
         return cls(pairs, size // BYTES_PER_TOKEN + pairs, frozenset(characters), len(words))
 
 
-@dataclass(frozen=True)
-class Schedule:
-    lr: float
-    warmup_updates: int
-    max_tokens: int
-    dropout: float
-    rdrop_alpha: float
-    ema_decay: float  # of each averaging
-    validate_every: int  # updates
+def make_plan(
+    settings: Settings, text: Survey, device: Device, start: StartingModel | None, seconds: float | None
+) -> Plan:
+    """Chooses what the settings leave open. `seconds` is the time for the whole command."""
+    share = 1 - CHOICE_SHARE - (REVERSE_SHARE + BACK_TRANSLATION_SHARE if settings.monolingual else 0)
+    training_seconds = seconds and share * seconds
+    tokens = text.tokens + (Survey.of([Path(settings.monolingual)]).tokens if settings.monolingual else 0)
+    if start:
+        shape, weights = None, start.weights
+        schedule = choose_schedule(tokens, weights, start.rate, device, training_seconds)
+        schedule = replace(schedule, dropout=max(schedule.dropout, start.dropout))
+    else:
+        shape = choose_shape(text, device, training_seconds).with_given(settings.plan)
+        weights = shape.weights
+        schedule = choose_schedule(tokens, weights, rate_for(shape.width), device, training_seconds)
+        schedule = adapt_to_short_run(schedule, weights, device, training_seconds)
+    schedule = replace(schedule, valid_pairs=choose_valid_pairs(text, weights, device, seconds))
+    return Plan(shape, schedule.with_given(settings.plan))
 
 
 def choose_shape(text: Survey, device: Device, seconds: float | None) -> Shape:
-    """The largest that the corpus can fill and the time can train. With no limit, a CPU still gets the smallest."""
+    """Takes the largest size that the corpus can fill and the time can train. With no limit, a CPU gets the least."""
 
     def is_affordable(size: Shape) -> bool:
         if seconds is None:
             return device.is_gpu
         return _tokens_trained(device, size.weights, seconds) >= TOKENS_PER_WEIGHT * size.weights
 
-    size = next((one for one, pairs in LEAST_PAIRS.items() if text.pairs >= pairs and is_affordable(one)), TINY)
+    size = next((one for one, pairs in LEAST_PAIRS if text.pairs >= pairs and is_affordable(one)), TINY)
     wanted = max(size.vocab_size // 2 if text.pairs < 10_000 else size.vocab_size, 2 * len(text.characters))
     available = 4 + len(PLACEHOLDERS) + len(text.characters | {" "}) + text.words
     return replace(size, vocab_size=min(wanted, available))
 
 
 def rate_for(width: int) -> float:
-    """Muon's steps have one size at any width, but the weights that they move shrink with its root."""
+    """Scales the learning rate by 1 / sqrt(width), as the weights are scaled. Muon's steps do not depend on width."""
     return round(TINY_RATE * math.sqrt(TINY.width / width), 5)
 
 
 def choose_schedule(tokens: int, weights: int, rate: float, device: Device, seconds: float | None) -> Schedule:
-    """`tokens` are those of one epoch."""
+    """Regularises more as the time allows more epochs. `tokens` are those of one epoch."""
     budget = math.inf if seconds is None else _tokens_trained(device, weights, seconds)
     if device.is_gpu:
         batch = 8192 if tokens > 10**7 else 4096
@@ -120,24 +118,24 @@ def choose_schedule(tokens: int, weights: int, rate: float, device: Device, seco
     return Schedule(rate, warmup, batch, dropout, rdrop_alpha, round(1 - EMA_EVERY / averaged, 6), validate_every)
 
 
-def hurried(schedule: Schedule, weights: int, device: Device, seconds: float | None) -> Schedule:
-    """A new model's schedule. With few updates, each must go further."""
+def adapt_to_short_run(schedule: Schedule, weights: int, device: Device, seconds: float | None) -> Schedule:
+    """Raises a new model's learning rate and shortens its warm-up, if the time allows only a few updates."""
     if seconds is None:
         return schedule
     updates = seconds * updates_per_second(device, weights, schedule.max_tokens * (2 if schedule.rdrop_alpha else 1))
-    hurry = min(max(1, math.sqrt(LONG_RUN / updates)), MOST_HURRY)
+    factor = min(max(1, math.sqrt(LONG_RUN / updates)), LARGEST_RATE_FACTOR)
     warmup = _within(round(updates / 8), 1, schedule.warmup_updates)
-    return replace(schedule, lr=round(schedule.lr * hurry, 4), warmup_updates=warmup)
+    return replace(schedule, lr=round(schedule.lr * factor, 4), warmup_updates=warmup)
 
 
 def decoding_seconds(tokens: int, weights: int, device: Device) -> float:
-    """Beam search costs about twice as much a token as training does. A GPU decodes far below its speed."""
+    """Estimates a beam search, which costs twice as much for a token as training does, and four times on a GPU."""
     per_second = updates_per_second(device, weights, 2048) * 2048 / (4 if device.is_gpu else 2)
     return tokens / per_second
 
 
 def choose_valid_pairs(text: Survey, weights: int, device: Device, seconds: float | None) -> int:
-    """How many of the validation pairs to use: a short run cannot spare the time to translate them all."""
+    """Limits the validation pairs, since a short run cannot spare the time to translate them all."""
     if seconds is None:
         return 3000
     one_pair = decoding_seconds(text.tokens, weights, device) / text.pairs

@@ -1,11 +1,9 @@
-"""What a run shows as it goes: one bar, and the curves."""
+"""A run's clock, and what it shows as it goes: one bar, and the curves."""
 
 import importlib.util
-import logging
 import math
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from tqdm import tqdm
@@ -13,24 +11,46 @@ from tqdm import tqdm
 from ..analysis.plots import figure
 from .flags import value_of
 from .launch import Training, parse_record
-
-logger = logging.getLogger(__name__)
+from .recipe import PATIENCE
 
 REDRAW_SECONDS = 60
+# fairseq-train's start and end lie outside its own clock. They take so many times as long as our own start, at least.
+LAUNCH_FACTOR, LEAST_LAUNCH_SECONDS = 1.5, 8
+
+
+class Clock:
+    """Counts a run's time over all its starts, without the work that an interruption lost."""
+
+    def __init__(self, minutes: float | None, started: float) -> None:
+        self.limit = minutes and 60 * minutes
+        self.started = started
+        self.launch_seconds = max(LEAST_LAUNCH_SECONDS, LAUNCH_FACTOR * self.spent())
+
+    def spent(self) -> float:
+        return time.monotonic() - self.started
+
+    def left(self) -> float:
+        return self.limit - self.spent() if self.limit else math.inf
+
+    def count_as_spent(self, seconds: float) -> None:
+        self.started -= seconds
 
 
 class Progress:
-    """With no time limit, the time left is the least before validation could stop the training.
+    """A bar on standard error. With no time limit, it shows the least time before validation could end the run."""
 
-    Where standard error is no terminal, each validation is a line instead.
-    """
-
-    def __init__(self, seconds: float | None, spent: Callable[[], float]) -> None:
-        self.seconds, self.spent = seconds, spent
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
         self.status, self.score = "", ""
         self.earliest_end: float | None = None
-        layout = "{percentage:3.0f}%|{bar:15}| {desc}" if seconds else "{desc}"
-        self.bar = tqdm(total=seconds, bar_format=layout, disable=None, leave=False, dynamic_ncols=True)
+        layout = "{percentage:3.0f}%|{bar:15}| {desc}" if clock.limit else "{desc}"
+        self.bar = tqdm(total=clock.limit, bar_format=layout, disable=None, leave=False, dynamic_ncols=True)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.bar.close()
 
     def say(self, text: str) -> None:
         tqdm.write(text, sys.stdout)
@@ -38,51 +58,69 @@ class Progress:
 
     def show(self, status: str) -> None:
         self.status = status
-        self.bar.n = min(self.spent(), self.seconds or math.inf)
-        self.bar.set_description_str(self._line())
+        self.bar.n = min(self.clock.spent(), self.clock.limit or math.inf)
+        self.bar.set_description_str(self.line())
 
-    def _line(self) -> str:
-        end, left = self.seconds or self.earliest_end, ""
+    def line(self) -> str:
+        end, left = self.clock.limit or self.earliest_end, ""
         if end is not None:
-            left = "at least " * (not self.seconds) + f"{tqdm.format_interval(max(0, end - self.spent()))} left"
+            interval = tqdm.format_interval(max(0, end - self.clock.spent()))
+            left = f"{interval} left" if self.clock.limit else f"at least {interval} left"
         return ", ".join(filter(None, [left, self.status, self.score]))
 
-    def follow(self, training: Training, label: str, curves: Path | None, own_start: Path) -> None:
-        """Runs the training, and passes on its warnings but those about `own_start`, which the user did not choose."""
-        patience, every = (
-            int(value_of(training.flags, flag) or 0) for flag in ("--patience", "--save-interval-updates")
-        )
-        validations, drawn = training.records("valid"), -math.inf
-        first: tuple[float, float] | None = None  # an update, and when it was
 
-        def watch(line: str) -> None:
-            nonlocal first, drawn
-            if step := parse_record(line, "train_inner"):
-                update = step["num_updates"]
-                first = first or (update, self.spent())
-                if patience > 0 and update > first[0]:
-                    best = min(validations, key=lambda one: one["loss"])["num_updates"] if validations else every
-                    pace = (self.spent() - first[1]) / (update - first[0])
-                    self.earliest_end = self.spent() + pace * (best + patience * every - update)
-                self.show(f"{label} update {update:,.0f}")
-            elif valid := parse_record(line, "valid"):
-                validations.append(valid)
-                self.score = _score(valid)
-                self.show(f"{label} update {valid['num_updates']:,.0f}")
-                if self.bar.disable:
-                    print(self._line(), file=sys.stderr, flush=True)
-                if curves and time.monotonic() > drawn + REDRAW_SECONDS:
-                    draw_curves(training, curves)
-                    drawn = time.monotonic()
-            elif "| WARNING |" in line and str(own_start) not in line:
-                tqdm.write(f"fairseq-train: {line.split(' | ', 3)[-1].strip()}", sys.stderr)
+class Follower:
+    """Shows a training's log as progress. Where standard error is no terminal, each validation is a line.
 
-        self.score = _score(validations[-1]) if validations else ""
-        self.show(f"{label} starts")
-        training.run(watch)
-        self.earliest_end = None
-        if curves and not draw_curves(training, curves):
-            logger.warning("%s needs matplotlib: in the checkout, run pip install '.[plots]'", curves)
+    It passes on fairseq's warnings, but for those about `own_start`, a checkpoint that the user did not choose.
+    """
+
+    def __init__(
+        self, progress: Progress, training: Training, label: str, curves: Path | None, every: int, own_start: Path
+    ) -> None:
+        self.progress, self.training, self.label, self.curves = progress, training, label, curves
+        self.every = int(value_of(training.flags, "--save-interval-updates") or every)
+        self.patience = int(value_of(training.flags, "--patience") or PATIENCE)
+        self.own_start = own_start
+        self.validations = training.records("valid")
+        self.first: tuple[float, float] | None = None  # an update, and when it was
+        self.drawn = -math.inf
+        progress.score = _score(self.validations[-1]) if self.validations else ""
+        progress.show(f"{label} starts")
+
+    def read(self, line: str) -> bool:
+        """Takes a line of the log, and tells whether it was a validation's."""
+        if valid := parse_record(line, "valid"):
+            self._validated(valid)
+        elif step := parse_record(line, "train_inner"):
+            self._updated(step["num_updates"])
+        elif "| WARNING |" in line and str(self.own_start) not in line:
+            tqdm.write(f"fairseq-train: {line.split(' | ', 3)[-1].strip()}", sys.stderr)
+        return bool(valid)
+
+    def finish(self) -> None:
+        self.progress.earliest_end = None
+        if self.curves and self.validations and not draw_curves(self.training, self.curves):
+            self.progress.say(f"{self.curves} needs matplotlib: in the checkout, run pip install '.[plots]'")
+
+    def _updated(self, update: float) -> None:
+        now = self.progress.clock.spent()
+        self.first = self.first or (update, now)
+        if self.patience > 0 and update > self.first[0]:
+            best = min(self.validations, key=lambda one: one["loss"])["num_updates"] if self.validations else self.every
+            pace = (now - self.first[1]) / (update - self.first[0])
+            self.progress.earliest_end = now + pace * (best + self.patience * self.every - update)
+        self.progress.show(f"{self.label} update {update:,.0f}")
+
+    def _validated(self, valid: dict[str, float]) -> None:
+        self.validations.append(valid)
+        self.progress.score = _score(valid)
+        self.progress.show(f"{self.label} update {valid['num_updates']:,.0f}")
+        if self.progress.bar.disable:
+            print(self.progress.line(), file=sys.stderr, flush=True)
+        if self.curves and time.monotonic() > self.drawn + REDRAW_SECONDS:
+            draw_curves(self.training, self.curves)
+            self.drawn = time.monotonic()
 
 
 def _score(valid: dict[str, float]) -> str:
@@ -90,7 +128,7 @@ def _score(valid: dict[str, float]) -> str:
 
 
 def draw_curves(training: Training, path: Path) -> bool:
-    """The losses and the validation BLEU by update. False without matplotlib."""
+    """Draws the losses and the validation BLEU by update. It returns False where matplotlib is missing."""
     if importlib.util.find_spec("matplotlib") is None:
         return False
     steps, validations = training.records("train_inner"), training.records("valid")

@@ -1,36 +1,32 @@
-"""A plan as the flags of `fairseq-train`."""
+"""Turns a plan into the flags of `fairseq-train`."""
 
-import importlib.util
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..models.transformer_config import size
 from ..options import flag_name
-from ..store.checkpoint import model_flags, read_checkpoint
 from .flags import as_flags, has_flag
-from .planning import EMA_EVERY, Schedule, Shape
+from .plan import Schedule, Shape
+from .planning import EMA_EVERY
 
 PATIENCE = 5  # validations
 NEVER = 10**9  # epochs
 GREEDY = json.dumps({"beam": 1, "max_len_a": 2, "max_len_b": 10})
 
 
-def new_model(shape: Shape, checkpoints: Iterable[Path] = ()) -> dict[str, Any]:
-    """A run whose `checkpoints` are of the plain pre-LN model goes on with that."""
-    sizes = size((shape.layers, shape.layers), shape.width, shape.ffn_width, shape.heads)
-    if any(model_flags(read_checkpoint(path)).get("arch") == "admin_tiny" for path in checkpoints):
-        return {
-            "arch": "admin_tiny",
-            "residual": "pre",
-            **dict.fromkeys(["rotary_positions", "swiglu", "qk_norm"], True),
-            **sizes,
-        }
-    return {"arch": "gtrans_v2_tiny", **sizes}
+def new_model(shape: Shape) -> dict[str, Any]:
+    return {
+        "arch": "gtrans_v2_tiny",
+        "encoder_layers": shape.layers,
+        "decoder_layers": shape.layers,
+        "encoder_embed_dim": shape.width,
+        "encoder_ffn_embed_dim": shape.ffn_width,
+        "encoder_attention_heads": shape.heads,
+        "decoder_attention_heads": shape.heads,
+    }
 
 
-def training_flags(
+def planned_flags(
     model: Mapping[str, Any],
     optimizer: str,
     schedule: Schedule,
@@ -38,7 +34,7 @@ def training_flags(
     others: Mapping[str, Any],
     given: Sequence[str],
 ) -> list[str]:
-    """The plan's flags, then the user's. One that the user gives is left out, and so are those that depend on it."""
+    """Returns the plan's flags, without those that the user has `given` and those that depend on them."""
     every = schedule.validate_every
     groups: dict[str, Mapping[str, Any]] = {
         "--arch": model,
@@ -62,18 +58,13 @@ def training_flags(
     settings |= {"dropout": schedule.dropout, "lr": schedule.lr, "max_tokens": schedule.max_tokens}
     settings |= {"patience": PATIENCE} if seconds is None else {"stop_time_hours": f"{seconds / 3600:.4g}"}
     settings |= {"validate_interval_updates": every, "save_interval_updates": every, "keep_interval_updates": 1}
-    settings |= {"no_epoch_checkpoints": True, "log_format": "json", "log_interval": max(1, every // 50), **others}
-    return [
-        *as_flags({name: value for name, value in settings.items() if not has_flag(given, flag_name(name))}),
-        *given,
-    ]
+    settings |= {"no_epoch_checkpoints": True, "log_interval": max(1, every // 50), **others}
+    return as_flags({name: value for name, value in settings.items() if not has_flag(given, flag_name(name))})
 
 
-def watched(schedule: Schedule, tensorboard: Path) -> dict[str, Any]:
-    """What the model that is delivered has beyond the one that only back-translates."""
-    can_log = any(map(importlib.util.find_spec, ["tensorboard", "tensorboardX"]))
+def average_and_bleu(schedule: Schedule) -> dict[str, Any]:
+    """Returns the settings that the delivered model has, and the one that only back-translates does without."""
     return {
         **{"store_ema": True, "ema_fp32": True, "ema_decay": schedule.ema_decay, "ema_update_freq": EMA_EVERY},
         **{"eval_bleu": True, "eval_bleu_args": GREEDY, "max_tokens_valid": max(schedule.max_tokens, 4096)},
-        "tensorboard_logdir": tensorboard.absolute() if can_log else None,
     }

@@ -1,131 +1,73 @@
-"""What the user asked `gtrans train` for, and the YAML file that repeats it."""
+"""What the user asks `gtrans train` for, on the command line or in a config file."""
 
-import math
-import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from pathlib import Path
-from typing import Any
 
-import yaml  # type: ignore[import-untyped, unused-ignore]
-
-from ..errors import InputError, nearest
-from ..options import COUNT, POSITIVE, RATE, WHOLE, Kind, at_least
-from ..text.lines import read_exact_lines
-from .flags import refuse_reserved
-
-PATHS = ("corpora", "valid", "test", "from_model", "monolingual")
-LISTS = ("corpora", "flags")
-PLAN: dict[str, Kind] = {
-    **dict.fromkeys(["vocab_size", "layers", "width", "ffn_width", "heads", "max_tokens", "validate_every"], COUNT),
-    "valid_pairs": COUNT,
-    **{"lr": POSITIVE, "warmup_updates": WHOLE, "dropout": RATE, "rdrop_alpha": at_least(0), "ema_decay": RATE},
-}
-HEADER = "# gtrans train --config THIS_FILE --output DIR repeats the run. What `plan` leaves out is chosen again.\n"
+from ..errors import InputError
+from ..options import PATH, SWITCH, Kind, Options, flag, number, text
+from .flags import has_flag, refuse_reserved
+from .plan import Shape
 
 
-@dataclass(frozen=True)
-class Settings:
-    corpora: list[str] = field(default_factory=list)
-    source_lang: str = ""
-    target_lang: str = ""
-    minutes: float | None = None
-    valid: str | None = None
-    test: str | None = None
-    from_model: str | None = None
-    monolingual: str | None = None
-    columns: str | None = None
-    flags: list[str] = field(default_factory=list)  # for fairseq-train
-    plan: dict[str, float] = field(default_factory=dict)  # in place of what `plan.py` would choose
+def _path(metavar: str) -> Kind:
+    return PATH._replace(parser_options={"metavar": metavar})
+
+
+LANGUAGE = Kind(
+    "a code of letters, digits, _ and -",
+    lambda code: isinstance(code, str) and bool(re.fullmatch(r"(\w[\w-]*)?", code)),
+    {"metavar": "LANG"},
+)
+LIST = Kind("a list, like [a, b]", lambda items: isinstance(items, list | tuple) and all(map(PATH.allows, items)), {})
+PLAN = Kind("lines like `name: value`", lambda values: isinstance(values, Mapping), {})
+MINUTES = number("a number above 0", lambda minutes: minutes > 0, "N")
+
+
+@dataclass
+class Settings(Options):
+    """The settings of a run. Those without help have a place of their own on the command line, or none."""
+
+    corpora: Sequence[str] = flag((), LIST, None)
+    source_lang: str = flag("", LANGUAGE, "the language to translate from", "-s")
+    target_lang: str = flag("", LANGUAGE, "the language to translate into", "-t")
+    minutes: float | None = flag(
+        None, MINUTES, "the time for the whole command (default: until validation stops improving)"
+    )
+    valid: str | None = flag(None, _path("CORPUS"), "validation pairs (default: held out of the corpus)", is_path=True)
+    test: str | None = flag(None, _path("CORPUS"), "test pairs (default: held out of the corpus)", is_path=True)
+    from_model: str | None = flag(None, _path("MODEL"), "fine-tune this model folder", "--from", is_path=True)
+    monolingual: str | None = flag(
+        None, _path("FILE"), "text in the target language, to back-translate and train on too", is_path=True
+    )
+    columns: str | None = flag(None, text("A,B"), "the source's and the target's column, by name or number")
+    trust_corpus: bool = flag(
+        False, SWITCH, "train on the corpus even if it looks swapped, shifted or in another language"
+    )
+    flags: Sequence[str] = flag((), LIST, None)  # for fairseq-train
+    # The values of `Shape` and `Schedule` that are not left to be chosen.
+    plan: Mapping[str, float] = field(default_factory=dict, metadata={"kind": PLAN, "help": None})
 
     @property
     def languages(self) -> tuple[str, str]:
         return self.source_lang, self.target_lang
 
     def check(self) -> None:
+        """Refuses settings that are incomplete or contradict each other."""
         if not (self.corpora and all(self.languages)):
             raise InputError("give a corpus, --source-lang and --target-lang, or a --config that has them")
-        for language in self.languages:
-            if not re.fullmatch(r"\w[\w-]*", language):
-                raise InputError(f"a language takes letters, digits, _ and -, not {language!r}")
-        if self.minutes is not None and not 0 < self.minutes < math.inf:
-            raise InputError(f"--minutes must be above 0, not {self.minutes:g}")
-        if self.from_model and self.monolingual:
-            raise InputError("--monolingual has no use with --from, whose model does not translate backwards")
         refuse_reserved(self.flags)
+        if not self.from_model:
+            return
+        if self.monolingual:
+            raise InputError("--monolingual has no use with --from, whose model does not translate backwards")
+        if sizes := [name for name in vars(Shape()) if name in self.plan]:
+            raise InputError(f"the plan's {sizes[0]} has no use with --from, whose model keeps its size")
+        if has_flag(self.flags, "--arch", "-a"):
+            raise InputError("--arch has no use with --from, whose model keeps its own")
 
     def with_paths(self, change: Callable[[str], str]) -> "Settings":
-        changed: dict[str, Any] = {name: change(getattr(self, name)) for name in PATHS[1:] if getattr(self, name)}
-        return replace(self, corpora=list(map(change, self.corpora)), **changed)
-
-    def as_yaml(self) -> str:
-        absolute = self.with_paths(os.path.abspath)
-        values = {_key(name): value for name, value in vars(absolute).items() if value}
-        return HEADER + yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
-
-
-class _RepeatedKeyError(Exception):
-    pass
-
-
-class _Loader(yaml.BaseLoader):
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        """PyYAML would keep the last of a repeated key."""
-        mapping, seen = super().construct_mapping(node, deep), set()
-        for key, _ in node.value:
-            if key.value in seen:
-                raise _RepeatedKeyError(f"line {key.start_mark.line + 1}: {key.value} is given twice")
-            seen.add(key.value)
-        return mapping
-
-
-def read_settings(path: Path) -> Settings:
-    """Relative paths start at the file's folder."""
-    try:
-        # Every value is read as text: YAML's own rules take the language `no` for false, and 5e-3 for no number.
-        contents = yaml.load("".join(read_exact_lines(path)), _Loader)
-    except _RepeatedKeyError as error:
-        raise InputError(f"{path}, {error}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise InputError(f"{path}{f', line {mark.line + 1}' if mark else ''}: not YAML") from None
-    names = {_key(item.name): item.name for item in fields(Settings)}
-    values = {names[key]: _parse(names[key], value, path) for key, value in _section(contents, names, path).items()}
-    return Settings(**values).with_paths(lambda name: str(path.parent / name))
-
-
-def _key(name: str) -> str:
-    return name.removesuffix("_model")
-
-
-def _section(contents: Any, known: Mapping[str, Any], path: Path) -> dict[str, Any]:
-    if not isinstance(contents, dict):
-        raise InputError(f"{path}: expected lines like `name: value`, for {', '.join(known)}")
-    for key in contents:
-        if key not in known:
-            raise InputError(
-                f"{path} has a setting {key!r}, which is not one of {', '.join(known)}{nearest(key, known)}"
-            )
-    return {key: value for key, value in contents.items() if value not in ("", "null", "~")}
-
-
-def _parse(name: str, value: Any, path: Path) -> Any:
-    if name == "plan":
-        return {key: _number(key, text, PLAN[key], path) for key, text in _section(value, PLAN, path).items()}
-    if name == "minutes":
-        return _number(name, value, POSITIVE, path)
-    if name in LISTS and not (isinstance(value, list) and all(isinstance(item, str) for item in value)):
-        raise InputError(f"{path}: {name} must be a list, like [a, b]")
-    if name not in LISTS and not isinstance(value, str):
-        raise InputError(f"{path}: {_key(name)} takes one value")
-    return value
-
-
-def _number(name: str, text: Any, kind: Kind, path: Path) -> float:
-    try:
-        if kind.allows(number := kind.parser_options["type"](text)):
-            return number
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"{path}: {name} must be {kind.description}, not {text!r}")
+        """Returns a copy in which each path has gone through `change`."""
+        paths = {item.name: getattr(self, item.name) for item in fields(self) if item.metadata.get("is_path")}
+        changed = self.with_given({name: change(path) for name, path in paths.items() if path})
+        return replace(changed, corpora=list(map(change, self.corpora)))

@@ -1,106 +1,31 @@
-"""The `--output` folder of `gtrans train`: which run it belongs to, and how far that has come."""
+"""Claims the `--output` folder of `gtrans train`: goes on with the run that is there, or starts a new one."""
 
 import fcntl
 import hashlib
-import json
 import os
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
 
 from ..corpus.formats import corpus_files
 from ..errors import InputError
-from ..files import inside_run, staging_file
+from ..files import inside_run
+from ..files.owners import RUN_ENTRIES, RUN_RECORD
+from ..files.rules import check_run_folder
+from ..store.folder import MODEL_NAME
+from .layout import Layout
+from .record import Record, Request, read_record
 from .settings import Settings
 
-RECORD_NAME = "run.json"
-RECORD_VERSION = 1
-CONFIG_NAME = "config.yaml"
-OWN_NAMES = ("text", "data", "reverse", "checkpoints", "tensorboard", "model", "curves.png", "test.txt", CONFIG_NAME)
-SPLIT = "split"  # the one step that depends on the corpus alone
-
-Result = TypeVar("Result")
-
-
-class Workspace:
-    """Steps are done once, and `run.json` keeps their results and the time that they took."""
-
-    def __init__(self, folder: Path, started: float) -> None:
-        self.folder, self.started = folder, started
-        self.record: dict[str, Any] = {"version": RECORD_VERSION, "seconds": 0.0, "steps": {}}
-
-    @property
-    def steps(self) -> dict[str, Any]:
-        return self.record["steps"]
-
-    def seconds_spent(self) -> float:
-        """Over all the run's starts, without the work that an interruption lost."""
-        return time.monotonic() - self.started
-
-    def count_as_spent(self, seconds: float) -> None:
-        self.started -= seconds
-
-    def once(self, step: str, do: Callable[[], Result]) -> Result:
-        """The result must be something that JSON can hold."""
-        if step not in self.steps:
-            self.steps[step] = do()
-            self.record["seconds"] = round(self.seconds_spent(), 1)
-            self._save()
-        return self.steps[step]
-
-    def write_config(self, text: str) -> bool:
-        """False if the user's own file, or one that they changed, is there and stays."""
-        path = self.folder / CONFIG_NAME
-        if path.exists() and path.read_bytes() != self.record.get("config", "").encode():
-            return False
-        self.record["config"] = text
-        self._save()
-        with staging_file(path) as staged:
-            staged.write_text(text, "utf-8")
-        return True
-
-    def claim(self, settings: Settings, config: Path | None) -> None:
-        """Takes an unused folder, or goes on with the same run. Until a checkpoint exists, settings may change."""
-        asked: dict[str, Any] = {"corpus": _corpus_identity(settings), "options": _options_identity(settings)}
-        if (self.folder / RECORD_NAME).exists():
-            self.record = self._read()
-        else:
-            for path in (self.folder / name for name in OWN_NAMES):
-                if os.path.lexists(path) and not (config and path.exists() and path.samefile(config)):
-                    raise InputError(f"--output {self.folder} already holds {path.name}; choose another folder")
-        if SPLIT in self.steps and (name := _first_difference(asked["corpus"], self.record["corpus"])):
-            raise InputError(f"{self.folder} holds a run with another {name}; choose another --output")
-
-        planned = self.steps.get("plan", {})
-        changed = _first_difference(asked["options"], self.record.get("options", {}))
-        changed = changed or _first_difference(settings.plan, planned, "plan: {}")
-        if changed and any(self.folder.glob("*/checkpoint_last.pt")):
-            raise InputError(f"{self.folder} holds a run with other {changed}; repeat that, or choose another --output")
-        if changed or SPLIT not in self.steps:
-            self.record |= asked | {"seconds": 0.0, "steps": {SPLIT: self.steps[SPLIT]} if SPLIT in self.steps else {}}
-            self._save()
-        self.count_as_spent(self.record["seconds"])
-
-    def _read(self) -> dict[str, Any]:
-        try:
-            record = json.loads((self.folder / RECORD_NAME).read_bytes())
-            if record["version"] == RECORD_VERSION and {"corpus", "options", "seconds", "steps"} <= record.keys():
-                return record
-        except (ValueError, TypeError, KeyError):
-            pass
-        raise InputError(f"{self.folder / RECORD_NAME} is not this release's record of a run; choose another --output")
-
-    def _save(self) -> None:
-        with staging_file(self.folder / RECORD_NAME) as staged:
-            staged.write_text(json.dumps(self.record, indent=2) + "\n")
+OTHER_OUTPUT = "choose another --output"
 
 
 @contextmanager
-def open_workspace(folder: Path, settings: Settings, config: Path | None, started: float) -> Iterator[Workspace]:
-    """The folder is locked for as long as this process lives."""
-    _corpus_identity(settings, digest=lambda path: "")  # a mistyped name leaves no folder behind
+def open_workspace(folder: Path, settings: Settings, config: Path | None, overwrite: bool) -> Iterator[Record]:
+    """Yields the record of the run to carry out there, and locks the folder meanwhile."""
+    request = _request(settings)  # first, so that a mistyped name leaves no folder behind
+    check_run_folder("--output", folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY)
@@ -113,10 +38,11 @@ def open_workspace(folder: Path, settings: Settings, config: Path | None, starte
             raise InputError(f"another gtrans train is running in {folder}") from None
         except OSError:
             pass  # some network disks cannot lock a folder
-        workspace = Workspace(folder, started)
         with inside_run(folder):
-            workspace.claim(settings, config)
-            yield workspace
+            if (folder / RUN_RECORD).exists():
+                yield _resume_or_replace(folder, settings, request, overwrite)
+            else:
+                yield _start(folder, request, config)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -125,38 +51,106 @@ def open_workspace(folder: Path, settings: Settings, config: Path | None, starte
         os.close(lock)
 
 
-def _digest(path: Path) -> str:
+def digest(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path} is read more than once, so it must be a file" if path.exists() else f"no file {path}")
-    digest = hashlib.sha256()
+    found = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
+            found.update(block)
+    return found.hexdigest()
 
 
-def _corpus_identity(settings: Settings, digest: Callable[[Path], str] = _digest) -> dict[str, Any]:
-    """By contents: a corpus may move, but not change."""
-    given: dict[str, Sequence[str | None]] = {
-        "corpus": settings.corpora,
-        "--valid": [settings.valid],
-        "--test": [settings.test],
-    }
-    files = {
-        name: [digest(path) for corpus in corpora if corpus for path in corpus_files(corpus, settings.languages)]
-        for name, corpora in given.items()
-    }
-    return {"pair of languages": list(settings.languages), **files, "--columns": settings.columns}
+def _start(folder: Path, request: Request, config: Path | None) -> Record:
+    """Starts in a folder that holds no run. Whatever is there is the user's, so even --overwrite does not take it."""
+    for path in (folder / name for name in RUN_ENTRIES):
+        if os.path.lexists(path) and not (config and path.exists() and path.samefile(config)):
+            raise InputError(f"--output {folder} already holds {path.name}; choose another folder")
+    record = Record(request)
+    record.write(folder)
+    return record
 
 
-def _options_identity(settings: Settings) -> dict[str, Any]:
-    return {
-        "--minutes": settings.minutes,
-        "--from": settings.from_model and _digest(Path(settings.from_model, "model.pt")),
-        "--monolingual": settings.monolingual and _digest(Path(settings.monolingual)),
-        "flags for fairseq-train": settings.flags,
-    }
+def _resume_or_replace(folder: Path, settings: Settings, request: Request, overwrite: bool) -> Record:
+    """Replaces a run only under --overwrite, or if it has nothing to lose: it failed, or saved no checkpoint."""
+    old = read_record(folder)
+    layout = Layout(folder, (old.request.languages[0], old.request.languages[1]))
+    difference = _difference(old, request, settings)
+    has_ended = bool(old.tested or old.failure)
+    has_work = layout.has_checkpoints()
+    has_model = layout.model.is_dir() and any(layout.model.iterdir())
+    # Without checkpoints, the steps before the training are kept only if they are known to be free of leaks.
+    can_go_on = has_work or (old.leaks is not None and old.trained is None)
+
+    if not difference and has_ended and not overwrite:
+        return old
+    if not difference and not has_ended and can_go_on:
+        old.may_replace_model |= overwrite
+        if has_model and not (old.may_replace_model or old.chosen):
+            raise InputError(f"{layout.model} is not this run's model; add --overwrite to replace it, or move it away")
+        return old
+
+    may_replace = overwrite or (old.may_replace_model and not difference)
+    if not may_replace:
+        if old.tested:
+            raise InputError(f"{folder} holds a finished run with {difference}; {OTHER_OUTPUT}, or add --overwrite")
+        if has_work and not old.failure:
+            raise InputError(
+                f"{folder} holds an unfinished run with {difference}; repeat its command, {OTHER_OUTPUT}, or add "
+                "--overwrite"
+            )
+        if has_model:
+            raise InputError(f"{layout.model} holds an earlier run's model; {OTHER_OUTPUT}, or add --overwrite")
+    _clear(layout, old, settings)
+    record = Record(request, may_replace_model=may_replace, config=old.config)
+    record.write(folder)
+    return record
 
 
-def _first_difference(asked: Mapping[str, Any], recorded: Mapping[str, Any], label: str = "{}") -> str | None:
-    return next((label.format(name) for name, value in asked.items() if recorded.get(name) != value), None)
+def _clear(layout: Layout, old: Record, settings: Settings) -> None:
+    """Deletes a run's working files. Its record is emptied first, so that a kill leaves no step without its files."""
+    doomed = list(layout.working_files())
+    replaced = {path.resolve() for path in (*doomed, layout.model / MODEL_NAME)}
+    for path in _inputs(settings):
+        if path.resolve() in replaced:
+            raise InputError(f"{path} is an input, and belongs to the run that would be replaced; {OTHER_OUTPUT}")
+    Record(old.request, config=old.config).write(layout.root)
+    for path in doomed:
+        path.unlink(missing_ok=True)
+
+
+def _inputs(settings: Settings) -> Iterator[Path]:
+    for corpus in filter(None, [*settings.corpora, settings.valid, settings.test]):
+        yield from corpus_files(corpus, settings.languages)
+    if settings.from_model:
+        yield Path(settings.from_model, MODEL_NAME)
+    if settings.monolingual:
+        yield Path(settings.monolingual)
+
+
+def _request(settings: Settings) -> Request:
+    def digests(*corpora: str | None) -> list[str]:
+        return [digest(path) for corpus in corpora if corpus for path in corpus_files(corpus, settings.languages)]
+
+    return Request(
+        languages=list(settings.languages),
+        corpora=digests(*settings.corpora),
+        valid=digests(settings.valid),
+        test=digests(settings.test),
+        columns=settings.columns,
+        trust_corpus=settings.trust_corpus,
+        minutes=settings.minutes,
+        from_model=digest(Path(settings.from_model, MODEL_NAME)) if settings.from_model else None,
+        monolingual=digest(Path(settings.monolingual)) if settings.monolingual else None,
+        flags=list(settings.flags),
+    )
+
+
+def _difference(old: Record, request: Request, settings: Settings) -> str | None:
+    """Names the first way in which the command differs from the one that started the run."""
+    for item in fields(Request):
+        if getattr(old.request, item.name) != getattr(request, item.name):
+            return item.metadata["label"]
+    planned = old.plan.values() if old.plan else {}
+    changed = (name for name, value in settings.plan.items() if planned.get(name, value) != value)
+    return next((f"another {name} in its plan" for name in changed), None)

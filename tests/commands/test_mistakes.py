@@ -11,7 +11,7 @@ from gtrans_plugin.cli import parse_arguments
 from gtrans_plugin.criterions import FusedProbabilityCriterion
 from gtrans_plugin.inference.batches import batches_by_length
 from gtrans_plugin.search.limits import limit_terms
-from gtrans_plugin.training.settings import read_settings
+from gtrans_plugin.training.config import read_settings
 
 pytestmark = pytest.mark.slow
 

@@ -30,8 +30,8 @@ from gtrans_plugin.text.masking import Masked
 from gtrans_plugin.text.sentences import split_sentences
 from gtrans_plugin.text.spans import copied_spans
 from gtrans_plugin.text.symbols import Symbols
+from gtrans_plugin.training.config import read_settings
 from gtrans_plugin.training.launch import parse_record
-from gtrans_plugin.training.settings import read_settings
 
 SECONDS = float(os.environ.get("GTRANS_FUZZ_SECONDS", 0))
 LANGUAGES = ("de", "en")

@@ -10,20 +10,19 @@ import torch
 from fairseq.optim import FairseqOptimizer
 from support.building import build, parse
 
-from gtrans_plugin import InputError, Translator
+from gtrans_plugin import InputError
 from gtrans_plugin.cli import main
 from gtrans_plugin.device import Device
-from gtrans_plugin.export.folder import export_folder
 from gtrans_plugin.hooks.training import tell_time
 from gtrans_plugin.optim import TimedSchedule
 from gtrans_plugin.text.subwords import learn_subwords
-from gtrans_plugin.training import planning as plan, recipe, speed
-from gtrans_plugin.training.choice import Choice, choose
-from gtrans_plugin.training.finetuning import StartingModel
-from gtrans_plugin.training.flags import as_flags
+from gtrans_plugin.training import planning, recipe, speed
+from gtrans_plugin.training.choice import choose
+from gtrans_plugin.training.config import as_yaml, read_settings
 from gtrans_plugin.training.launch import Training
-from gtrans_plugin.training.settings import Settings, read_settings
-from gtrans_plugin.training.workspace import open_workspace
+from gtrans_plugin.training.plan import Schedule
+from gtrans_plugin.training.record import Choice
+from gtrans_plugin.training.settings import Settings
 
 CPU, GPU = Device(is_gpu=False, threads=2), Device(is_gpu=True)
 MINUTE, HOUR = 60, 3600
@@ -72,7 +71,7 @@ def test_ranks_read_only_the_time_that_they_agree_on(ranks, averaged, expected):
 
 
 def survey(pairs):
-    return plan.Survey(pairs, 20 * pairs, frozenset("abc "), words=10**5)
+    return planning.Survey(pairs, 20 * pairs, frozenset("abc "), words=10**5)
 
 
 @pytest.mark.parametrize(
@@ -87,11 +86,13 @@ def survey(pairs):
     ],
 )
 def test_the_size_follows_the_corpus_the_device_and_the_time(pairs, where, seconds, width):
-    assert plan.choose_shape(survey(pairs), where, seconds).width == width
+    assert planning.choose_shape(survey(pairs), where, seconds).width == width
 
 
 def test_more_passes_bring_more_regularisation():
-    schedules = [plan.choose_schedule(500_000, plan.TINY.weights, 1, CPU, time * MINUTE) for time in (1, 10, 30, 300)]
+    schedules = [
+        planning.choose_schedule(500_000, planning.TINY.weights, 1, CPU, time * MINUTE) for time in (1, 10, 30, 300)
+    ]
     assert [(one.dropout, one.rdrop_alpha) for one in schedules] == [(0, 0), (0.1, 0), (0.2, 0), (0.3, 3)]
 
 
@@ -106,49 +107,35 @@ def test_more_passes_bring_more_regularisation():
 )
 def test_the_vocabulary_can_be_learned_from_any_text(lines, tmp_path):
     (tmp_path / "text").write_text("\n".join(lines), "utf-8")
-    size = plan.choose_shape(plan.Survey.of([tmp_path / "text"]), CPU, None).vocab_size
+    size = planning.choose_shape(planning.Survey.of([tmp_path / "text"]), CPU, None).vocab_size
     assert learn_subwords(iter(lines), size, 1.0, 1, placeholders=True)
 
 
 def planned_flags(given, seconds=MINUTE):
-    schedule = plan.choose_schedule(10**6, plan.TINY.weights, 5e-3, CPU, seconds)
-    flags = recipe.training_flags(recipe.new_model(plan.TINY), "muon", schedule, seconds, {}, given.split())
-    return " ".join(flag.replace(" ", "") for flag in flags)
+    schedule = planning.choose_schedule(10**6, planning.TINY.weights, 5e-3, CPU, seconds)
+    flags = recipe.planned_flags(recipe.new_model(planning.TINY), "muon", schedule, seconds, {}, given.split())
+    return " ".join(flag.replace(" ", "") for flag in [*flags, *given.split()])
 
 
 def test_the_plan_counts_the_weights_of_the_model_that_it_builds():
     model = build(planned_flags("--share-all-embeddings"))
     assert model.config.unknown_to("xlmr") == ["--rotary-positions", "--swiglu", "--qk-norm"]
-    counted = replace(plan.TINY, vocab_size=20).weights
+    counted = replace(planning.TINY, vocab_size=20).weights
     assert sum(map(torch.numel, model.parameters())) == pytest.approx(counted, rel=0.02)
 
 
-def test_a_new_run_is_gtrans_v2_and_a_begun_one_keeps_its_model(released):
-    assert recipe.new_model(plan.TINY)["arch"] == "gtrans_v2_tiny"
-    begun = recipe.new_model(plan.TINY, [released / "admin.pt"])
-    assert (begun["arch"], begun["residual"], begun["rotary_positions"]) == ("admin_tiny", "pre", True)
-
-
 def test_the_users_flags_win_and_take_their_dependants_away():
-    args = parse(planned_flags("--lr=0.5 -a gru_encdec_tiny --optimizer sgd --lr-scheduler fixed --max-epoch 3"))
+    args = parse(planned_flags("--lr=0.5 --arch gru_encdec_tiny --optimizer sgd --lr-scheduler fixed --max-epoch 3"))
     assert (args.lr, args.arch, args.optimizer, args.save_interval) == ([0.5], "gru_encdec_tiny", "sgd", 1)
+    assert "--encoder-layers" not in planned_flags("-a gru_encdec_tiny")
     assert args.stop_time_hours == pytest.approx(1 / 60, rel=1e-3) and args.criterion == "fused_probability"
 
 
-@pytest.mark.parametrize("name", ["gtrans", "admin", "bytenet", "gru", "bart_translation"])
-def test_fine_tuning_repeats_the_flags_of_any_family(name, released, tmp_path):
-    export_folder(released / "data", released / f"{name}.pt", tmp_path)
-    flags = as_flags(StartingModel(tmp_path, ("de", "en")).settings())
-    translator = Translator(tmp_path, cpu=True)
-    again, (model,) = build(" ".join(flags), translator.task), translator.models
-    again.load_state_dict(model.state_dict())
-    starts_afresh = dict.fromkeys({"pretrained_bart", "tune_after"} & vars(model.config).keys())
-    assert again.config == replace(model.config, **starts_afresh)
-
-
 def test_a_short_run_takes_longer_steps_sooner():
-    usual = plan.Schedule(5e-3, 200, 2048, 0.1, 0, 0.9, 250)
-    short, medium, long = (plan.hurried(usual, plan.TINY.weights, CPU, time * MINUTE) for time in (0.1, 10, 600))
+    usual = Schedule(5e-3, 200, 2048, 0.1, 0, 0.9, 250)
+    short, medium, long = (
+        planning.adapt_to_short_run(usual, planning.TINY.weights, CPU, time * MINUTE) for time in (0.1, 10, 600)
+    )
     assert (short.lr, long) == (0.014, usual) and short.lr > medium.lr > long.lr and short.warmup_updates < 20
 
 
@@ -177,8 +164,10 @@ def test_the_log_forgets_what_a_restart_went_back_over(tmp_path):
 
 def test_settings_keep_odd_text_through_their_file(tmp_path):
     corpora, flags = [f"{tmp_path}/${{x}}: #1 é.tsv"], ["--eval-bleu-args", '{"beam": 2}', "--seed", "010"]
-    settings = Settings(corpora, "no", "on", 2.5, columns="1,2", flags=flags, plan={"lr": 1e-5, "width": 64})
-    (tmp_path / "config.yaml").write_text(settings.as_yaml(), "utf-8")
+    settings = Settings(
+        corpora, "no", "on", 2.5, columns="1,2", trust_corpus=True, flags=flags, plan={"lr": 1e-5, "width": 64}
+    )
+    (tmp_path / "config.yaml").write_text(as_yaml(settings), "utf-8")
     assert read_settings(tmp_path / "config.yaml") == settings
     (tmp_path / "config.yaml").write_text("corpora: [a.tsv]\nsource_lang: no\nplan: {lr: 5e-3}")
     assert read_settings(tmp_path / "config.yaml") == Settings([f"{tmp_path}/a.tsv"], "no", plan={"lr": 0.005})
@@ -191,9 +180,12 @@ def test_settings_keep_odd_text_through_their_file(tmp_path):
         ("plan: {dropout: 1}", "", "dropout must be at least 0 and below 1"),
         ("corpora: a.tsv", "", "corpora must be a list"),
         ("a: b\n c: d", "", "line 2: not YAML"),
+        ("trust_corpus: 2", "", "trust_corpus must be True or False"),
+        ("from: [a]", "", "from must be a path"),
+        ("plan: {width: 8}", "--from .", "the plan's width has no use with --from"),
         ("- a", "", "expected lines like"),
-        (None, "--minutes nan", "--minutes must be above 0"),
-        (None, "-s ../de", "a language takes letters"),
+        (None, "--minutes nan", "--minutes must be a number above 0"),
+        (None, "-s ../de", "--source-lang must be a code of letters"),
         (None, "--valid missing", "no file missing"),
         (None, "--monolingual missing", "cannot read missing"),
         (None, "--from .", "--from . is not a model folder"),
@@ -210,14 +202,3 @@ def test_bad_input_is_refused_before_anything_is_written(config, words, message,
     with pytest.raises(SystemExit, match=message):
         main(["train", str(text / "train"), *f"-s de -t en --output run --config config.yaml {words}".split()])
     assert not (tmp_path / "run").exists()
-
-
-def test_a_folder_keeps_its_users_files_and_takes_one_run_at_a_time(text, tmp_path):
-    settings, own = Settings([str(text / "train")], "de", "en"), tmp_path / "config.yaml"
-    own.write_text("minutes: 1")
-    with pytest.raises(InputError, match=r"already holds config\.yaml"), open_workspace(tmp_path, settings, None, 0):
-        pass
-    with open_workspace(tmp_path, settings, own, 0) as workspace:
-        assert not workspace.write_config("minutes: 2") and own.read_text() == "minutes: 1"
-        with pytest.raises(InputError, match="another gtrans train"), open_workspace(tmp_path, settings, own, 0):
-            pass

@@ -1,0 +1,90 @@
+"""Where a run keeps its files, and which files in its folder are its own."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..corpus.split import DROPPED_FILE, SPLITS
+from ..files.owners import RUN_CHECKPOINT, RUN_MODEL
+from ..store.folder import MODEL_NAME, companion_files
+from ..text.lines import read_lines
+from ..text.tokenizers import CODES_FILE, TOKENIZER_FILES, dictionary_name
+
+VALID_SAMPLE = "valid-sample"  # the validation pairs that are used
+SAVED_BY_TRAINING = re.compile(rf"{RUN_CHECKPOINT.pattern}(\.tmp)?|train\.log|\.first-save")
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+    languages: tuple[str, str]
+
+    @property
+    def text(self) -> Path:
+        return self.root / "text"
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def start(self) -> Path:
+        """The model that is fine-tuned, with the characters that its vocabulary lacked."""
+        return self.root / "start"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.root / "checkpoints"
+
+    @property
+    def reverse(self) -> Path:
+        return self.root / "reverse"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.root / "tensorboard"
+
+    @property
+    def model(self) -> Path:
+        return self.root / RUN_MODEL
+
+    @property
+    def curves(self) -> Path:
+        return self.root / "curves.png"
+
+    @property
+    def test_translations(self) -> Path:
+        return self.root / "test.txt"
+
+    @property
+    def config(self) -> Path:
+        return self.root / "config.yaml"
+
+    def files(self, split: str) -> list[Path]:
+        return [self.text / f"{split}.{language}" for language in self.languages]
+
+    def lines(self, split: str) -> list[list[str]]:
+        """Reads a split's sources and its references."""
+        return [list(read_lines(path)) for path in self.files(split)]
+
+    def has_checkpoints(self) -> bool:
+        return any(any(folder.glob("checkpoint*.pt")) for folder in (self.checkpoints, self.reverse))
+
+    def working_files(self) -> Iterator[Path]:
+        """Yields the files that the run wrote, but for its model, config and record, and none that a user added."""
+        named = [self.curves, self.test_translations, self.text / DROPPED_FILE]
+        named += [path for split in (*SPLITS, VALID_SAMPLE) for path in self.files(split)]
+        prefixes = ["", *(f"{language}." for language in self.languages)]
+        vocabulary = [f"{prefix}{name}" for prefix in prefixes for name in (*TOKENIZER_FILES, CODES_FILE)]
+        vocabulary += map(dictionary_name, self.languages)
+        for folder in (self.data, self.start):
+            named += [*(folder / name for name in vocabulary), *companion_files(folder)]
+        yield from filter(Path.is_file, [*named, self.start / MODEL_NAME])
+
+        source, target = map(re.escape, self.languages)
+        split = re.compile(rf"(train\d*|valid|test)\.{source}-{target}\.({source}|{target})\.(bin|idx|txt)")
+        patterns = {self.data: split, self.checkpoints: SAVED_BY_TRAINING, self.reverse: SAVED_BY_TRAINING}
+        for folder, name in patterns.items():
+            yield from (path for path in sorted(folder.glob("*")) if name.fullmatch(path.name))
+        yield from sorted(self.tensorboard.glob("*/events.out.tfevents.*"))

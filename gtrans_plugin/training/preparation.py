@@ -1,0 +1,103 @@
+"""The steps before training: the corpora become clean splits, and those become fairseq's data folder."""
+
+from dataclasses import replace
+
+from ..corpus.options import PrepareOptions
+from ..corpus.prepare import prepare_corpora
+from ..corpus.seen import Seen
+from ..corpus.split import write_splits
+from ..files import staging_file
+from .alphabet import add_characters
+from .backtranslation import unused_split
+from .config import as_yaml
+from .finetuning import StartingModel
+from .layout import VALID_SAMPLE
+from .leaks import seen_by, with_likely_training_text
+from .plan import Plan
+from .planning import Survey
+from .record import Leaks, Prepared
+from .run import MAX_LENGTH, Run
+
+SHOWN_CHARACTERS = 50
+
+
+def split(run: Run) -> list[str]:
+    """Writes the splits, with no held-out sentence that any model of the lineage trains on, and returns the report."""
+    run.progress.show("reading the corpus")
+    asked = run.settings
+    seen = seen_by(run.start.folder) if run.start else Seen()
+    report = write_splits(
+        asked.corpora,
+        asked.languages,
+        run.layout.text,
+        valid=asked.valid,
+        test=asked.test,
+        columns=asked.columns,
+        seen=seen if seen.is_complete else with_likely_training_text(run, seen),
+        trust_corpus=asked.trust_corpus,
+        show=run.progress.say,
+    )
+    run.record.leaks = Leaks([], seen.is_complete)
+    return report.lines()
+
+
+def write_config(run: Run, plan: Plan) -> None:
+    """Writes the settings with the whole plan, unless the user's own file, or one that they changed, is there."""
+    path, text = run.layout.config, as_yaml(replace(run.settings, plan=plan.values()))
+    if path.exists() and path.read_bytes() not in (run.record.config.encode(), text.encode()):
+        run.progress.say(f"{path} is your own, so the plan is not written to it")
+        return
+    with staging_file(path) as staged:
+        staged.write_text(text, "utf-8")
+    run.record.config = text
+    run.save()
+
+
+def complete_vocabulary(run: Run, start: StartingModel) -> list[str]:
+    """Adds the training text's characters to the starting model's vocabulary, and returns those that were new."""
+    layout = run.layout
+    if run.record.prepared:  # an earlier release has prepared the data with the vocabulary as it is
+        return []
+    characters = Survey.of(layout.files("train")).characters
+    added = add_characters(start.folder, layout.languages, characters, layout.start)
+    if added:
+        run.progress.say(f"characters added to the vocabulary: {_shown(added)}")
+        return added
+    for language, path in zip(layout.languages, layout.files("train"), strict=True):
+        if missing := start.missing_characters(language, Survey.of([path]).characters):
+            run.progress.say(f"the {language} vocabulary is of a kind that cannot grow, and lacks: {_shown(missing)}")
+    return []
+
+
+def prepare(run: Run, plan: Plan) -> Prepared:
+    run.progress.show("preparing the data")
+    layout, start = run.layout, run.start
+    for lines, path in zip(layout.lines("valid"), layout.files(VALID_SAMPLE), strict=True):
+        count = min(len(lines), plan.schedule.valid_pairs)
+        path.write_text("".join(f"{lines[place * len(lines) // count]}\n" for place in range(count)), "utf-8")
+    names = {"train": "train", "valid": VALID_SAMPLE, "test": "test"}
+    reports = prepare_corpora(
+        [layout.languages],
+        {split: str(layout.text / name) for split, name in names.items()},
+        layout.data,
+        PrepareOptions(
+            vocab_size=plan.shape.vocab_size if plan.shape else None, max_length=MAX_LENGTH, placeholders=not start
+        ),
+        kept=dict.fromkeys(layout.languages, run.starting_weights(start)) if start else None,
+        seen=seen_by(start.folder) if start else None,
+    )[layout.languages]
+    train, valid, test = (reports[split] for split in names)
+    if train.long_pairs:
+        run.progress.say(f"left out {train.long_pairs:,} training pairs of over {MAX_LENGTH} subwords")
+    return Prepared(
+        pairs=train.pairs,
+        train_tokens=train.target_tokens,
+        valid_tokens=valid.target_tokens,
+        test_tokens=test.target_tokens,
+        unused_split=unused_split(layout.data),
+    )
+
+
+def _shown(characters: list[str]) -> str:
+    shown = " ".join(one if one.isprintable() else f"U+{ord(one):04X}" for one in characters[:SHOWN_CHARACTERS])
+    return f"{shown} and {len(characters) - SHOWN_CHARACTERS:,} more" if characters[SHOWN_CHARACTERS:] else shown

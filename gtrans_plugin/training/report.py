@@ -1,0 +1,78 @@
+"""What `gtrans train` prints about its plan and its outcome."""
+
+from ..store.folder import is_model_folder
+from .flags import has_flag
+from .plan import Plan
+from .run import Run
+from .trainer import optimizer_of
+
+UNCERTAIN = "; may be too high"
+
+
+def show_plan(run: Run, plan: Plan) -> None:
+    settings, schedule, shape = run.settings, plan.schedule, plan.shape
+    if shape is None:
+        model = f"{settings.from_model}, with its own vocabulary and settings"
+    elif has_flag(settings.flags, "--arch", "-a"):
+        model = f"your --arch; {shape.vocab_size:,} subwords"
+    else:
+        layers = f"{shape.layers} + {shape.layers} layers of {shape.width}/{shape.ffn_width}"
+        model = f"GTrans v2, {layers}; {shape.vocab_size:,} subwords"
+    rdrop = " with R-Drop" if schedule.rdrop_alpha else ""
+    overridden = ", but for your own flags" if settings.flags else ""
+    end = f"{settings.minutes:g} minutes in all" if settings.minutes else "until the validation loss stops falling"
+    run.progress.say(
+        f"model: {model}\n"
+        f"training: {optimizer_of(run)} at {schedule.lr:g}, batches of {schedule.max_tokens:,} tokens, "
+        f"dropout {schedule.dropout:g}{rdrop}{overridden}\n"
+        f"time: {end}, on {run.device}"
+    )
+
+
+def show_start(run: Run) -> None:
+    if scores := run.record.test_before:
+        run.progress.say(f"before: test BLEU {scores.bleu:.2f}, chrF {scores.chrf:.2f}{_doubt(run)}")
+
+
+def show_results(run: Run) -> None:
+    say, chosen, tested, leaks = run.progress.say, run.record.chosen, run.record.tested, run.record.leaks
+    assert chosen is not None and tested is not None and leaks is not None
+    for source, reference, translation in tested.samples:
+        say(f"source:      {source}\ntranslation: {translation}\nreference:   {reference}\n")
+    # A validation set leaks by the same routes as the test set does, and its score was not corrected.
+    validation = f"{chosen.pairs:,} validation pairs"
+    validation = f"best on {validation}" if leaks.test_lines else f"{chosen.bleu:.2f} BLEU on {validation}"
+    say(f"chose {chosen.best}: {validation}, of {len(chosen.tried)} tried")
+    if leaks.test_lines:
+        say(f"{len(leaks.test_lines):,} test pairs share a sentence with training, and are not scored")
+    if not leaks.is_certain:
+        say(
+            "some of the text that this model has learned from is unknown, so the test pairs may be among it; "
+            "text that is newer than the starting model gives a sure score"
+        )
+    if scores := tested.scores:
+        before = run.record.test_before
+        for name, now, then in (
+            ("BLEU", scores.bleu, before and before.bleu),
+            ("chrF", scores.chrf, before and before.chrf),
+        ):
+            change = f", from {then:.2f} before" if before else ""
+            say(f"test {name} {now:.2f}{change}{_doubt(run)} ({scores.signatures[name]})")
+    else:
+        say("there is no true test score; gtrans evaluate gives one on other pairs")
+    say(f"the model is {run.layout.model}")
+
+
+def failure(run: Run, cause: str) -> str:
+    layout = run.layout
+    if is_model_folder(layout.model):
+        outcome = f"{layout.model} is still the earlier model."
+    else:
+        outcome = "No model is delivered."
+    if layout.has_checkpoints():
+        outcome += f" The same --output takes other settings, which then replace the files in {layout.checkpoints}."
+    return f"the training failed: {cause}. {outcome}"
+
+
+def _doubt(run: Run) -> str:
+    return "" if run.record.leaks and run.record.leaks.is_certain else UNCERTAIN

@@ -1,0 +1,98 @@
+"""`gtrans train`, step by step. Each step is done once, so the same command goes on where it was stopped."""
+
+import time
+from pathlib import Path
+
+from ..device import Device
+from ..errors import InputError
+from ..store.folder import is_model_folder
+from ..text.lines import read_lines
+from . import backtranslation, choice, delivery, leaks, preparation, report, trainer, verdict
+from .finetuning import StartingModel
+from .layout import Layout
+from .planning import Survey, make_plan
+from .progress import Clock, Progress
+from .record import Record
+from .run import Run
+from .settings import Settings
+from .workspace import open_workspace
+
+
+def train(
+    settings: Settings, output: Path, config: Path | None = None, overwrite: bool = False, started: float | None = None
+) -> Record:
+    """Trains `output/model`, or goes on with that, and returns each step's result.
+
+    `config` is the file that the settings came from, and `started` the `time.monotonic()` that `minutes` count from.
+    """
+    clock = Clock(settings.minutes, time.monotonic() if started is None else started)
+    settings.check()
+    device = Device.find(settings.flags)
+    start = StartingModel(Path(settings.from_model), settings.languages) if settings.from_model else None
+    if settings.monolingual and not any(read_lines(Path(settings.monolingual))):
+        raise InputError(f"--monolingual {settings.monolingual} is empty")
+
+    with open_workspace(output, settings, config, overwrite) as record, Progress(clock) as progress:
+        clock.count_as_spent(record.seconds)
+        run = Run(settings, Layout(output, settings.languages), record, device, start, clock, progress)
+        if record.tested:
+            _reopen(run)
+        elif not record.failure:
+            try:
+                _complete(run)
+            except verdict.FailureError as failure:
+                record.failure = str(failure)
+                run.save()
+        if record.failure:
+            raise InputError(report.failure(run, record.failure))
+        report.show_results(run)
+        return record
+
+
+def _complete(run: Run) -> None:
+    once, say, layout = run.once, run.progress.say, run.layout
+    say("\n".join(once("split", lambda: preparation.split(run))))
+    once("leaks", lambda: leaks.find_in_stored_run(run))
+    verdict.require_enough_to_judge(run)
+    plan = once(
+        "plan",
+        lambda: make_plan(run.settings, Survey.of(layout.files("train")), run.device, run.start, run.clock.limit),
+    )
+    report.show_plan(run, plan)
+    preparation.write_config(run, plan)
+    if start := run.start:
+        once("added_characters", lambda: preparation.complete_vocabulary(run, start))
+    prepared = once("prepared", lambda: preparation.prepare(run, plan))
+
+    if start:
+        once("valid_before", lambda: delivery.validate_folder(run, start.folder))
+        once("test_before", lambda: delivery.test_folder(run, start.folder)[1])
+        report.show_start(run)
+    made_up_pairs = 0
+    if run.settings.monolingual:
+        once("reverse", lambda: trainer.train_reverse(run, plan, prepared))
+        counts = once("back_translated", lambda: backtranslation.back_translate(run, prepared))
+        say(f"monolingual lines: {backtranslation.describe(counts)}")
+        made_up_pairs = counts[backtranslation.TRANSLATED]
+
+    seconds = once("training_seconds", lambda: trainer.seconds_for_training(run, plan, prepared))
+    once("trained", lambda: trainer.train_forward(run, plan, prepared, seconds, made_up_pairs))
+    chosen = once("chosen", lambda: choice.choose_and_judge(run, plan, prepared))
+    delivery.export(run, chosen.best)
+    once("tested", lambda: delivery.test(run))
+
+
+def _reopen(run: Run) -> None:
+    """Trains nothing. A model that was deleted is exported again, if its checkpoint is still there."""
+    record = run.record
+    assert record.chosen is not None
+    if not is_model_folder(run.layout.model):
+        if not (run.layout.checkpoints / record.chosen.best.checkpoint).is_file():
+            raise InputError(
+                f"{run.layout.root} is finished, but its model and its checkpoint are gone; --overwrite trains it again"
+            )
+        delivery.export(run, record.chosen.best)
+    if record.leaks is None:
+        record.leaks = leaks.find_in_stored_run(run)
+        delivery.score_again(run)
+    run.progress.say(f"{run.layout.root} is finished")

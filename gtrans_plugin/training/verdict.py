@@ -1,0 +1,171 @@
+"""Decides whether a training has failed, and finds the likely cause.
+
+A model is delivered only if it beats chance, and the model that it started from, on the validation pairs. Chance is
+what a model scores that ignores its source, however fluent it is, so the rule is the same for any language and domain.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from sacrebleu.metrics import CHRF
+
+from ..errors import InputError
+from ..store.vocabulary import load_dictionary
+from ..text.lines import read_lines
+from ..text.words import TOKEN
+from .flags import has_flag
+from .launch import CrashError, Training
+from .layout import VALID_SAMPLE
+from .record import Scores
+from .run import Run
+
+# Chance matches half. A model that recites 50 captions scored 0.61, and one of 1 BLEU from 4,000 Sorbian pairs 0.74.
+LEAST_MATCHED = 2 / 3
+LEAST_PAIRS = 10  # with fewer, chance would often reach that share
+MOST_PAIRS, RIVALS = 400, 4  # enough to measure the share within 0.02
+
+DIVERGED_LOSS = 2  # times the loss of a uniform guess
+SETTLED_UPDATES = 100  # some models start with a higher loss than that, and have left it by now
+NOT_FINITE = re.compile(r"FloatingPointError|Nan/Inf|loss scale|diverge", re.IGNORECASE)
+FEW_PAIRS, MANY_EPOCHS, MANY_UPDATES = 1000, 20, 2000
+
+
+class FailureError(InputError):
+    """The training gave no model that is worth delivering. The message has the cause, and what to try."""
+
+
+def require_enough_to_judge(run: Run) -> None:
+    """Fails before the training, if nothing could show afterwards that a new model has learned."""
+    pairs = _count(run, "valid")
+    if run.start or pairs >= LEAST_PAIRS or run.layout.has_checkpoints():
+        return
+    if run.settings.valid:
+        raise FailureError(
+            f"{pairs} validation pairs are too few to tell whether a model learns; give {LEAST_PAIRS} or more"
+        )
+    raise FailureError(_too_little_data(_count(run, "train")))
+
+
+def stop_if_diverged(run: Run, training: Training) -> None:
+    """Ends a training at a validation, so that its remaining hours are not spent in vain."""
+    latest = [records[-1] for records in map(training.records, ("train_inner", "valid")) if records]
+    limit = _diverged_loss(run)
+    is_lost = all(_loss(record) > limit and record["num_updates"] >= SETTLED_UPDATES for record in latest)
+    if is_lost or any(_loss(record) == math.inf for record in latest):
+        raise FailureError(_diverged(training))
+
+
+def explain_crash(run: Run, training: Training, crash: CrashError) -> None:
+    """fairseq ends a training whose gradients are no longer finite. Any other crash is no failure of the training."""
+    if NOT_FINITE.search(str(crash).rpartition(" (see ")[0]):
+        raise FailureError(_diverged(training)) from None
+
+
+def judge(run: Run, translations: Sequence[str], scores: Scores) -> None:
+    """Raises `FailureError` unless these translations of the validation pairs are worth their model's delivery."""
+    training = Training(run.layout.data, run.layout.checkpoints, [])
+    before = run.record.valid_before
+    if before and (scores.bleu, scores.chrf) < (before.bleu, before.chrf):
+        raise FailureError(
+            f"fine-tuning lowered the validation BLEU from {before.bleu:.2f} to {scores.bleu:.2f}, and chrF went from "
+            f"{before.chrf:.2f} to {scores.chrf:.2f}: {_why_worse(run, training)}"
+        )
+    sources, references = run.layout.lines(VALID_SAMPLE)
+    if len(sources) >= LEAST_PAIRS and (share := matched_share(sources, translations, references)) < LEAST_MATCHED:
+        raise FailureError(
+            f"{_why_nothing_learned(run, training)}. Its translations were nearer to their own reference than to "
+            f"another's in {share:.0%} of cases; chance gives 50%, and a model must reach {LEAST_MATCHED:.0%}"
+        )
+
+
+def matched_share(sources: Sequence[str], translations: Sequence[str], references: Sequence[str]) -> float:
+    """Returns how often a translation has a higher chrF against its reference than against another of like length.
+
+    Words that are copied from the source do not count, since names and numbers are carried over without the model.
+    A translation that tells nothing, such as a line of code that is copied whole, is left out while others tell.
+    """
+    chrf, order = CHRF(), sorted(range(len(references)), key=lambda line: len(references[line]))
+    wins = losses = 0
+    for place in range(0, len(order), math.ceil(len(order) / MOST_PAIRS)):
+        line = order[place]
+        copied = set(TOKEN.findall(sources[line].casefold()))
+        written = " ".join(word for word in TOKEN.findall(translations[line].casefold()) if word not in copied)
+        first = max(0, min(place - RIVALS // 2, len(order) - RIVALS - 1))
+        scores = {
+            other: chrf.sentence_score(written, [references[other].casefold()]).score
+            for other in order[first : first + RIVALS + 1]
+        }
+        own = scores.pop(line)
+        wins += sum(own > rival for rival in scores.values())
+        losses += sum(own < rival for rival in scores.values())
+    # Where too few comparisons tell anything, the missing ones count as chance.
+    told = max(wins + losses, LEAST_PAIRS * RIVALS)
+    return 0.5 + (wins - losses) / told / 2
+
+
+def _why_nothing_learned(run: Run, training: Training) -> str:
+    steps, pairs = training.records("train_inner"), _count(run, "train")
+    if _has_diverged(run, steps):
+        return _diverged(training)
+    last = (training.records("valid") or steps or [{}])[-1]
+    updates, epochs = last.get("num_updates", 0), last.get("epoch", 0)
+    if pairs < FEW_PAIRS:
+        return _too_little_data(pairs)
+    is_limited = run.settings.minutes or has_flag(run.settings.flags, "--max-update", "--max-epoch")
+    if is_limited and epochs < MANY_EPOCHS and updates < MANY_UPDATES:
+        return f"too little time. It made {updates:,.0f} updates; give it more --minutes, or no limit"
+    return (
+        f"{updates:,.0f} updates on {pairs:,} pairs taught it nothing that holds for other sentences. Run gtrans check "
+        "on the corpus, since its sides may not match; else give more pairs, or fine-tune a model with --from"
+    )
+
+
+def _why_worse(run: Run, training: Training) -> str:
+    steps = training.records("train_inner")
+    if _has_diverged(run, steps):
+        return _diverged(training)
+    return (
+        f"keep the model that it started from, or try a lower learning rate ({_lower_rate(steps)}), more --minutes, or "
+        "more pairs like those of the validation set"
+    )
+
+
+def _too_little_data(pairs: int) -> str:
+    return (
+        f"too little data. A new model needs some thousands of pairs, and {pairs:,} are left for training; add more, "
+        "or fine-tune a model with --from"
+    )
+
+
+def _diverged(training: Training) -> str:
+    steps = training.records("train_inner")
+    peak = max(map(_loss, steps), default=math.inf)
+    loss = f"rose to {peak:,.0f} bits a token" if peak < math.inf else "was no longer a number"
+    return f"the training diverged, and its loss {loss}. Try a lower learning rate ({_lower_rate(steps)})"
+
+
+def _lower_rate(steps: Sequence[dict[str, float]]) -> str:
+    highest = max((step.get("lr", 0) for step in steps), default=0)
+    return f"-- --lr {min(highest / 4, 2e-3):.1g}" if highest else "-- --lr"
+
+
+def _has_diverged(run: Run, steps: Sequence[dict[str, float]]) -> bool:
+    """Tells whether the loss was ever far above a uniform guess's, other than on its way down from the start."""
+    losses, limit = list(map(_loss, steps)), _diverged_loss(run)
+    return any(later > max(limit, earlier) for earlier, later in pairwise(losses))
+
+
+def _diverged_loss(run: Run) -> float:
+    return DIVERGED_LOSS * math.log2(len(load_dictionary(run.layout.data, run.settings.target_lang)))
+
+
+def _loss(record: dict[str, float]) -> float:
+    """Returns the bits for each token, with infinity for any value that is not finite."""
+    loss = record.get("nll_loss", record.get("loss", 0))
+    return loss if math.isfinite(loss) else math.inf
+
+
+def _count(run: Run, split: str) -> int:
+    return sum(1 for _ in read_lines(run.layout.files(split)[0]))
