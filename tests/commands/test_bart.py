@@ -1,31 +1,25 @@
 """BART as a translator: the network, the two steps, and resuming around the switch."""
 
-import re
 import shutil
 
 import pytest
 import torch
 from fairseq import checkpoint_utils
-from support.commands import SCHEDULE, USER_DIR, generate, refused, run, train
+from support.building import parse
+from support.commands import SCHEDULE, USER_DIR, generate, refused, train, words
+from support.exporting import gtrans, refusal
 from torch.testing import assert_close
 
+from gtrans_plugin import InputError, Translator
 from gtrans_plugin.loading.models import load_model
+from gtrans_plugin.text.lines import read_lines
 
 FIRST_LAYER = {f"encoder.layers.0.self_attn.{x}_proj.{part}" for x in "qkv" for part in ("weight", "bias")}
 POSITIONS = {"encoder.embed_positions.weight", "decoder.embed_positions.weight"}
 
 
 def flags(bart):
-    return [
-        "--arch",
-        "bart_translation_tiny",
-        "--pretrained-bart",
-        bart,
-        "--source-layers",
-        "1",
-        "--weight-decay",
-        "0.1",
-    ]
+    return words("--arch bart_translation_tiny --source-layers 1 --weight-decay 0.1 --pretrained-bart", bart)
 
 
 def weights(path):
@@ -62,7 +56,7 @@ def test_it_resumes_on_either_side_of_the_switch(two_steps, data, bart, tmp_path
 
 
 @pytest.mark.parametrize(
-    "precision", ["--fp16 --fp16-init-scale 1 --fp16-no-flatten-grads", "--optimizer muon", "--store-ema"]
+    "precision", ["--fp16 --fp16-init-scale 1 --fp16-no-flatten-grads", "--optimizer muon --store-ema"]
 )
 @pytest.mark.slow
 def test_the_switch_works_under_other_optimisers(data, bart, tmp_path, precision):
@@ -89,26 +83,29 @@ def test_it_is_fairseqs_bart_behind_the_new_encoder(two_steps, data, bart):
 def test_it_decodes_without_the_bart_file(text, english, bart, tmp_path):
     prefixes = [word for split in ("train", "valid", "test") for word in (f"--{split}pref", text / split)]
     data, own_bart = tmp_path / "data", shutil.copy(bart, tmp_path / "bart.pt")
-    run("gtrans prepare -s de -t en --vocab-size 200 --target-vocab", english, prefixes, "--destdir", data)
+    gtrans("prepare -s de -t en --vocab-size 200 --target-vocab", english, prefixes, "--destdir", data)
     assert (data / "dict.en.txt").read_bytes() == (english / "dict.txt").read_bytes()
     assert len((data / "dict.de.txt").read_bytes().splitlines()) == 196
-    train(data, tmp_path, flags(own_bart), "--max-update 20 --source-embed-dim 24")
+    train(data, tmp_path, flags(own_bart), "--max-update 20 --source-embed-dim 24 --disable-validation")
     own_bart.unlink()
 
     checkpoint = tmp_path / "checkpoint_last.pt"
-    ours = run("gtrans translate", data, "--path", checkpoint, "--input", text / "test.de").out.splitlines()
+    ours = Translator(data, checkpoint).translate(read_lines(text / "test.de"))
     stock = generate(data, checkpoint, "--remove-bpe sentencepiece", env={"GTRANS_STOCK_SEARCH": "1"})
     assert ours == stock.last_fields("D")
     assert all(line.endswith(".") for line in ours)  # after 20 updates, only BART can know that
-    assert "not a GTrans or an Admin" in refused("gtrans export", data, "--path", checkpoint, "--output x.pt")
+    assert "not a GTrans or an Admin" in refusal(
+        "export", data, "--path", checkpoint, "--format fairseq --output", tmp_path / "x.pt"
+    )
 
 
-def test_what_does_not_fit_is_named(data, text, bart, checkpoint, tmp_path):
-    def message(folder, *options):
-        return refused("fairseq-train", folder, USER_DIR, SCHEDULE, *options)
-
-    assert re.search("--encoder-layers 5 does not fit .* which has 2", message(data, flags(bart), "--encoder-layers 5"))
-    assert "has --arch gtrans_tiny" in message(data, flags(checkpoint))
-    assert "no checkpoint file" in message(data, flags(tmp_path))
-    run("gtrans prepare -s de -t en --vocab-size 450 --trainpref", text / "valid", "--destdir", tmp_path)
-    assert "gtrans prepare --target-vocab" in message(tmp_path, flags(bart))
+def test_what_does_not_fit_is_named(text, bart, checkpoint, tmp_path):
+    for given, message in (
+        ([*flags(bart), "--encoder-layers 5"], "--encoder-layers 5 does not fit .* which has 2"),
+        (flags(checkpoint), "has --arch gtrans_tiny"),
+        (flags(tmp_path), "no checkpoint file"),
+    ):
+        with pytest.raises(InputError, match=message):
+            parse(" ".join(given))
+    gtrans("prepare -s de -t en --vocab-size 450 --trainpref", text / "valid", "--destdir", tmp_path)
+    assert "gtrans prepare --target-vocab" in refused("fairseq-train", tmp_path, USER_DIR, SCHEDULE, flags(bart))

@@ -6,7 +6,8 @@ import pytest
 import torch
 from sacrebleu import corpus_bleu
 from support.building import SIZE, build, log_probs, make_batch, parse, shake
-from support.commands import generate, refused, run
+from support.commands import generate
+from support.exporting import gtrans, refusal
 from support.figures import curves, drawn_by
 from torch.testing import assert_close
 
@@ -67,11 +68,11 @@ def test_a_group_that_is_not_there(flags):
 
 def test_the_exported_model_is_smaller_and_translates_alike(data, text, checkpoint, tmp_path):
     groups, small = "--encoder-groups 1 --decoder-groups 1", tmp_path / "small.pt"
-    run("gtrans export", data, "--path", checkpoint, groups, "--output", small)
+    gtrans("export", data, "--path", checkpoint, groups, "--output", small)
     assert not [name for name in torch.load(small)["model"] if ".layers.1." in name]
-    direct = run("gtrans translate", data, "--path", checkpoint, groups, "--input", text / "test.de").out
-    assert generate(data, small, "--remove-bpe sentencepiece").last_fields("D") == direct.splitlines()
-    assert "does not fit" in refused("gtrans translate", data, "--path", small, "--decoder-groups 2")
+    gtrans("translate", data, "--path", checkpoint, groups, "--input", text / "test.de", "--output", tmp_path / "en")
+    assert generate(data, small, "--remove-bpe sentencepiece").last_fields("D") == list(read_lines(tmp_path / "en"))
+    assert "does not fit" in refusal("translate", data, "--path", small, "--decoder-groups 2")
 
 
 @pytest.mark.usefixtures("plots")
@@ -98,4 +99,4 @@ def test_inspect(data, text, gtrans_run, checkpoint, admin_checkpoint, tmp_path,
     assert results["BLEU"]["1"] == round(
         corpus_bleu(alone.last_fields("D"), [list(read_lines(text / "test.en"))]).score, 2
     )
-    assert "not a GTrans model" in refused("gtrans inspect", data, "--path", admin_checkpoint)
+    assert "not a GTrans model" in refusal("inspect", data, "--path", admin_checkpoint)

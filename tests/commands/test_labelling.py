@@ -8,6 +8,7 @@ import pytest
 import torch
 from fairseq import utils
 from support.commands import ROOT, USER_DIR, refused, run
+from support.exporting import gtrans
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError, Labeller, Translator
@@ -51,7 +52,7 @@ def tagger(once, text, english, bart):
         for split in ("train", "valid", "test"):
             (folder / f"{split}.conll").write_text(conll(read_lines(text / f"{split}.en")))
         fine_tune(folder, folder, bart, tagging(english), "--max-update 150")
-        run("gtrans export", english, "--path", folder / "checkpoint_last.pt", "--format folder --output", folder / "m")
+        gtrans("export", english, "--path", folder / "checkpoint_last.pt", "--format folder --output", folder / "m")
 
     return once("tagger", build)
 
@@ -136,11 +137,11 @@ def test_a_classifier_gives_its_labels_by_name_as_fairseq_validates_them(text, e
         (tmp_path / f"{split}.en").write_text("".join(f"{line}\n" for line in lines))
         (tmp_path / f"{split}.label").write_text("".join(f"{has_animal(line)}\n" for line in lines))
     splits, data = ["--trainpref", tmp_path / "train", "--validpref", tmp_path / "valid"], tmp_path / "data"
-    run("gtrans prepare -s en --vocab", english, splits, "--destdir", data / "input0")
-    run("gtrans prepare -s label --words --vocab-size 6", splits, "--destdir", data / "label")
+    gtrans("prepare -s en --vocab", english, splits, "--destdir", data / "input0")
+    gtrans("prepare -s label --words --vocab-size 6", splits, "--destdir", data / "label")
     flags = "--task sentence_prediction --criterion sentence_prediction --num-classes 2 --init-token 0"
     result = fine_tune(data, tmp_path, bart, flags, "--add-prev-output-tokens --max-update 100")
-    run("gtrans export", data, "--path", tmp_path / "checkpoint_last.pt", "--format folder --output", tmp_path / "m")
+    gtrans("export", data, "--path", tmp_path / "checkpoint_last.pt", "--format folder --output", tmp_path / "m")
     unexported = Labeller(data, tmp_path / "checkpoint_last.pt").label_sentences(lines)
     shutil.rmtree(data)
 

@@ -1,67 +1,28 @@
 """`gtrans import` on small random models, against transformers, and GTrans from XLM-R."""
 
-import json
 import shutil
 
 import pytest
-import sentencepiece
 import torch
 from fairseq import file_utils
 from fairseq.models.bart import BARTModel
 from fairseq.models.roberta import XLMRModel
-from support.commands import SCHEDULE, USER_DIR, refused, run, train
+from support.building import parse
+from support.commands import SCHEDULE, USER_DIR, refused, train
 from support.exporting import gtrans, refusal
+from support.published import SENTENCES, import_transformers, make_bart, make_xlmr
 from torch.testing import assert_close
 
-from gtrans_plugin import Translator
+from gtrans_plugin import InputError, Translator
 from gtrans_plugin.loading.models import load_model
 from gtrans_plugin.nn.layers import Context
 from gtrans_plugin.store.vocabulary import load_codec
-from gtrans_plugin.text.lines import read_lines
 
 pytestmark = pytest.mark.slow
 
-transformers = pytest.importorskip("transformers", reason="needs the `pretrained` extra")
+transformers = import_transformers()
 
-SENTENCES = ["The dog sees a small cat.", "Der Bär läuft, doesn't it?"]
 CLOSE = {"atol": 1e-4, "rtol": 0}
-
-
-def save(model, tokenizer, folder):
-    with torch.no_grad():  # zeros and ones would hide a weight in the wrong place
-        for parameter in model.parameters():
-            parameter.add_(torch.randn_like(parameter) * 0.1)
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-
-
-def make_bart(text, folder):
-    from tokenizers import ByteLevelBPETokenizer
-
-    bpe = ByteLevelBPETokenizer()
-    bpe.train([str(text / "train.en")], 400, special_tokens=["<s>", "<pad>", "</s>", "<unk>"], show_progress=False)
-    learned = json.loads(bpe.to_str())["model"]
-    words = learned["vocab"] | {"<mask>": len(learned["vocab"])}
-    tokenizer = transformers.BartTokenizer(vocab=words, merges=[tuple(pair) for pair in learned["merges"]])
-    sizes = {"encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 24, "decoder_ffn_dim": 40}
-    heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 4}
-    config = transformers.BartConfig(vocab_size=len(words), d_model=16, max_position_embeddings=90, **sizes, **heads)
-    save(transformers.BartForConditionalGeneration(config), tokenizer, folder)
-
-
-def make_xlmr(text, folder):
-    folder.mkdir(parents=True)
-    with (folder / "sentencepiece.bpe.model").open("wb") as model:
-        lines = [*read_lines(text / "train.de"), *read_lines(text / "train.en"), *SENTENCES]
-        options = {"vocab_size": 150, "character_coverage": 1.0, "minloglevel": 2}
-        sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(lines), model_writer=model, **options)
-    subwords = sentencepiece.SentencePieceProcessor(model_file=str(folder / "sentencepiece.bpe.model"))
-    scored = [(subwords.id_to_piece(index), subwords.get_score(index)) for index in range(3, len(subwords))]
-    words = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")] + scored + [("<mask>", 0.0)]
-    sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 24}
-    fixed = {"max_position_embeddings": 130, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
-    config = transformers.XLMRobertaConfig(vocab_size=len(words), **sizes, **fixed)
-    save(transformers.XLMRobertaForMaskedLM(config), transformers.XLMRobertaTokenizer(vocab=words), folder)
 
 
 @pytest.fixture(scope="session")
@@ -131,7 +92,7 @@ def test_an_import_replaces_only_itself_and_names_no_path(imported, tmp_path):
 
 
 def prepare(text, folder, *flags):
-    run("gtrans prepare --trainpref", text / "test", "--validpref", text / "valid", "--destdir", folder, *flags)
+    gtrans("prepare --trainpref", text / "test", "--validpref", text / "valid", "--destdir", folder, *flags)
 
 
 def test_an_imported_bart_translates_with_its_byte_level_vocabulary(imported, text, tmp_path):
@@ -151,7 +112,9 @@ def test_multilingual_gtrans_starts_from_xlmr(imported, text, tmp_path, decoder)
     task = (
         "--task translation_multi_simple_epoch --lang-pairs de-en,en-de --encoder-langtok tgt --lr 1e-20 --max-update 1"
     )
-    model = "--arch gtrans_tiny --decoder-layers 2" + " --pretrained-decoder --share-all-embeddings" * decoder
+    model = "--arch gtrans_tiny --decoder-layers 2" + (
+        " --pretrained-decoder --share-all-embeddings" if decoder else ""
+    )
     train(tmp_path, tmp_path, task, model, "--pretrained-encoder", xlmr)
     shutil.rmtree(xlmr)
     ours = load_model(tmp_path, [tmp_path / "checkpoint_last.pt"], languages=(None, "en")).model
@@ -185,11 +148,15 @@ def test_an_interleaved_decoder_layer_is_two_of_xlmrs(imported, text, tmp_path):
     ("flags", "message"),
     [
         ("--pretrained-decoder --interleaved-decoder --decoder-layers 2", "--decoder-layers 2 does not fit"),
-        ("", "gtrans prepare --source-vocab"),
         ("--encoder-layers 4", "--encoder-layers 4 does not fit"),
         ("--residual pre", "--residual pre does not fit"),
     ],
 )
-def test_what_does_not_fit_xlmr_is_named(imported, data, flags, message):
+def test_what_does_not_fit_xlmr_is_named(imported, flags, message):
+    with pytest.raises(InputError, match=message):
+        parse(f"--arch gtrans_tiny --pretrained-encoder {imported / 'xlmr/fairseq'} {flags}")
+
+
+def test_another_vocabulary_than_xlmrs_is_named(imported, data):
     start = ["--arch", "gtrans_tiny", "--pretrained-encoder", imported / "xlmr/fairseq"]
-    assert message in refused("fairseq-train", data, USER_DIR, SCHEDULE, start, flags)
+    assert "gtrans prepare --source-vocab" in refused("fairseq-train", data, USER_DIR, SCHEDULE, start)

@@ -13,7 +13,7 @@ from fairseq.data import data_utils
 from hypothesis import given
 from hypothesis import strategies as st
 from sacrebleu import corpus_bleu
-from support.commands import GTRANS, USER_DIR, generate, refused, run, train
+from support.commands import GTRANS, USER_DIR, generate, last_weights, refused, run, train
 
 from gtrans_plugin import InputError, Scorer, Translator
 from gtrans_plugin.corpus.options import PrepareOptions
@@ -251,7 +251,7 @@ def test_an_ambiguous_pair_is_refused_and_codes_have_a_base():
 @pytest.mark.slow
 @pytest.mark.parametrize("multilingual", [False, True])
 def test_codes_with_hyphens_train_the_same_model(text, sources, tmp_path, multilingual):
-    def outputs(source, target):
+    def trained(source, target):
         folder = tmp_path / source
         folder.mkdir()
         for split in ("train", "valid", "test"):
@@ -260,7 +260,7 @@ def test_codes_with_hyphens_train_the_same_model(text, sources, tmp_path, multil
         pairs = f"--lang-pairs {source}-{target},{target}-{source}"
         task = f"--task translation_multi_simple_epoch --encoder-langtok tgt {pairs}" if multilingual else ""
         splits = [word for split in ("train", "valid", "test") for word in (f"--{split}pref", folder / split)]
-        data, checkpoint = folder / "data", folder / "checkpoint_last.pt"
+        data = folder / "data"
         run(
             "gtrans prepare --vocab-size 450",
             pairs if multilingual else f"-s {source} -t {target}",
@@ -268,16 +268,17 @@ def test_codes_with_hyphens_train_the_same_model(text, sources, tmp_path, multil
             "--destdir",
             data,
         )
-        train(data, folder, GTRANS, task, "--max-update 20 --warmup-updates 5")
-        flags = f"{task} -s {source} -t {target}" if multilingual else ""
-        generated = generate(data, checkpoint, flags, "--max-len-b 8 --remove-bpe sentencepiece").last_fields("D")
-        run("gtrans export", data, "--path", checkpoint, "--format folder --max-len-b 8 --output", folder / "model")
-        assert Translator(folder / "model", target_lang=target).translate(sources) == generated[:10]
-        scores = Scorer(folder / "model", target_lang=target).log_probs(
-            list(read_lines(text / "test.en"))[:10], sources
-        )
-        rows = generate(data, checkpoint, flags, "--score-reference").last_fields("P")[:10]
-        assert scores == pytest.approx([sum(map(float, row.split())) * math.log(2) for row in rows], abs=2e-3)
-        return scores
+        train(data, folder, GTRANS, task, "--max-update 20 --warmup-updates 5 --disable-validation")
+        return folder, f"{task} -s {source} -t {target}" if multilingual else ""
 
-    assert outputs("de-CH", "en-Latn-GB") == outputs("de", "en")
+    target = "en-Latn-GB"
+    folder, flags = trained("de-CH", target)
+    torch.testing.assert_close(last_weights(folder), last_weights(trained("de", "en")[0]), atol=0, rtol=0)
+
+    data, checkpoint = folder / "data", folder / "checkpoint_last.pt"
+    generated = generate(data, checkpoint, flags, "--max-len-b 8 --remove-bpe sentencepiece").last_fields("D")
+    run("gtrans export", data, "--path", checkpoint, "--format folder --max-len-b 8 --output", folder / "model")
+    assert Translator(folder / "model", target_lang=target).translate(sources) == generated[:10]
+    scores = Scorer(folder / "model", target_lang=target).log_probs(list(read_lines(text / "test.en"))[:10], sources)
+    rows = generate(data, checkpoint, flags, "--score-reference").last_fields("P")[:10]
+    assert scores == pytest.approx([sum(map(float, row.split())) * math.log(2) for row in rows], abs=2e-3)

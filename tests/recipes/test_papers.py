@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from commands.test_pretrained import make_xlmr
 from support.commands import ROOT, run
+from support.published import make_xlmr
 
 from gtrans_plugin.store.checkpoint import read_checkpoint
 from gtrans_plugin.text.lines import read_lines

@@ -1,16 +1,12 @@
-"""Admin's residual rule, and when and how its shortcut weights are set."""
+"""Admin's residual rule, and when and how its shortcut weights are set. test_ranks.py has two ranks' profile."""
 
 import math
-import os
-import socket
-import subprocess
-import sys
 
 import pytest
 import torch
 from support import naive_gtrans as naive
 from support.building import SIZE, build, collate, gradients, log_probs, loss_of, make_batch, make_pairs, shake
-from support.commands import SCHEDULE, SMALL, USER_DIR, train, words
+from support.commands import SMALL, train
 from torch.testing import assert_close
 
 from gtrans_plugin.models import transformer
@@ -116,7 +112,17 @@ def test_the_first_update_under_autocast_reaches_every_weight():
 def test_resuming_and_fine_tuning_keep_the_profile(data, admin_checkpoint, tmp_path, flag):
     before = read_checkpoint(admin_checkpoint)
     updates = before["optimizer_history"][-1]["num_updates"] + 1 if flag == "--restore-file" else 1
-    result = train(data, tmp_path, "--arch admin_tiny", SMALL, flag, admin_checkpoint, "--max-update", updates)
+    result = train(
+        data,
+        tmp_path,
+        "--arch admin_tiny",
+        SMALL,
+        flag,
+        admin_checkpoint,
+        "--max-update",
+        updates,
+        "--disable-validation",
+    )
     assert "profiled" not in result.out + result.err
     assert (starts(before["model"]) > 1).all()
     assert torch.equal(starts(read_checkpoint(tmp_path / "checkpoint_last.pt")["model"]), starts(before["model"]))
@@ -132,29 +138,11 @@ def test_resuming_and_fine_tuning_keep_the_profile(data, admin_checkpoint, tmp_p
 )
 @pytest.mark.slow
 def test_profiling_happens_by_itself(data, tmp_path, flags):
-    result = train(data, tmp_path, "--arch admin_tiny", SMALL, flags, "--max-update 2")
+    result = train(
+        data, tmp_path, "--arch admin_tiny", SMALL, flags, "--max-update 2 --disable-validation --max-tokens 200"
+    )
     assert (result.out + result.err).count("profiled Admin") == 1
     assert (starts(read_checkpoint(tmp_path / "checkpoint_last.pt")["model"]) > 1.05).all()
-
-
-@pytest.mark.slow
-def test_two_ranks_share_one_profile_and_resume(data, tmp_path):
-    """They end where one process does on the same batches, which ranks with their own omegas would not."""
-    flags = f"--arch admin_tiny {SMALL} --cpu --warmup-updates 1 --adam-eps 1e-3 --disable-validation"
-    ranks = "--distributed-world-size 2 --distributed-backend gloo --ddp-backend legacy_ddp"
-    for updates in (2, 4):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
-        command = words([sys.executable], launch, "-m fairseq_cli.train", data, USER_DIR, SCHEDULE, flags, ranks)
-        command += words("--max-update", updates, "--save-dir", tmp_path / "two")
-        loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-        result = subprocess.run(command, env=os.environ | loopback, capture_output=True, text=True, timeout=300)
-        assert result.returncode == 0, result.stderr[-3000:]
-    train(data, tmp_path / "one", flags, "--update-freq 2 --max-update 4")
-    two, one = (read_checkpoint(tmp_path / name / "checkpoint_last.pt")["model"] for name in ("two", "one"))
-    assert_close(two, one, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -116,14 +116,21 @@ def translates(model):
     return isinstance(model, TranslationModel)
 
 
+@cache
+def training_batches(counting):
+    torch.manual_seed(1)
+    return [make_batch(32, counting=counting) for _ in range(300)]
+
+
 def save_trained_weights(case, path):
     """Trains until the output depends on the source and the prefix."""
+    batches = training_batches(counting=not issubclass(family_of(case), TranslationModel))
     torch.manual_seed(1)
     model = build(small(case)).train()
     optimizer = torch.optim.Adam(model.parameters(), lr=4e-3, fused=True)
-    for _ in range(300 if isinstance(model, ByteNetModel) else 150):  # reversing is hard without attention
+    for batch in batches[: 300 if isinstance(model, ByteNetModel) else 100]:  # reversing is hard without attention
         optimizer.zero_grad()
-        loss_of(model, make_batch(32, counting=not translates(model))).backward()
+        loss_of(model, batch).backward()
         optimizer.step()
     torch.save(model.state_dict(), path)
 

@@ -37,6 +37,11 @@ def assert_same_as_fairseq(models, task, batch, **options):
             assert_close(found["positional_scores"], by_tokens[tuple(found["tokens"].tolist())], atol=2e-4, rtol=0)
 
 
+@pytest.fixture(scope="module")
+def loaded(data, checkpoint):
+    return load(data, [checkpoint])
+
+
 @pytest.mark.parametrize("beam", [1, 2, 5, 12])
 @pytest.mark.parametrize(
     "options",
@@ -53,8 +58,8 @@ def assert_same_as_fairseq(models, task, batch, **options):
     ],
     ids=str,
 )
-def test_it_gives_fairseqs_hypotheses_and_scores(data, checkpoint, beam, options):
-    assert_same_as_fairseq(*load(data, [checkpoint]), beam=beam, **options)
+def test_it_gives_fairseqs_hypotheses_and_scores(loaded, beam, options):
+    assert_same_as_fairseq(*loaded, beam=beam, **options)
 
 
 def test_the_logit_mix_and_ensembles_too(data, checkpoint, admin_checkpoint):
