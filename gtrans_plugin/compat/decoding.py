@@ -35,6 +35,13 @@ def read_in_batches(_stock: Any, name: str, size: int) -> Iterator[list[str]]:
         yield batch
 
 
+def score_tokenised_text(stock: Any, scorer: Any, order: int = 4) -> Any:
+    """fairseq tokenises the text itself, and sacreBLEU then warns that the score may be wrong."""
+    if order != 4:
+        return stock(scorer, order)
+    return scorer.sacrebleu.corpus_bleu(scorer.pred, [scorer.ref], tokenize="none", force=True)
+
+
 def load_replacements(stock: Any, path: Any) -> Any:
     """`--replace-unk` without a file should copy the source word, but gets the default of `--post-process`."""
     return stock(True if path == "@@ " else path)

@@ -65,7 +65,7 @@ def by_name(model: nn.Module, optimizer: Any) -> dict[str, Tensor]:
 
 
 def _copy_all(pairs: list[tuple[Tensor, Tensor]]) -> None:
-    """Each second tensor into the first."""
+    """Copies the second tensor of each pair into the first."""
     if pairs:
         torch._foreach_copy_([pair[0] for pair in pairs], [pair[1] for pair in pairs])
 

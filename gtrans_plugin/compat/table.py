@@ -51,6 +51,7 @@ REPAIRS: list[Wrapper] = [
     # Decoding
     (MULTILINGUAL, "TranslationMultiSimpleEpochTask.build_generator", decoding.accept_prefix_function),
     ("fairseq.ngram_repeat_block", "NGramRepeatBlock.forward", decoding.block_ngrams),
+    ("fairseq.scoring.bleu", "SacrebleuScorer._score", decoding.score_tokenised_text),
     ("fairseq.utils", "load_align_dict", decoding.load_replacements),
     ("fairseq.utils", "replace_unk", decoding.require_alignment),
     ("fairseq_cli.interactive", "buffered_read", decoding.read_in_batches),

@@ -216,7 +216,7 @@ def _is_parallel_text(word: str) -> bool:
 
 
 def _run_settings(state: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Everything but the model's own flags."""
+    """Gives the flags of the checkpoint's run, all but the model's own."""
     settings: dict[str, Any] = {}
     for part in ("task", *REGISTRIES):
         section = stored_section(state, part)
@@ -247,7 +247,7 @@ def progress_of(state: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _decoding_settings(folder: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A model folder's own. Its length limit is one setting, and its beam is not for sampling."""
+    """Gives a model folder's search settings. Its length limit is one setting, and its beam is not for sampling."""
     settings = asdict(open_folder(folder).decoding)
     if given.keys() & {"max_len_a", "max_len_b"}:
         del settings["max_len_a"], settings["max_len_b"]
@@ -257,7 +257,7 @@ def _decoding_settings(folder: Path, given: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _choose_direction(args: Namespace) -> None:
-    """A multilingual model's. Only raw input, in `fairseq-interactive`, may leave its language open."""
+    """Completes a multilingual model's direction. Only raw input, in `fairseq-interactive`, may leave its language open."""
     sources, targets = (sorted(set(side)) for side in zip(*language_pairs(args), strict=True))
     needs_source = getattr(args, "encoder_langtok", None) == "src" or not hasattr(args, "buffer_size")
     direction = choose_languages(sources, targets, needs_source, args.source_lang, args.target_lang)

@@ -57,7 +57,7 @@ def mark_first_save(stock: Any, settings: Any, trainer: Trainer, *args: Any, **k
 
 
 def _saves(trainer: Trainer) -> bool:
-    """The first rank does, and holds the folder for the others."""
+    """Says whether this process saves. The first rank does, and holds the folder for the others."""
     settings = trainer.cfg.checkpoint
     is_local = not PathManager.path_requires_pathmanager(settings.save_dir)
     return is_local and not settings.no_save and trainer.cfg.distributed_training.distributed_rank in (0, None)

@@ -52,7 +52,7 @@ class BatchedMuon(torch.optim.Muon):
                 torch._foreach_add_(matrices, updates.to(directions.dtype).unbind(), alpha=-rate)
 
     def _directions(self, matrices: list[Any], momentum: float) -> tuple[Tensor, ...]:
-        """Nesterov's momentum."""
+        """Steps the momentum, and gives Nesterov's direction for each matrix."""
         for matrix in matrices:
             if not self.state[matrix]:
                 self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)

@@ -81,6 +81,8 @@ class DenoisingDataset(LanguagePairDataset):
 
 @register_task("bart_denoising", dataclass=BartDenoisingConfig)
 class BartDenoisingTask(FairseqTask):
+    """Trains a model to restore text from its noised form, which is new in each epoch."""
+
     def __init__(self, cfg: BartDenoisingConfig, dictionary: Dictionary) -> None:
         super().__init__(cfg)
         if cfg.tokens_per_sample < 3:
@@ -133,7 +135,7 @@ class BartDenoisingTask(FairseqTask):
 
 
 def _switch_dropout_off(model: nn.Module) -> None:
-    """By its rates, which no checkpoint holds: `eval()` would also put fairseq's layers on a path without gradients."""
+    """Sets each rate to 0. `eval()` would also put fairseq's layers on a path without gradients."""
     for module in model.modules():
         if isinstance(module, FairseqDropout | nn.Dropout):
             module.p = 0.0

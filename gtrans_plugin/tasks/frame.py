@@ -2,20 +2,24 @@
 
 from typing import Any, NamedTuple
 
+from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
+
 MULTILINGUAL = "translation_multi_simple_epoch"
 
 
 class Frame(NamedTuple):
+    """The ids before a source, the id that ends it, and the ids from which the decoder starts."""
+
     source_start: list[int]
     source_end: int
     target_start: list[int]
 
 
 def frame_of(settings: Any, task: Any, direction: tuple[str, str] | None = None) -> Frame:
-    """By default for the direction in the task's `settings`."""
+    """Gives the frame for a direction, which by default is the one in the task's `settings`."""
     dictionary = task.target_dictionary
     end = dictionary.eos()
-    if settings._name != MULTILINGUAL:
+    if not isinstance(task, TranslationMultiSimpleEpochTask):
         return Frame([], end, [dictionary.bos(), end] if getattr(settings, "add_bos_token", False) else [end])
     source, target = direction or (settings.source_lang, settings.target_lang)
     source_kind, target_kind = settings.langtoks["main"]

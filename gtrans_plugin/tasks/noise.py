@@ -11,9 +11,9 @@ from ..errors import InputError
 
 @dataclass(frozen=True)
 class Noise:
-    """The first three are shares of a sample's tokens, and never fall on the same token.
+    """How much of each noise a sample gets. The defaults are the paper's mix.
 
-    Permutation and rotation are the chances that a sample gets them. The defaults are the paper's mix.
+    The first three are shares of its tokens, and never fall on the same token. The next two are chances.
     """
 
     text_infilling: float = 0.3
@@ -33,7 +33,7 @@ class Noise:
             raise InputError(f"--span-length must be from 0.1 to 1000, not {self.span_length}")
 
     def __call__(self, sentences: Sequence[np.ndarray], mask: int, random: np.random.Generator) -> np.ndarray:
-        """A sample's sentences, without special tokens -> its noised tokens."""
+        """Joins and noises a sample's sentences, which have no special tokens."""
         if random.random() < self.sentence_permutation:
             sentences = [sentences[index] for index in random.permutation(len(sentences))]
         tokens = np.concatenate(sentences)

@@ -29,7 +29,7 @@ def raw_text_settings(data: str, task: Any) -> dict[str, Any]:
 
 @register_bpe(NAME, dataclass=RawTextConfig)
 class RawText:
-    """Unlike fairseq's own, it may read with one tokeniser and write with another."""
+    """Turns text into symbols and back. Unlike fairseq's own, it may have a tokeniser for each side."""
 
     def __init__(self, cfg: RawTextConfig) -> None:
         folder = Path(utils.split_paths(cfg.data)[0])
