@@ -8,6 +8,12 @@ from . import configs, data, decoding, loaders, master_weights, mistakes, precis
 from .patching import Wrapper, apply_wrappers, loaded_command
 
 MULTILINGUAL = "fairseq.tasks.translation_multi_simple_epoch"
+# torch says these of fairseq's own calls, and a user can do nothing about them.
+NEEDLESS_WARNINGS = (
+    "'pin_memory' argument is set as true",
+    "`torch.cuda.amp.autocast",
+    "CUDA is not available.*Disabling autocast",
+)
 
 REPAIRS: list[Wrapper] = [
     # Starting
@@ -61,7 +67,8 @@ REPAIRS: list[Wrapper] = [
 def apply_repairs() -> None:
     # On recent GPUs torch prefers cuDNN's attention, which builds a plan for each new shape: so for most batches.
     torch.backends.cuda.enable_cudnn_sdp(False)
-    warnings.filterwarnings("ignore", "'pin_memory' argument is set as true")  # fairseq sets it without a GPU too
+    for message in NEEDLESS_WARNINGS:
+        warnings.filterwarnings("ignore", message)
     if loaded_command("fairseq_cli.hydra_train"):  # the other commands ask for this as they parse
         mistakes.report_mistakes_plainly()
     apply_wrappers(REPAIRS)

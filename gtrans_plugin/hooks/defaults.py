@@ -257,7 +257,7 @@ def _decoding_settings(folder: Path, given: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _choose_direction(args: Namespace) -> None:
-    """Completes a multilingual model's direction. Only raw input, in `fairseq-interactive`, may leave its language open."""
+    """Completes a multilingual model's direction. Only `fairseq-interactive` may leave the source open."""
     sources, targets = (sorted(set(side)) for side in zip(*language_pairs(args), strict=True))
     needs_source = getattr(args, "encoder_langtok", None) == "src" or not hasattr(args, "buffer_size")
     direction = choose_languages(sources, targets, needs_source, args.source_lang, args.target_lang)

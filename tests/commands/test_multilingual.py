@@ -3,8 +3,9 @@
 import shutil
 
 import pytest
+from fairseq import options, tasks
 from sacrebleu import corpus_bleu
-from support.commands import GTRANS, USER_DIR, generate, refused, run, train
+from support.commands import GTRANS, USER_DIR, generate, refused, run, train, words
 
 from gtrans_plugin import Translator
 from gtrans_plugin.text.lines import read_lines
@@ -52,14 +53,7 @@ def test_a_missing_or_unknown_language_lists_the_choices(folder, data, checkpoin
 
 
 def test_the_papers_tags_on_both_sides(folder, tmp_path):
-    tags = "--encoder-langtok src --decoder-langtok"
-    train(
-        folder,
-        tmp_path,
-        tags,
-        "--max-update 30 --warmup-updates 5 --finetune-from-model",
-        folder / "checkpoint_last.pt",
-    )
+    train(folder, tmp_path, TASK, GTRANS, "--encoder-langtok src --decoder-langtok --max-update 100")
     checkpoint = tmp_path / "checkpoint_last.pt"
     assert "give --source-lang" in refused("gtrans translate", folder, "--path", checkpoint, "-t up")
     translation = Translator(folder, checkpoint, source_lang="de", target_lang="up").translate("Der Hund schläft.")
@@ -71,7 +65,14 @@ def test_the_papers_tags_on_both_sides(folder, tmp_path):
     assert {line.split()[0] for line in tagged} == {"__up__"}
     assert "give --target-lang, one of de, en, up" in refused(*decode)
     assert "was trained with --encoder-langtok src" in refused(*decode, "-s de -t up --encoder-langtok tgt")
-    assert train(folder, tmp_path, "--max-update 31").logged("valid")[-1]["valid_num_updates"] == "31"
+    assert train(folder, tmp_path, "--max-update 101").logged("valid")[-1]["valid_num_updates"] == "101"
+
+
+def test_a_fine_tuning_has_the_checkpoints_tags_unless_it_is_given_others(folder, tmp_path):
+    start = [folder, "--save-dir", tmp_path, "--finetune-from-model", folder / "checkpoint_last.pt"]
+    for flags, tags in (("", ("tgt", None)), ("--encoder-langtok src --decoder-langtok", ("src", "tgt"))):
+        task = tasks.setup_task(options.parse_args_and_arch(options.get_training_parser(), words(*start, flags)))
+        assert (task.args.langtoks["main"], task.args.left_pad_source, task.langs) == (tags, True, ["de", "en", "up"])
 
 
 def test_each_pair_may_have_files_of_its_own(folder, tmp_path):

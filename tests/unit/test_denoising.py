@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 import pytest
+import torch
 from fairseq.tasks import setup_task
 from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
-from support.commands import PRETRAINING, USER_DIR, refused, run, train
+from support.commands import PRETRAINING, USER_DIR, last_weights, refused, run, train
 
 from gtrans_plugin import InputError
 from gtrans_plugin.tasks.denoising import BartDenoisingConfig
@@ -172,11 +173,12 @@ def test_pretraining_learns(english, bart):
 @pytest.mark.slow
 def test_bart_base_gets_the_same_noise_in_each_epoch_with_workers_as_without(english, tmp_path):
     flags = "--arch bart_base --encoder-attention-heads 2 --decoder-attention-heads 2 --decoder-ffn-embed-dim 64"
-    flags += " --train-subset test --max-epoch 2 --disable-validation --no-save --lr 0 --num-workers"
+    flags += " --train-subset test --max-epoch 2 --cpu --num-workers"
     forking = "import multiprocessing; multiprocessing.set_start_method('fork', force=True)"
-    results = [train(english, tmp_path, PRETRAINING, flags, count, before=forking) for count in (0, 1)]
-    alone, with_workers = ([one["train_loss"] for one in result.logged("train")] for result in results)
-    assert alone == with_workers and alone[0] != alone[1]
+    for workers in ("0", "1"):
+        result = train(english, tmp_path / workers, PRETRAINING, flags, workers, before=forking)
+        assert len(result.logged("valid")) == 2 and "Warning" not in result.err
+    torch.testing.assert_close(last_weights(tmp_path / "1"), last_weights(tmp_path / "0"), atol=0, rtol=0)
 
 
 def test_parallel_data_gets_a_message(data):
