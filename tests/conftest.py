@@ -22,9 +22,10 @@ def pytest_collection_modifyitems(config, items):
         return
     for_gpu = [item for item in items if item.get_closest_marker("cuda")]
     for item in for_gpu:
-        item.add_marker(pytest.mark.skip(reason=f"{len(for_gpu)} tests need a CUDA GPU"))
+        item.add_marker(pytest.mark.skip(reason="there is no CUDA GPU for the tests that `-m cuda` lists"))
     if config.option.markexpr != "cuda":
         left_out = set(for_gpu[1:])
+        config.hook.pytest_deselected(items=for_gpu[1:])
         items[:] = [item for item in items if item not in left_out]
 
 

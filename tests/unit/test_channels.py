@@ -1,15 +1,15 @@
 """The fusion of `gtrans_v2_tiny`, against its equations."""
 
-from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
-from support.building import TASK, build, collate, gradients, log_probs, loss_of, make_batch, make_pairs, shake
+from support.building import build, collate, gradients, log_probs, loss_of, make_batch, make_pairs, shake
 from support.naive_layers import FLAGS, MODEL, naive_attention, naive_feed_forward
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
-from gtrans_plugin.export import stock
+from gtrans_plugin.export.stock import stock_checkpoint
 
 SIZE = MODEL.replace("--arch admin_tiny", "").replace("-layers 2", "-layers 3")
 V2 = f"--arch gtrans_v2_tiny {SIZE}"
@@ -74,8 +74,7 @@ def test_no_group_can_be_left_out(side):
 
 
 @pytest.mark.parametrize("flag", ["--word-shortcut", "--value-fusion"])
-def test_a_plain_transformer_cannot_hold_the_shortcuts(flag, monkeypatch):
+def test_a_plain_transformer_cannot_hold_the_shortcuts(flag):
     model = build(f"--arch gtrans_tiny {SIZE} --encoder-group-type none --decoder-group-type none {flag}")
-    monkeypatch.setattr(stock, "load_for_export", lambda *_: (model, None, TASK))
     with pytest.raises(InputError, match=f"has {flag}, which a plain Transformer cannot hold"):
-        stock.stock_checkpoint(Path("data"), Path("model.pt"), ema=False)
+        stock_checkpoint(SimpleNamespace(path="model.pt"), SimpleNamespace(model=model))

@@ -149,9 +149,11 @@ def trained(once):
     return lambda case: load(FIRST_WITH[SETTINGS[case]])
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
-def device(request):
-    return request.param
+def pytest_generate_tests(metafunc):
+    """Runs a test that has a `device` on the CPU, and on a GPU if there is one or `-m cuda` asks for the list."""
+    if "device" in metafunc.fixturenames:
+        is_for_gpu = torch.cuda.is_available() or metafunc.config.option.markexpr == "cuda"
+        metafunc.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)] if is_for_gpu else ["cpu"])
 
 
 @pytest.fixture(params=CASES)
@@ -388,12 +390,13 @@ def test_every_flag_takes_effect_and_survives_the_checkpoint(case, name, value):
 
 
 @pytest.mark.parametrize("case", TRANSFORMERS)
-@pytest.mark.parametrize("device", ["cpu"])
 @pytest.mark.parametrize(("early_stop", "nbest", "max_length"), [(False, 4, 12), (True, 2, 3)])
-def test_the_onnx_graph_finds_the_torch_searchs_hypotheses(model, early_stop, nbest, max_length):
+def test_the_onnx_graph_finds_the_torch_searchs_hypotheses(trained, case, early_stop, nbest, max_length):
     runtime = pytest.importorskip("onnxruntime")
     from gtrans_plugin.export.onnx.folder import Search, onnx_model
 
+    model = copy.deepcopy(trained(case))
+    torch.manual_seed(0)
     batch = make_batch(24)
     generator = TASK.build_generator([model], Namespace(beam=4, max_len_b=max_length, lenpen=0.7))
     generator.stop_after = nbest if early_stop else None

@@ -1,15 +1,15 @@
 """Rotary positions, SwiGLU, normalised queries and keys and the interleaved decoder, against their equations."""
 
-from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
-from support.building import TASK, build, collate, log_probs, make_pairs, shake
+from support.building import build, collate, log_probs, make_pairs, shake
 from support.naive_layers import FLAGS, MODEL, naive_attention, naive_feed_forward
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
-from gtrans_plugin.export import stock
+from gtrans_plugin.export.stock import stock_checkpoint
 from gtrans_plugin.models.transformer_config import TransformerConfig
 
 INTERLEAVED = "--interleaved-decoder"
@@ -45,10 +45,9 @@ def test_swiglu_keeps_the_size():
 
 
 @pytest.mark.parametrize("flag", [*FLAGS, INTERLEAVED])
-def test_a_plain_transformer_cannot_hold_the_layers(flag, monkeypatch):
-    monkeypatch.setattr(stock, "load_for_export", lambda *_: (build(f"{MODEL} {flag}"), None, TASK))
+def test_a_plain_transformer_cannot_hold_the_layers(flag):
     with pytest.raises(InputError, match=f"has {flag}, which a plain Transformer cannot hold"):
-        stock.stock_checkpoint(Path("data"), Path("model.pt"), ema=False)
+        stock_checkpoint(SimpleNamespace(path="model.pt"), SimpleNamespace(model=build(f"{MODEL} {flag}")))
 
 
 @pytest.mark.parametrize("flag", FLAGS)
