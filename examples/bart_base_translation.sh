@@ -17,15 +17,17 @@ prepare_multi30k "$run" --source-lang de --target-lang en --vocab-size 3000 --ta
 
 common=(--arch bart_translation --source-layers 2 --source-embed-dim 256 --source-ffn-embed-dim 512
   --source-attention-heads 4 --criterion fused_probability --label-smoothing 0.1 --dropout 0 --clip-norm 1
-  --max-tokens 192 --max-tokens-valid 2048 --no-epoch-checkpoints --distributed-world-size 1 "${@:2}")
+  --max-tokens 192 --max-tokens-valid 2048 --no-epoch-checkpoints --distributed-world-size 1)
 
 # By the second step the rate has fallen to one that BART's own weights bear.
 decaying "$updates" 1e-3
-fit "$run/data" "$run/pretrained" --pretrained-bart "$1" --tune-after $((updates * 9 / 10)) "${DECAY[@]}" "${common[@]}"
+fit "$run/data" "$run/pretrained" --tune-after $((updates * 9 / 10)) "${DECAY[@]}" "${common[@]}" \
+  -- --pretrained-bart "$1" ${UPDATES:+--max-update "$updates" --total-num-update "$updates"} "${@:2}"
 
-hours=$(hours_trained "$run/pretrained/checkpoint_last.pt")
-fit "$run/data" "$run/scratch" --lr-scheduler timed --stop-time-hours "$hours" --lr 2e-4 \
-  --warmup-updates $((updates / 10)) "${common[@]}"
+# fairseq's `wall` counts the whole seconds of a run, over all its restarts.
+hours=$(awk '/\| train \|/ { wall = $NF } END { print (wall + 1) / 3600 }' "$run/pretrained/train.log")
+fit "$run/data" "$run/scratch" --lr-scheduler timed --lr 2e-4 --warmup-updates $((updates / 10)) "${common[@]}" \
+  -- --stop-time-hours "$hours" "${@:2}"
 
 for start in pretrained scratch; do
   translate "$run/data" "$run/$start/checkpoint_best.pt" "$run/data/test.de-en.de.txt" "$run/$start/test.en" \

@@ -17,16 +17,16 @@ fetch cola nyu-mll/CoLA-baselines/dd095d3646ed05a315280aaa8ed4ec84ba435b3e/accep
   "$run/corpus"
 python "$ROOT/examples/extract.py" cola "$run/corpus" "$run/text"
 splits=(--trainpref "$run/text/train" --validpref "$run/text/valid")
-gtrans prepare --source-lang source --vocab "$1" --destdir "$run/data/input0" "${splits[@]}"
-gtrans prepare --source-lang target --characters --destdir "$run/data/label" "${splits[@]}"
+prepare "$run/data/input0" --source-lang source --vocab "$1" "${splits[@]}"
+prepare "$run/data/label" --source-lang target --characters "${splits[@]}"
 
 # The text is in order of length, and --no-shuffle keeps like lengths together. The batches are still shuffled.
 decaying 500 3e-5
 fit "$run/data" "$run/checkpoints" --task sentence_prediction --num-classes 2 --init-token 0 --add-prev-output-tokens \
-  --arch bart_base --finetune-from-model "$1/model.pt" --criterion sentence_prediction --weight-decay 0.01 \
+  --arch bart_base --criterion sentence_prediction --weight-decay 0.01 \
   --best-checkpoint-metric accuracy --maximize-best-checkpoint-metric "${DECAY[@]}" --batch-size 32 --no-shuffle \
-  "${@:2}"
-gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --format folder --output "$run/model"
+  -- --finetune-from-model "$1/model.pt" "${@:2}"
+gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --output "$run/model" --overwrite
 
 say "On CoLA's in-domain development set"
 label "$run/model" "$run/text/test.source" "$run/test.labels"

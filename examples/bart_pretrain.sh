@@ -12,23 +12,18 @@ use_venv
 if [[ ${1:-} == multi30k ]]; then
   run=$RUNS/bart-tiny
   prepare_multi30k "$run" --source-lang en --vocab-size 3000
-  flags=(--sample-break-mode eos "${@:2}")  # each caption stands alone
+  samples=(--sample-break-mode eos)  # each caption stands alone
+  shift
 else
   (($# >= 4)) || die "usage: $0 multi30k [flags], or $0 LANG TRAIN VALID OUTPUT_DIR [flags]"
   run=$4
-  gtrans prepare --source-lang "$1" --trainpref "$2" --validpref "$3" --vocab-size "${VOCAB_SIZE:-8000}" \
-    --destdir "$run/data"
-  flags=(--tokens-per-sample 128 "${@:5}")
+  claim_folder 'model/*'
+  prepare "$run/data" --source-lang "$1" --trainpref "$2" --validpref "$3" --vocab-size "${VOCAB_SIZE:-8000}"
+  samples=(--tokens-per-sample 128)
+  shift 4
 fi
 
 decaying 2000 2e-3
 fit "$run/data" "$run/checkpoints" --task bart_denoising --arch bart_tiny --criterion cross_entropy --clip-norm 1 \
-  --dropout 0.1 --final-without-dropout 0.1 "${DECAY[@]}" "${flags[@]}"
-
-# An earlier release left its model there without a description, and an export replaces only its own.
-if [[ -f $run/model/model.pt && ! -f $run/model/gtrans.json ]]; then
-  earlier=$(mktemp -d "$run/earlier-XXXX")
-  mv "$run/model" "$earlier"
-  say "The model that was in $run/model is now in $earlier"
-fi
-gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --format folder --output "$run/model"
+  --dropout 0.1 --final-without-dropout 0.1 "${DECAY[@]}" "${samples[@]}" -- "$@"
+gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --output "$run/model" --overwrite

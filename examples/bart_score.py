@@ -2,29 +2,47 @@
 
 import argparse
 import json
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 from statistics import fmean
-from typing import Any
-
-from gtrans_plugin.errors import InputError, require
-from gtrans_plugin.text.conll import read_conll
-from gtrans_plugin.text.lines import read_aligned, read_lines
+from typing import Any, NamedTuple
 
 Scores = dict[str, dict[str, float]]  # by system, then by metric
 ROUGES = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L"}
 
 
+class Sentence(NamedTuple):
+    words: list[str]
+    labels: list[str]
+
+
 def _library(module: str) -> Any:
-    return require(module, "scores", "this score")
+    try:
+        return import_module(module)
+    except ImportError:
+        sys.exit(f"error: this score needs {module}; run pip install 'gtrans-plugin[scores]'")
+
+
+def read_lines(path: Path) -> list[str]:
+    return path.read_text("utf-8").removesuffix("\n").split("\n")
+
+
+def read_conll(path: Path) -> list[Sentence]:
+    """Reads a word and its label from each line. A blank line ends a sentence."""
+    rows = [line.split() for line in read_lines(path)]
+    sentences = (list(group) for has_word, group in groupby(rows, key=bool) if has_word)
+    return [Sentence([row[0] for row in one], [row[-1] for row in one]) for one in sentences]
 
 
 def entities(found: Path, reference: Path, training: Path) -> Scores:
     """The baseline gives each word its commonest label in the training file."""
-    metrics, wanted, tagged = _library("seqeval.metrics"), list(read_conll(reference)), list(read_conll(found))
+    metrics, wanted, tagged = _library("seqeval.metrics"), read_conll(reference), read_conll(found)
     if [one.words for one in tagged] != [one.words for one in wanted]:
-        raise InputError(f"{found} and {reference} do not have the same words")
+        sys.exit(f"error: {found} and {reference} do not have the same words")
     seen: dict[str, Counter[str]] = defaultdict(Counter)
     for sentence in read_conll(training):
         for word, label in zip(sentence.words, sentence.labels, strict=True):
@@ -44,7 +62,7 @@ def entities(found: Path, reference: Path, training: Path) -> Scores:
 
 def classes(found: Path, reference: Path, training: Path) -> Scores:
     """The baseline is the commonest of the training labels."""
-    metrics, (labels, truth) = _library("sklearn.metrics"), zip(*read_aligned(found, reference), strict=True)
+    metrics, labels, truth = _library("sklearn.metrics"), read_lines(found), read_lines(reference)
     ((commonest, _),) = Counter(read_lines(training)).most_common(1)
     return {
         system: {
@@ -58,14 +76,14 @@ def classes(found: Path, reference: Path, training: Path) -> Scores:
 def summaries(found: Path, reference: Path, papers: Path) -> Scores:
     """The mean F-measure, with stemming. The baseline is the first sentence of each of SciTLDR's `papers`."""
     scorer = _library("rouge_score.rouge_scorer").RougeScorer(list(ROUGES), use_stemmer=True)
-    truth = list(read_lines(reference))
+    truth = read_lines(reference)
     first_sentences = [json.loads(line)["source"][0] for line in read_lines(papers)][: len(truth)]
 
     def rouge(lines: Sequence[str]) -> dict[str, float]:
         each = [scorer.score(*pair) for pair in zip(truth, lines, strict=True)]
         return {title: 100 * fmean(one[name].fmeasure for one in each) for name, title in ROUGES.items()}
 
-    return {"BART": rouge(list(read_lines(found))), "the first sentence": rouge(first_sentences)}
+    return {"BART": rouge(read_lines(found)), "the first sentence": rouge(first_sentences)}
 
 
 def main() -> None:

@@ -14,12 +14,11 @@ use_extras bart
 say "SciTLDR (Cachola et al. 2020), Apache-2.0"
 fetch scitldr allenai/scitldr/5ccad9c00a60ad75c9e04abf7f27d0f53f983b20/SciTLDR-Data/SciTLDR-A "$run/corpus"
 python "$ROOT/examples/extract.py" scitldr "$run/corpus" "$run/text"
-gtrans prepare --source-lang source --target-lang target --vocab "$1" --destdir "$run/data" \
-  --trainpref "$run/text/train" --validpref "$run/text/valid"
+prepare_text "$run" --source-lang source --target-lang target --vocab "$1"
 
 decaying 120 5e-5
-fit "$run/data" "$run/checkpoints" --arch bart_base --finetune-from-model "$1/model.pt" --criterion fused_probability \
-  --label-smoothing 0.1 --clip-norm 0.1 --weight-decay 0.01 "${DECAY[@]}" "${@:2}"
+fit "$run/data" "$run/checkpoints" --arch bart_base --criterion fused_probability --label-smoothing 0.1 \
+  --clip-norm 0.1 --weight-decay 0.01 "${DECAY[@]}" -- --finetune-from-model "$1/model.pt" "${@:2}"
 
 # SUMMARIES limits how many of the development set's 619 abstracts are summarised.
 for side in source target; do head -n "${SUMMARIES:-619}" "$run/text/test.$side" > "$run/test.$side"; done

@@ -19,10 +19,10 @@ cp "$run/corpus/emerging.dev.conll" "$run/data/valid.conll"
 cp "$run/corpus/emerging.test.annotated" "$run/data/test.conll"
 
 decaying 330 1e-4
-fit "$run/data" "$run/checkpoints" --task token_classification --criterion token_classification --vocab "$1" \
-  --arch bart_base --finetune-from-model "$1/model.pt" --clip-norm 1 --weight-decay 0.01 "${DECAY[@]}" \
-  --max-tokens 640 "${@:2}"
-gtrans export "$1" --path "$run/checkpoints/checkpoint_last.pt" --format folder --output "$run/model"
+fit "$run/data" "$run/checkpoints" --task token_classification --criterion token_classification --arch bart_base \
+  --clip-norm 1 --weight-decay 0.01 "${DECAY[@]}" --max-tokens 640 \
+  -- --vocab "$1" --finetune-from-model "$1/model.pt" "${@:2}"
+gtrans export "$1" --path "$run/checkpoints/checkpoint_last.pt" --output "$run/model" --overwrite
 
 for split in valid test; do
   say "Entities of the $split set"

@@ -10,9 +10,9 @@ source "$(dirname "$0")/lib.sh"
 
 (($# >= 2)) || die "usage: $0 fixed|tuned|scratch BART_FOLDER [flags]"
 case $1 in
-  fixed) start=(--pretrained-bart "$2") ;;
-  tuned) start=(--pretrained-bart "$2" --tune-after 500) ;;
-  scratch) start=() ;;
+  fixed) model=(--arch bart_translation_tiny) flags=(--pretrained-bart "$2") ;;
+  tuned) model=(--arch bart_translation_tiny --tune-after 500) flags=(--pretrained-bart "$2") ;;
+  scratch) model=(--arch bart_translation_tiny) flags=() ;;
   *) die "the first argument is fixed, tuned or scratch, not '$1'" ;;
 esac
 run=$RUNS/bart-$1
@@ -20,7 +20,7 @@ use_venv
 prepare_multi30k "$run" --source-lang de --target-lang en --vocab-size 3000 --target-vocab "$2"
 
 decaying 1200 2e-3
-fit "$run/data" "$run/checkpoints" --arch bart_translation_tiny "${start[@]}" --criterion fused_probability \
-  --label-smoothing 0.1 --clip-norm 1 "${DECAY[@]}" "${@:3}"
+fit "$run/data" "$run/checkpoints" "${model[@]}" --criterion fused_probability --label-smoothing 0.1 --clip-norm 1 \
+  "${DECAY[@]}" -- ${flags[@]+"${flags[@]}"} "${@:3}"
 translate "$run/data" "$run/checkpoints/checkpoint_best.pt" "$run/data/test.de-en.de.txt" "$run/test.en"
 report "$run/data" de en "$run/test.en"

@@ -17,17 +17,17 @@ if [[ $unit == subwords ]]; then
   flags=(--unfold-a 1 --unfold-b 6 --share-all-embeddings --label-smoothing 0.1)
 else
   prepare_multi30k "$run" --source-lang de --target-lang en --characters
-  flags=(--unfold-a 1 --unfold-b 15 --encoder-layers 10 --decoder-layers 10)
-  if began_with_earlier_settings "$run/checkpoints"; then
-    decaying 4400 4e-3
-    flags+=(--inner-dim 64 --max-dilation 16 --dropout 0 --share-all-embeddings)
-  else
-    decaying 7044 1e-2  # 12 epochs
-    flags+=(--embed-ngrams 5 --ngram-dropout 0.2 --column-step 1.15 --max-dilation 64 --dropout 0.1
-      --optimizer muon --weight-decay 0.1 --max-tokens 4096 --warmup-updates 100)
-  fi
+  decaying 7044 1e-2  # 12 epochs
+  flags=(--unfold-a 1 --unfold-b 15 --embed-ngrams 5 --ngram-dropout 0.2 --column-step 1.15 --dropout 0.1
+    --optimizer muon --weight-decay 0.1 --max-tokens 4096 --warmup-updates 100)
+  case $(value_of --recurrent "$@") in  # a recurrent side has no blocks
+    both) ;;
+    decoder) flags+=(--encoder-layers 10 --max-dilation 64) ;;
+    *) flags+=(--encoder-layers 10 --decoder-layers 10 --max-dilation 64) ;;
+  esac
 fi
 
-fit "$run/data" "$run/checkpoints" --arch bytenet_tiny --criterion fused_probability "${DECAY[@]}" "${flags[@]}" "${@:2}"
+fit "$run/data" "$run/checkpoints" --arch bytenet_tiny --criterion fused_probability "${DECAY[@]}" "${flags[@]}" \
+  -- "${@:2}"
 generate "$run/data" "$run/checkpoints/checkpoint_best.pt" "$run/test.en"
 report "$run/data" de en "$run/test.en"

@@ -11,10 +11,14 @@ source "$(dirname "$0")/lib.sh"
 (($# >= 7)) || die "usage: $0 admin|gtrans SOURCE_LANG TARGET_LANG TRAIN VALID TEST OUTPUT_DIR [flags]"
 deep_model "$1"
 run=$7
+if [[ $1 == admin ]]; then refuse_others_files transformer.pt; fi
 
-VOCAB_SIZE=${VOCAB_SIZE:-32000} bash "$ROOT/examples/own_data.sh" "${@:2:6}" "${MODEL[@]}" "${@:8}"
+# The architecture is given as a flag of the user's, so that a run of the other model is refused.
+GTRANS_PRESET=${MODEL[*]} VOCAB_SIZE=${VOCAB_SIZE:-32000} \
+  bash "$ROOT/examples/own_data.sh" "${@:2:6}" --arch "$1_deep" "${@:8}"
 
 if [[ $1 == admin ]]; then
   use_venv
-  gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --format fairseq --output "$run/transformer.pt"
+  gtrans export "$run/data" --path "$run/checkpoints/checkpoint_best.pt" --format fairseq \
+    --output "$run/transformer.pt" --overwrite
 fi

@@ -9,6 +9,6 @@ run=$RUNS/gru
 use_venv
 prepare_multi30k "$run"
 decaying 3400 4e-3
-train "$run/data" "$run/checkpoints" --arch gru_encdec_tiny "${DECAY[@]}" --clip-norm 1 "$@"
+train "$run/data" "$run/checkpoints" --arch gru_encdec_tiny "${DECAY[@]}" --clip-norm 1 -- "$@"
 generate "$run/data" "$run/checkpoints/checkpoint_best.pt" "$run/test.en"
 report "$run/data" de en "$run/test.en"

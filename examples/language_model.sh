@@ -17,9 +17,6 @@ prepare_multi30k "$run" --source-lang en "$unit"
 if [[ $1 == cslm ]]; then
   decaying 800 5e-3
   flags=(--arch cslm_tiny)
-elif began_with_earlier_settings "$run/checkpoints"; then
-  decaying 3000 5e-3
-  flags=(--arch bytenet_lm_tiny)
 else
   decaying 4730 1e-2
   flags=(--arch bytenet_lm_tiny --embed-ngrams 5 --ngram-dropout 0.3 --dropout 0.1
@@ -27,7 +24,7 @@ else
 fi
 
 fit "$run/data" "$run/checkpoints" --task language_modeling --sample-break-mode eos --criterion fused_probability \
-  "${DECAY[@]}" "${flags[@]}" "${@:2}"
+  "${DECAY[@]}" "${flags[@]}" -- "${@:2}"
 say "Bits per token on test 2016; the end of a line is a token"
 decode fairseq-eval-lm "$run/data" --user-dir "$ROOT/gtrans_plugin" --path "$run/checkpoints/checkpoint_best.pt" \
   --sample-break-mode eos --max-tokens 4096 --num-workers 0 > "$run/test.log" 2>&1 || fail_with_log "$run/test.log"

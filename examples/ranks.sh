@@ -11,6 +11,6 @@ source "$(dirname "$0")/lib.sh"
 
 (($# >= 3)) || die "usage: $0 DATA SAVE_DIR FLAGS..."
 use_venv
-LAUNCH=(torchrun --nproc-per-node "${RANKS:-gpu}" --nnodes "${NODES:-1}" --node-rank "${NODE_RANK:-0}"
+STARTER=(torchrun --nproc-per-node "${RANKS:-gpu}" --nnodes "${NODES:-1}" --node-rank "${NODE_RANK:-0}"
   --master-addr "${MASTER_ADDR:-127.0.0.1}" --master-port "${MASTER_PORT:-29500}" --no-python fairseq-train)
-train "$@"
+train "$1" "$2" -- "${@:3}"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The best Multi30k English-German model that we can train in two hours on a CPU: see docs/results.md.
+# The best Multi30k English-German model that we can train in two hours on a CPU.
 # Scores are on lowercased, tokenised text, as the published ones are. Running it again resumes.
 #
 #   bash examples/record.sh [more flags for fairseq-train]
@@ -9,7 +9,7 @@ source "$(dirname "$0")/lib.sh"
 use_venv
 run=$RUNS/record
 fetch_multi30k_tokenised "$run/text"
-is_prepared "$run/data" || gtrans prepare --source-lang en --target-lang de --vocab-size 5000 --destdir "$run/data" \
+prepare "$run/data" --source-lang en --target-lang de --vocab-size 5000 \
   --trainpref "$run/text/train.lc.norm.tok" --validpref "$run/text/val.lc.norm.tok" \
   --testpref "$run/text/test_2016_flickr.lc.norm.tok"
 
@@ -17,10 +17,10 @@ flags=(--arch admin_tiny --dropout 0.2 --optimizer muon --weight-decay 0.1 --max
   --lr-scheduler polynomial_decay --lr 5e-3 --warmup-updates 200 --total-num-update 4500
   --store-ema --ema-decay 0.997 --distributed-world-size 1)
 # R-Drop doubles the cost of an update, so it waits until the model starts to overfit.
-[[ -f $run/checkpoints/checkpoint15.pt ]] || train "$run/data" "$run/checkpoints" "${flags[@]}" --max-epoch 15 "$@"
-train "$run/data" "$run/checkpoints" "${flags[@]}" --max-epoch 30 --rdrop-alpha 3 "$@"
+train "$run/data" "$run/checkpoints" "${flags[@]}" --max-epoch 15 -- "$@"
+train "$run/data" "$run/checkpoints" "${flags[@]}" -- --max-epoch 30 --rdrop-alpha 3 "$@"
 
 # The moving average and the length penalty are chosen on the validation set.
 test=$run/text/test_2016_flickr.lc.norm.tok
 translate "$run/data" "$run/checkpoints/checkpoint_last.pt" "$test.en" "$run/test.de" --ema --lenpen 1.5
-score "$test.de" "$run/test.de" --tokenize none --force
+score de "$test.de" "$run/test.de" --tokenize none

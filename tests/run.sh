@@ -15,7 +15,7 @@ else
   ruff format --check .
   mypy
   lint-imports --no-logo
-  shellcheck --external-sources .ci/run examples/*.sh examples/papers/*.sh tests/*.sh benchmarks/*.sh
+  shellcheck --external-sources .ci/run examples/*.sh examples/*/*.sh tests/*.sh benchmarks/*.sh
 fi
 # Under PYTHONDONTWRITEBYTECODE, each command that a test starts would compile the package again.
 python -m compileall -q gtrans_plugin gtrans_startup

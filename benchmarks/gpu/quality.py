@@ -34,10 +34,10 @@ PREPARE_A_LITTLE = """fetch_multi30k whole; mkdir -p text
       head -n 20 whole/test_2016_flickr.$side > text/test.$side
     done
     prepare_text . --source-lang de --target-lang en --vocab-size 500"""
-TRAIN = """LAUNCH=(bash -c 'echo $$ > "$0" && exec fairseq-train "$@"' "$1/pid")
-    train data "$1" --source-lang de --target-lang en --arch gtrans_tiny "${MULTI30K_SCHEDULE[@]}" "--$1" "${@:2}"
+TRAIN = """STARTER=(bash -c 'echo $$ > "$0" && exec fairseq-train "$@"' "$1/pid")
+    train data "$1" --source-lang de --target-lang en --arch gtrans_tiny "${MULTI30K_SCHEDULE[@]}" -- "--$1" "${@:2}"
 """
-GENERATE = 'generate data "$1/checkpoint_best.pt" "$1/test.en" "${@:2}"'
+GENERATE = 'generate data "$1/checkpoint_best.pt" "$1/test.en" --fp16 "${@:2}"'
 SMALL = "--encoder-embed-dim 16 --encoder-ffn-embed-dim 32 --max-tokens 1024 --max-epoch 3 --warmup-updates 10"
 
 
@@ -84,7 +84,7 @@ def course(log: str) -> dict[str, float]:
 
 
 def measure_precision(report: Report, folder: Path, precision: str) -> None:
-    flags, search = (SMALL.split(), ["--fp16", "--max-len-b", "20"]) if report.rehearsal else ([], [])
+    flags, search = (SMALL.split(), ["--max-len-b", "20"]) if report.rehearsal else ([], [])
     try:
         train_until_killed(folder, precision, flags)
         finish(start(TRAIN, folder, precision, *flags))

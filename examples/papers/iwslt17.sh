@@ -23,7 +23,7 @@ test_2017() {
   echo "$UNPACKED/$1-$2/IWSLT17.TED.tst2017.mltlng.$1-$2.$1.xml"
 }
 
-if ! is_prepared "$run/data"; then
+if ! is_current "$run/data" "LANGUAGES=$pairs" "TEST_SET=$test_set" "VOCAB_SIZE=${VOCAB_SIZE:-40000}"; then
   if [[ $test_set == tst2017 ]]; then
     [[ -f $ARCHIVES/2017-01-mted-test.tgz ]] ||
       die "save 2017-01-mted-test.tgz from https://wit3.fbk.eu/2017-01-b in $ARCHIVES, or set TEST_SET=tst2010"
@@ -43,7 +43,8 @@ if ! is_prepared "$run/data"; then
   text="$run/text/{pair}"
   gtrans prepare --lang-pairs "$pairs" --vocab-size "${VOCAB_SIZE:-40000}" --destdir "$run/data" \
     --trainpref "$text/train" --validpref "$text/valid" --testpref "$text/test"
+  record_inputs "$run/data"
 fi
 
-train_multilingual "$run/data" "$run/$1" "$pairs" "${MODEL[@]}" "${SCHEDULE[@]}" "${@:2}"
+train_multilingual "$run/data" "$run/$1" "$pairs" "${MODEL[@]}" "${SCHEDULE[@]}" -- "${@:2}"
 score_directions "$run/data" "$run/$1" "$pairs" | with_mean . 'mean BLEU'

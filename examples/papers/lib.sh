@@ -1,18 +1,19 @@
 # shellcheck shell=bash
-# What the papers' recipes share, beyond ../lib.sh. docs/papers.md says how each differs from its paper.
+# What the papers' recipes share, beyond ../lib.sh.
 # shellcheck source=examples/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 
 ARCHIVES=${GTRANS_ARCHIVES:-$RUNS/archives}
 UNPACKED=$RUNS/unpacked
 
-# unpack URL...: extracts each archive into $UNPACKED, once. One that is in $ARCHIVES already is not downloaded.
+# unpack URL...: extracts each archive into $UNPACKED. One that is in $ARCHIVES already is not downloaded, and one that
+# has been extracted is extracted again only if it has changed.
 unpack() {
-  local url archive
+  local url archive mark
   mkdir -p "$ARCHIVES" "$UNPACKED"
   for url; do
-    archive=$ARCHIVES/${url##*/}
-    [[ -f $UNPACKED/${url##*/}.done ]] && continue
+    archive=$ARCHIVES/${url##*/} mark=$UNPACKED/${url##*/}.done
+    if [[ -f $mark && (! -f $archive || $(< "$mark") == "$(cksum < "$archive")") ]]; then continue; fi
     if [[ ! -f $archive ]]; then
       say "Downloading $url"
       curl -fL --continue-at - --output "$archive.part" "$url" || die "cannot download $url; save it as $archive"
@@ -22,7 +23,7 @@ unpack() {
       *.zip) python -m zipfile --extract "$archive" "$UNPACKED" 2> /dev/null ;;
       *) tar -xf "$archive" -C "$UNPACKED" ;;
     esac || die "cannot extract $archive; remove it to download it again"
-    touch "$UNPACKED/${url##*/}.done"
+    cksum < "$archive" > "$mark"
   done
 }
 
@@ -32,7 +33,8 @@ corpus() { python "$ROOT/examples/papers/corpus.py" "$@"; }
 six_layers() {
   # shellcheck disable=SC2034  # for the recipes
   case $1 in
-    gtrans | admin) MODEL=(--arch "$1_$2") ;;
+    gtrans) MODEL=(--arch "gtrans_$2") ;;
+    admin) MODEL=(--arch "admin_$2" --admin-init profile) ;;
     post-ln | pre-ln) MODEL=(--arch "admin_$2" --residual "${1%-ln}") ;;
     *) die "the model is gtrans, admin, post-ln or pre-ln, not '$1'" ;;
   esac
@@ -49,20 +51,8 @@ with_english() {
   (IFS=, && echo "${both[*]}")
 }
 
-# require_pairs DATA PAIRS: fails unless the folder holds them all. Preparing it again would change the vocabulary
-# under the checkpoints that were trained on it.
-require_pairs() {
-  local pair source target
-  for pair in ${2//,/ }; do
-    split_pair "$pair"
-    [[ -f $1/train.$pair.$source.idx || -f $1/train.$target-$source.$source.idx ]] ||
-      die "$1 was prepared without $pair; for other LANGUAGES, set GTRANS_RUNS to another folder"
-  done
-}
-
-# train_multilingual DATA SAVE_DIR PAIRS FLAGS...: one model, told the language to write by a tag before the source.
+# train_multilingual DATA SAVE_DIR PAIRS SETTINGS... -- FLAGS...: one model, told the language to write by a tag.
 train_multilingual() {
-  require_pairs "$1" "$3"
   train "$1" "$2" --task translation_multi_simple_epoch --lang-pairs "$3" --encoder-langtok tgt \
     --sampling-method temperature --sampling-temperature 5 "${@:4}"
 }
@@ -76,7 +66,7 @@ score_directions() {
     [[ -f $text.$source.txt ]] || text=$1/test.$target-$source
     translate "$1" "$2/checkpoint_best.pt" "$text.$source.txt" "$output" --target-lang "$target" --beam 8
     echo "$pair"
-    score_in "$target" "$text.$target.txt" "$output"
+    score "$target" "$text.$target.txt" "$output"
   done
 }
 
@@ -84,7 +74,9 @@ score_directions() {
 with_mean() {
   awk -v pattern="$1" -v label="$2" '
     { print; fflush() }
-    /^BLEU/ && heading ~ pattern { sum += $3; count++ }
-    { heading = $0 }
+    is_score && heading ~ pattern { sum += $1; count++ }
+    { is_score = $1 == "BLEU" && $NF == "system" }
+    is_score { heading = previous }
+    { previous = $0 }
     END { if (count) printf "%s %.2f\n", label, sum / count }'
 }

@@ -18,20 +18,25 @@ for source in "${tests[@]}"; do
 done
 use_venv
 
-if ! is_prepared "$run/data"; then
-  valid=$2/valid
+inputs=("FOLDER=$(checksum "$2"/{train,valid}.{zh,en}{,.gz} "$2"/mt*.{zh,en0})" "VOCAB_SIZE=${VOCAB_SIZE:-40000}")
+if ! is_current "$run/data" "${inputs[@]}"; then
+  valid=$2/valid files=()
   if [[ ! -f $valid.zh ]]; then
     [[ -f $2/mt06.zh ]] || die "there is no file $2/mt06.zh to validate on"
     valid=$run/text/mt06
     corpus "$valid" zh en "$2"/mt06.{zh,en0}
   fi
+  # The test sets are given too, so that their sentences are left out of training.
+  for source in "${tests[@]}"; do files+=("$source" "${source%.zh}.en0"); done
+  corpus "$run/text/test" zh en "${files[@]}"
   gtrans prepare --source-lang zh --target-lang en --trainpref "$2/train" --validpref "$valid" \
-    --vocab-size "${VOCAB_SIZE:-40000}" --character-coverage 0.9995 --destdir "$run/data"
+    --testpref "$run/text/test" --vocab-size "${VOCAB_SIZE:-40000}" --character-coverage 0.9995 --destdir "$run/data"
+  record_inputs "$run/data"
 fi
-train "$run/data" "$run/$1" "${MODEL[@]}" "${SCHEDULE[@]}" --update-freq 4 "${@:3}"
+train "$run/data" "$run/$1" "${MODEL[@]}" "${SCHEDULE[@]}" --update-freq 4 -- "${@:3}"
 for source in "${tests[@]}"; do
   name=$(basename "$source" .zh)
   translate "$run/data" "$run/$1/checkpoint_best.pt" "$source" "$run/$1/$name.en" --beam 8
   echo "$name"
-  sacrebleu "$2/$name".en{0..3} --input "$run/$1/$name.en" --lowercase --format text --width 2
+  score en "$2/$name.en0" "$run/$1/$name.en" --lowercase --reference="$2/$name".en{1..3}
 done | with_mean '^mt([^0]|0[^6])' 'mean BLEU'

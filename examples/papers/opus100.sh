@@ -12,11 +12,17 @@ source "$(dirname "$0")/lib.sh"
 [[ ${1:-} =~ ^(gtrans|post-ln)$ && -d ${2:-} ]] || die "usage: $0 gtrans|post-ln XLMR_FOLDER [flags]"
 six_layers "$1" base
 run=$RUNS/opus100
-case ${DECODER:-interleaved} in
+decoder=${DECODER:-interleaved}
+case $decoder in
   interleaved) MODEL+=(--interleaved-decoder) ;;
   plain) ;;
   *) die "DECODER is interleaved or plain, not '$DECODER'" ;;
 esac
+if [[ ! -f $run/$1/checkpoint_last.pt ]]; then
+  mkdir -p "$run/$1" && echo "$decoder" > "$run/$1/decoder.inputs"
+elif [[ -f $run/$1/decoder.inputs && $(< "$run/$1/decoder.inputs") != "$decoder" ]]; then
+  die "$run/$1 was begun with another DECODER; for this one, set GTRANS_RUNS"
+fi
 use_venv
 
 unpack https://object.pouta.csc.fi/OPUS-100/v1.0/opus-100-corpus-v1.0.tar.gz
@@ -27,10 +33,13 @@ if [[ -z ${LANGUAGES:-} ]]; then
 fi
 pairs=$(with_english "${languages[@]}")
 text="$supervised/{pair}/opus.{pair}"
-is_prepared "$run/data" || gtrans prepare --lang-pairs "$pairs" --vocab "$2" --max-length 256 --destdir "$run/data" \
-  --trainpref "$text-train" --validpref "$text-dev" --testpref "$text-test"
+if ! is_current "$run/data" "LANGUAGES=$pairs" "XLMR_FOLDER=$(checksum "$2"/dict*.txt)"; then
+  gtrans prepare --lang-pairs "$pairs" --vocab "$2" --max-length 256 --destdir "$run/data" \
+    --trainpref "$text-train" --validpref "$text-dev" --testpref "$text-test"
+  record_inputs "$run/data"
+fi
 
-train_multilingual "$run/data" "$run/$1" "$pairs" "${MODEL[@]}" --pretrained-encoder "$2" --pretrained-decoder \
-  "${SCHEDULE[@]}" --lr 1e-4 --dropout 0.1 --update-freq 16 --max-epoch 10 "${@:3}"
+train_multilingual "$run/data" "$run/$1" "$pairs" "${MODEL[@]}" --pretrained-decoder "${SCHEDULE[@]}" \
+  --lr 1e-4 --dropout 0.1 --update-freq 16 --max-epoch 10 -- --pretrained-encoder "$2" "${@:3}"
 score_directions "$run/data" "$run/$1" "$pairs" |
   with_mean '-en$' 'mean BLEU into English' | with_mean '^en-' 'mean BLEU out of English'

@@ -34,7 +34,7 @@ case ${2:-} in
 esac
 use_venv
 
-if ! is_prepared "$data"; then
+if ! is_current "$data" "VOCAB_SIZE=${units[*]}"; then
   site=https://www.statmt.org
   unpack $site/wmt13/training-parallel-{europarl-v7,commoncrawl}.tgz \
     $site/wmt14/{training-parallel-nc-v9,dev,test-full}.tgz
@@ -48,8 +48,9 @@ if ! is_prepared "$data"; then
   corpus "$run/text/test" en "$language" "$UNPACKED/test-full/newstest2014-${language}en"-{src.en,ref."$language"}.sgm
   gtrans prepare --source-lang en --target-lang "$language" "${units[@]}" --destdir "$data" \
     --trainpref "$run/text/train" --validpref "$run/text/valid" --testpref "$run/text/test"
+  record_inputs "$data"
 fi
 
-train "$data" "$run/$2" "${MODEL[@]}" --keep-last-epochs 5 "${@:3}"
+train "$data" "$run/$2" "${MODEL[@]}" --keep-last-epochs 5 -- "${@:3}"
 translate "$data" "$run/$2/checkpoint_best.pt" "$run/text/test.en" "$run/$2/test.$language" "${search[@]}"
 report "$data" en "$language" "$run/$2/test.$language"

@@ -6,10 +6,10 @@ from statistics import median
 import pytest
 import sacrebleu
 from support.commands import ROOT
+from support.recipes import shell
 
 from gtrans_plugin.store.checkpoint import read_checkpoint
 from gtrans_plugin.text.lines import read_lines
-from recipes.test_recipes import shell
 
 pytestmark = pytest.mark.slow
 

@@ -9,15 +9,14 @@ import sys
 import pytest
 from support.commands import ROOT, run
 from support.published import make_xlmr
+from support.recipes import assert_score_is_true, assert_translated, lines, shell
 
 from gtrans_plugin.store.checkpoint import read_checkpoint
-from gtrans_plugin.text.lines import read_lines
-from recipes.test_recipes import assert_scored, shell
 
 pytestmark = pytest.mark.slow
 
 PAPERS = ROOT / "examples/papers"
-BRIEF = "--max-update 1 --update-freq 1 --no-epoch-checkpoints --no-last-checkpoints"
+BRIEF = "--fp32 --max-update 1 --update-freq 1 --no-epoch-checkpoints --no-last-checkpoints"
 NARROW = f"--encoder-embed-dim 16 --encoder-ffn-embed-dim 16 --max-target-positions 32 {BRIEF}"
 WMT14_SEARCH = {
     "gtrans": {"beam": 8, "lenpen": 0, "no_repeat_ngram_size": 4},
@@ -34,12 +33,13 @@ def stand_in(text, tmp_path):
         tree = tmp_path / "trees" / name
         for file in files:
             language = "en" if re.search(r"\.en(\.\w+)?$", file) else "de"
-            lines = list(read_lines(text / f"train.{language}"))[: 2 if re.search("dev|tst|test", file) else 100]
+            is_held_out = re.search("dev|tst|test", file)
+            rows = lines(text / f"test.{language}")[:2] if is_held_out else lines(text / f"train.{language}")[:100]
             if file.endswith((".xml", ".sgm")):
-                lines = ["<doc>", *(f'<seg id="{n}"> {line} </seg>' for n, line in enumerate(lines)), "</doc>"]
+                rows = ["<doc>", *(f'<seg id="{n}"> {row} </seg>' for n, row in enumerate(rows)), "</doc>"]
             elif "train.tags" in file:
-                lines = ["<url>talk</url>", *lines]
-            content = "".join(f"{line}\n" for line in lines).encode()
+                rows = ["<url>talk</url>", *rows]
+            content = "".join(f"{row}\n" for row in rows).encode()
             (tree / file).parent.mkdir(parents=True, exist_ok=True)
             (tree / file).write_bytes(gzip.compress(content) if file.endswith(".gz") else content)
         kind = {"zip": "zip", "tar": "tar"}.get(name.rpartition(".")[2], "gztar")
@@ -69,9 +69,10 @@ def test_iwslt14(stand_in, tmp_path):
     stand_in("de-en.tgz", sides("de-en/train.tags.de-en.{}", *(f"de-en/IWSLT14.{one}.de-en.{{}}.xml" for one in sets)))
     result = recipe("iwslt14", "pre-ln", NARROW, cwd=tmp_path)
     folder = tmp_path / "my runs/iwslt14"
-    files = ("data", "pre-ln/checkpoint_best.pt", "text/test.de", "pre-ln/test.en", "text/test.en")
-    assert_scored(result, *(folder / name for name in files), beam=8)
-    assert len(list(read_lines(folder / "pre-ln/test.en"))) == 10
+    files = ("pre-ln/test.en", "data", "pre-ln/checkpoint_best.pt", "text/test.de")
+    assert_translated(*(folder / name for name in files), beam=8)
+    assert_score_is_true(result, folder / "pre-ln/test.en", folder / "text/test.en", tokenize="none")
+    assert len(lines(folder / "pre-ln/test.en")) == 10
     assert (folder / "text/valid.de").read_text().islower()
     assert (folder / "text/test.en").read_text().endswith(" .\n") and "|tok:none|" in result.stdout
     assert "fairseq's have 160239 7283 6750" in result.stderr
@@ -104,14 +105,26 @@ def test_wmt14(stand_in, tmp_path, language, model, flags, expected):
     result = recipe("wmt14", language, model, flags, cwd=tmp_path)
     folder = tmp_path / f"my runs/wmt14-en-{language}"
     data = "characters" if model == "bytenet" else "data"
-    files = (data, f"{model}/checkpoint_best.pt", "text/test.en", f"{model}/test.{language}", f"text/test.{language}")
-    assert_scored(result, *(folder / name for name in files), **WMT14_SEARCH[model])
+    files = (f"{model}/test.{language}", data, f"{model}/checkpoint_best.pt", "text/test.en")
+    assert_translated(*(folder / name for name in files), **WMT14_SEARCH[model])
+    assert_score_is_true(result, folder / files[0], folder / f"text/test.{language}")
     stored = vars(settings(folder / model)["model"])
     assert {name: stored[name] for name in expected} == expected
 
 
-def directions(result):
-    return re.findall(r"^(\w+-\w+)\nBLEU\S+tok:(\w+)", result.stdout, re.MULTILINE)
+def assert_directions_scored(result, run, other, tokenizer):
+    """Returns the BLEU into English, and out of it."""
+    references = {side: next(run.parent.glob(f"data/test.*.{side}.txt")) for side in (other, "en")}
+    return (
+        assert_score_is_true(result, run / f"test.{other}-en", references["en"]),
+        assert_score_is_true(result, run / f"test.en-{other}", references[other], tokenize=tokenizer),
+    )
+
+
+def means(result):
+    return {
+        label: float(mean) for label, mean in re.findall(r"^mean BLEU ?(.*) ([\d.]+)$", result.stdout, re.MULTILINE)
+    }
 
 
 def test_iwslt17(stand_in, tmp_path):
@@ -128,9 +141,12 @@ def test_iwslt17(stand_in, tmp_path):
     outer = shutil.make_archive(tmp_path / "made", "gztar", tmp_path / "outer")
     shutil.move(outer, tmp_path / "my runs/archives/2017-01-mted-test.tgz")
     result = recipe("iwslt17", "gtrans", NARROW, cwd=tmp_path, LANGUAGES="nl")
-    assert directions(result) == [("nl-en", "13a"), ("en-nl", "13a")] and "\nmean BLEU " in result.stdout
-    other = shell(PAPERS / "iwslt17.sh", "admin", NARROW, cwd=tmp_path, LANGUAGES="nl it")
-    assert other.returncode == 1 and "was prepared without it-en" in other.stderr
+    scores = assert_directions_scored(result, tmp_path / "my runs/iwslt17/gtrans", "nl", "13a")
+    assert means(result) == {"": pytest.approx(sum(scores) / 2, abs=0.011)}
+    other = shell(
+        PAPERS / "iwslt17.sh", "admin", NARROW, cwd=tmp_path, LANGUAGES="nl it", TEST_SET="tst2010", VOCAB_SIZE="300"
+    )
+    assert other.returncode == 1 and "another LANGUAGES and TEST_SET;" in other.stderr
 
 
 def test_opus100_takes_the_languages_that_have_a_test_set(stand_in, text, tmp_path):
@@ -144,13 +160,15 @@ def test_opus100_takes_the_languages_that_have_a_test_set(stand_in, text, tmp_pa
     make_xlmr(text, tmp_path / "original")
     run("gtrans import", tmp_path / "original", "--output", tmp_path / "xlmr")
     result = recipe("opus100", "gtrans xlmr", BRIEF, cwd=tmp_path)
-    assert directions(result) == [("zh-en", "13a"), ("en-zh", "zh")]
-    assert re.findall("mean BLEU (.+) English", result.stdout) == ["into", "out of"]
+    into, out_of = assert_directions_scored(result, tmp_path / "my runs/opus100/gtrans", "zh", "zh")
+    assert means(result) == pytest.approx({"into English": into, "out of English": out_of}, abs=0.006)
+    assert "|tok:zh|" in result.stdout
     assert settings(tmp_path / "my runs/opus100/gtrans")["model"].interleaved_decoder
 
 
 def test_a_mean_takes_the_scores_whose_heading_matches(tmp_path):
-    scores = "de-en\nBLEU|x = 10.0 1/2\nchrF2|x = 90\nen-de\nBLEU|x = 7.0\nfr-en\nBLEU|x = 20.0\n"
+    table = "{}\n  BLEU  chrF  system\n  {}  90.00  a file\n\n  0-9  words\n  55.00  a file\n\nBLEU|nrefs:1\n"
+    scores = "".join(table.format(*one) for one in (("de-en", 10), ("en-de", 7), ("fr-en", 20)))
     command = ["bash", "-c", "source \"$0\"; with_mean '-en$' into | with_mean '^en-' from", PAPERS / "lib.sh"]
     printed = subprocess.run(command, input=scores, capture_output=True, text=True, check=True).stdout
     assert printed == f"{scores}into 15.00\nfrom 7.00\n"
@@ -161,13 +179,19 @@ def test_nist(text, tmp_path):
     names |= {f"mt06.en{number}": "valid.en" for number in range(4)}
     names |= {"mt03.zh": "test.de"} | {f"mt03.en{number}": "test.en" for number in range(3)}
     for name, original in names.items():
-        shutil.copy(text / original, tmp_path / name)
+        (tmp_path / name).write_text("\n".join(lines(text / original)[: 200 if "train" in name else 4]) + "\n", "utf-8")
     assert "no file ./mt03.en3" in shell(PAPERS / "nist.sh", "gtrans .", cwd=tmp_path).stderr
-    shutil.copy(text / "test.en", tmp_path / "mt03.en3")
-    printed = recipe("nist", "gtrans .", NARROW, cwd=tmp_path).stdout
-    score = re.search(r"mt03\nBLEU\|nrefs:4\|case:lc\S+ = (\S+)", printed)[1]
-    assert printed.endswith(f"mean BLEU {score}\n")
-    assert (tmp_path / "my runs/nist/text/mt06.en").read_text() == (text / "valid.en").read_text()
+    shutil.copy(tmp_path / "mt03.en0", tmp_path / "mt03.en3")
+    for side, name in (("zh", "mt03.zh"), ("en", "mt03.en0")):
+        with (tmp_path / f"train.{side}").open("a", encoding="utf-8") as train:
+            print(lines(tmp_path / name)[0], file=train)
+    result, folder = recipe("nist", "gtrans .", NARROW, cwd=tmp_path), tmp_path / "my runs/nist"
+    references = [tmp_path / f"mt03.en{number}" for number in range(4)]
+    score = assert_score_is_true(result, folder / "gtrans/mt03.en", *references, lowercase=True)
+    assert result.stdout.endswith(f"mean BLEU {score:.2f}\n") and "nrefs:4|case:lc" in result.stdout
+    assert "train: 200 pairs" in result.stdout and lines(folder / "text/mt06.en") == lines(tmp_path / "mt06.en0")
+    shutil.copy(tmp_path / "mt06.zh", tmp_path / "mt03.zh")
+    assert "another FOLDER;" in shell(PAPERS / "nist.sh", "gtrans .", cwd=tmp_path, VOCAB_SIZE="300").stderr
 
 
 def test_a_damaged_archive_is_named(tmp_path):

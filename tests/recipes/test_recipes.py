@@ -1,91 +1,165 @@
 """The shell recipes, with the model and the training cut down."""
 
 import gzip
-import os
+import hashlib
+import json
+import math
 import re
-import subprocess
+import shutil
 import sys
 
 import pytest
-import sacrebleu
-import torch
-from support.commands import GRU, GTRANS, ROOT, SMALL, words
+from support.commands import GRU, ROOT, SMALL
+from support.faults import contents
+from support.recipes import (
+    EXAMPLES,
+    assert_score_is_true,
+    assert_translated,
+    library,
+    lines,
+    recipe,
+    refusal,
+    updates_of,
+)
 
-from gtrans_plugin import Translator
+from gtrans_plugin import Scorer
 from gtrans_plugin.store.checkpoint import model_flags, read_checkpoint
-from gtrans_plugin.text.lines import read_lines
+from gtrans_plugin.text.conll import read_conll
 
 pytestmark = pytest.mark.slow
 
-
-def shell(*parts, cwd, **env):
-    settings = {"GTRANS_VENV": sys.prefix, "GTRANS_RUNS": str(cwd / "my runs"), **env}
-    return subprocess.run(words("bash", *parts), cwd=cwd, env=os.environ | settings, capture_output=True, text=True)
+BRIEF = "--fp32 --max-update 1"
+SHORT_OUTPUT = "--max-target-positions 40"
 
 
-def bleu(result):
-    assert result.returncode == 0, result.stderr[-3000:]
-    return float(re.search(r"^BLEU\|nrefs:1\|\S+ = ([\d.]+)", result.stdout, re.MULTILINE)[1])
+def architecture(save_dir):
+    return model_flags(read_checkpoint(save_dir / "checkpoint_last.pt"))["arch"]
 
 
-def assert_scored(result, data, checkpoint, sources, translations, references, **search):
-    """A barely trained model's BLEU is near 0 whatever goes wrong, so its translations and its chrF are checked."""
-    assert result.returncode == 0, result.stderr[-3000:]
-    sources, translations, references = (list(read_lines(path)) for path in (sources, translations, references))
-    assert translations == Translator(data, checkpoint, fp16=torch.cuda.is_available(), **search).translate(sources)
-    printed = re.search(r"^chrF2\S+ = ([\d.]+)", result.stdout, re.MULTILINE)[1]
-    assert printed == f"{sacrebleu.corpus_chrf(translations, [references]).score:.2f}"
-
-
-def test_quickstart(tmp_path):
-    result = shell(ROOT / "examples/quickstart.sh", "demo", SMALL, "--lr 8e-3", cwd=tmp_path)
-    assert bleu(result) > 40  # which it could not be with the lines out of order
+def test_the_quickstart_in_real_interpreters(tmp_path):
+    flags = [SMALL, "--fp32 --lr 1e-2 --max-update 200"]
+    result = recipe("quickstart", "demo", *flags, cwd=tmp_path, GTRANS_VENV=sys.prefix)
+    run = tmp_path / "my runs/demo"
+    # It could not score this much with the lines out of order.
+    assert assert_score_is_true(result, run / "test.en", run / "text/test.en") > 15
     assert "generated" in result.stdout and result.stdout.count("translation: ") == 3
-    assert quickstart_architecture(tmp_path) == "gtrans_v2_tiny"
+    assert architecture(run / "checkpoints") == "gtrans_v2_tiny"
+    assert re.search("^fairseq-train .* --arch gtrans_v2_tiny .*^fairseq-generate ", result.stderr, re.M | re.S)
 
 
-def quickstart_architecture(folder):
-    return model_flags(read_checkpoint(folder / "my runs/demo/checkpoints/checkpoint_last.pt"))["arch"]
+def test_no_recipe_imports_the_package():
+    for path in EXAMPLES.rglob("*"):
+        if path.suffix in (".sh", ".py"):
+            assert not re.search(r"(import|from) gtrans_", path.read_text("utf-8")), path
 
 
-def test_the_quickstart_keeps_the_papers_form_for_its_flags_and_its_runs(tmp_path):
-    short = [SMALL, "--max-target-positions 40 --max-update"]
-    for flags in ([*short, "1 --group-loss weighted"], [*short, "2"]):
-        result = shell(ROOT / "examples/quickstart.sh", "demo", *flags, cwd=tmp_path)
-        assert result.returncode == 0, result.stderr[-3000:]
-        assert quickstart_architecture(tmp_path) == "gtrans_tiny"
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [("--lr 1 --save-dir my-group", "gtrans_v2_tiny"), ("--lr 1 --group-loss mixture", "gtrans_tiny")],
+)
+def test_only_a_flag_of_the_papers_form_chooses_that_form(tmp_path, flags, expected):
+    assert library('tiny_gtrans "$@"', flags, cwd=tmp_path).stdout == f"{expected}\n"
 
 
-def test_own_data(text, tmp_path):
-    prefixes = [text / split for split in ("train", "valid", "test")]
-    flags = [GTRANS, "--max-epoch 2 --max-tokens 400 --lr 8e-3 --warmup-updates 30"]
-    result = shell(
-        ROOT / "examples/own_data.sh", "de en", prefixes, ["out put"], *flags, cwd=tmp_path, VOCAB_SIZE="450"
+@pytest.fixture
+def corpus(text, tmp_path):
+    """A small corpus in the test's folder, as the arguments of own_data.sh."""
+    for split, count in (("train", 300), ("valid", 10), ("test", 8)):
+        for side in ("de", "en"):
+            (tmp_path / f"{split}.{side}").write_text(
+                "\n".join(lines(text / f"{split}.{side}")[:count]) + "\n", "utf-8"
+            )
+    return "de en train valid test"
+
+
+def test_own_data_trains_v2_and_resumes_only_with_the_same_text(corpus, tmp_path):
+    out, options = tmp_path / "out put", {"cwd": tmp_path, "VOCAB_SIZE": "400"}
+    failed = refusal("own_data", corpus, [out.name], "--encoder-layers 0", cwd=tmp_path, VOCAB_SIZE="390")
+    assert "--encoder-layers" in failed.splitlines()[-2]  # nothing has trained, so the inputs may still change
+    result = recipe("own_data", corpus, [out.name], SMALL, SHORT_OUTPUT, BRIEF, **options)
+    assert architecture(out / "checkpoints") == "gtrans_v2_tiny"
+    assert_translated(out / "test.en", out / "data", out / "checkpoints/checkpoint_best.pt", tmp_path / "test.de")
+    assert_score_is_true(result, out / "test.en", tmp_path / "test.en")
+
+    before, english = contents(out), (tmp_path / "train.en").read_bytes()
+    assert "another --validpref;" in refusal("own_data", "de en train test test", [out.name], **options)
+    assert "another --vocab-size;" in refusal("own_data", corpus, [out.name], cwd=tmp_path)
+    (tmp_path / "train.en").write_bytes(english.replace(b"dog", b"cat", 1))
+    assert "another --trainpref;" in refusal("own_data", corpus, [out.name], **options)
+    assert contents(out) == before
+
+    (tmp_path / "train.de").rename(tmp_path / "moved.de")
+    (tmp_path / "moved.en.gz").write_bytes(gzip.compress(english))
+    recipe("own_data", "de en moved valid test", [out.name], "--max-update 2", **options)
+    assert updates_of(out / "checkpoints") == [1, 2]
+
+
+def test_a_run_with_other_settings_and_no_records_resumes_as_it_began(corpus, tmp_path):
+    out, options = tmp_path / "out", {"cwd": tmp_path, "VOCAB_SIZE": "400"}
+    recipe(
+        "own_data", corpus, "out --arch gtrans_tiny --optimizer muon --lr 1e-4", SMALL, SHORT_OUTPUT, BRIEF, **options
     )
-    assert bleu(result) > 15
-    assert len((tmp_path / "out put/test.en").read_text().splitlines()) == 40
+    for record in (".recipe", "data.inputs", "data.log"):
+        (out / record).unlink()
+    data = contents(out / "data")
+    recipe("own_data", corpus, "out --max-update 2", **options)
+    settings = read_checkpoint(out / "checkpoints/checkpoint_last.pt")["cfg"]
+    assert (settings["model"].arch, settings["optimizer"]["_name"]) == ("gtrans_tiny", "muon")
+    assert settings["optimization"]["lr"] == [1e-4] and updates_of(out / "checkpoints") == [1, 2]
+    assert contents(out / "data") == data
 
 
-@pytest.mark.parametrize("model", ["admin", "gtrans"])
-def test_deep(text, tmp_path, model):
-    prefixes = [text / split for split in ("train", "valid", "test")]
-    flags = [SMALL, "--decoder-layers 7 --max-update 1 --update-freq 1 --max-target-positions 32"]
-    result = shell(ROOT / "examples/deep.sh", model, "de en", prefixes, "out", *flags, cwd=tmp_path, VOCAB_SIZE="450")
+@pytest.mark.parametrize(
+    ("name", "arguments", "mine", "message"),
+    [
+        ("own_data", "de en train valid test .", "notes", "is also an input"),
+        ("own_data", "de en train valid test out", "out/test.en", "would be overwritten"),
+        ("own_data", "de en train valid test out", "out/data/train.de-en.de.idx", "would be overwritten"),
+        ("own_data", "de en train valid test out", "out/checkpoints/checkpoint_best.pt", "would be overwritten"),
+        ("own_data", "de en train valid test out", "out/run.json", "is a run of gtrans train"),
+        ("deep", "admin de en train valid test out", "out/transformer.pt", "would be overwritten"),
+        ("bart_pretrain", "en train valid out", "out/model/model.pt", "would be overwritten"),
+        ("phrase_table", "train.de out", "out/text/train.source", "would be overwritten"),
+        ("phrase_table", "out/scored.phrase-table.gz out", "out/scored.phrase-table.gz", "is also an input"),
+        ("gru", "", "my runs/gru/text/train.de", "is not the published file"),
+    ],
+)
+def test_a_users_file_is_never_overwritten(corpus, tmp_path, name, arguments, mine, message):
+    (tmp_path / mine).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / mine).write_text("mine")
+    before = contents(tmp_path)
+    assert message in refusal(name, arguments, cwd=tmp_path, GTRANS_DATA=str(tmp_path))
+    assert contents(tmp_path) == before
+
+
+def test_own_data_tunes_with_the_models_vocabulary_and_scores_only_unseen_text(corpus, text, tmp_path):
+    recipe("own_data", corpus, "base", SMALL, SHORT_OUTPUT, BRIEF, cwd=tmp_path, VOCAB_SIZE="400")
+    for side in ("de", "en"):
+        (tmp_path / f"new.{side}").write_text("\n".join(lines(text / f"train.{side}")[-50:]), "utf-8")
+        (tmp_path / f"seen.{side}").write_text("\n".join(lines(text / f"train.{side}")[:4]), "utf-8")
+    flags = ["--finetune-from-model base/checkpoints/checkpoint_last.pt", BRIEF]
+    result = recipe("own_data", "de en new valid test tuned", *flags, cwd=tmp_path)
+    assert_score_is_true(result, tmp_path / "tuned/test.en", tmp_path / "test.en")
+    assert lines(tmp_path / "tuned/data/dict.en.txt") == lines(tmp_path / "base/data/dict.en.txt")
+    result = recipe("own_data", "de en new valid seen leaky", *flags, cwd=tmp_path)
+    assert "BLEU" not in result.stdout and "was trained on sentences of the test set" in result.stderr
+
+
+@pytest.mark.parametrize(("model", "optimizer"), [("admin", "radam"), ("gtrans", "fused_adam")])
+def test_deep(corpus, tmp_path, model, optimizer):
+    flags = [SMALL, BRIEF, SHORT_OUTPUT, "--decoder-layers 7 --update-freq 1"]
+    result = recipe("deep", model, corpus, "out", *flags, cwd=tmp_path, VOCAB_SIZE="400")
     out = tmp_path / "out"
     checkpoint = out / "checkpoints/checkpoint_best.pt"
-    assert_scored(result, out / "data", checkpoint, text / "test.de", out / "test.en", text / "test.en")
-    assert model_flags(read_checkpoint(checkpoint))["arch"] == f"{model}_deep"
-    assert (tmp_path / "out/transformer.pt").exists() == (model == "admin")
-
-
-def test_a_failed_training_stops_the_recipe_with_its_message(tmp_path):
-    result = shell(ROOT / "examples/quickstart.sh", "demo --encoder-group-layers 0", cwd=tmp_path)
-    assert result.returncode == 1 and "--encoder-group-layers must be" in result.stderr
+    assert_translated(out / "test.en", out / "data", checkpoint, tmp_path / "test.de")
+    assert_score_is_true(result, out / "test.en", tmp_path / "test.en")
+    assert architecture(out / "checkpoints") == f"{model}_deep"
+    assert read_checkpoint(checkpoint)["cfg"]["optimizer"]["_name"] == optimizer
+    assert (out / "transformer.pt").exists() == (model == "admin")
 
 
 def fetch(folder, url):
-    script = ["-c", 'source "$0"; use_venv; fetch_multi30k text', ROOT / "examples/lib.sh"]
-    return shell(script, cwd=folder, GTRANS_DATA="", MULTI30K_URL=url)
+    return library("fetch_multi30k text", cwd=folder, GTRANS_DATA="", MULTI30K_URL=url)
 
 
 def test_multi30k_downloads(real_data, tmp_path):
@@ -99,50 +173,166 @@ def test_a_wrong_download_is_refused(tmp_path):
     assert not (tmp_path / "text/train.de").exists()
 
 
-def test_phrase_table(real_data, tmp_path):
-    table = real_data / "phrase-table/fr-en.phrase-table.gz"
-    result = shell(ROOT / "examples/phrase_table.sh", table, ["out put"], GRU, "--max-update 2", cwd=tmp_path)
-    assert result.returncode == 0, result.stderr[-3000:]
-    scored = read_lines(tmp_path / "out put/scored.phrase-table.gz")
-    assert [line.rsplit(" ", 2)[0] for line in scored] == list(read_lines(table))
-    train, test = (set(read_lines(tmp_path / f"out put/text/{split}.source")) for split in ("train", "test"))
-    assert test and not train & test
+@pytest.fixture
+def on_small_multi30k(text, tmp_path):
+    """Runs a recipe of Multi30k from a copy of examples/, whose corpus is generated and whose vocabularies fit it."""
+    shutil.copytree(EXAMPLES, copy := tmp_path / "checkout/examples")
+    (copy.parent / "gtrans_plugin").symlink_to(ROOT / "gtrans_plugin")
+    for path in copy.rglob("*.sh"):
+        path.write_text(re.sub(r"--vocab-size \d+", "--vocab-size 200", path.read_text("utf-8")), "utf-8")
+    splits = {"train": ("train", 300), "val": ("valid", 6), "test_2016_flickr": ("test", 6)}
+    for folder, sums in (("raw", "multi30k.sha256"), ("tok", "multi30k-tok.sha256")):
+        (corpus := tmp_path / "corpora/multi30k" / folder).mkdir(parents=True)
+        listing = ""
+        for name in (line.split()[1] for line in lines(copy / sums)):
+            split, count = splits[name.partition(".")[0]]
+            content = "\n".join(lines(text / f"{split}.{'en' if name.endswith('en') else 'de'}")[:count]) + "\n"
+            (corpus / name).write_text(content, "utf-8")
+            listing += f"{hashlib.sha256(content.encode()).hexdigest()}  {name}\n"
+        (copy / sums).write_text(listing)
+
+    def run(name, *arguments, **env):
+        return recipe(copy / name, *arguments, cwd=tmp_path, GTRANS_DATA=str(tmp_path / "corpora"), **env)
+
+    return run
 
 
-def test_bart_is_pretrained_and_then_classifies_tags_and_summarises(real_data, text, tmp_path):
-    flags = ["--arch bart_tiny --max-update 1", SMALL]
-    result = shell(
-        ROOT / "examples/bart_pretrain.sh",
-        "en",
-        text / "train",
-        text / "valid",
-        "bart",
-        *flags,
-        cwd=tmp_path,
-        VOCAB_SIZE="200",
+def test_multilingual_trains_v2(on_small_multi30k, tmp_path):
+    result = on_small_multi30k("multilingual", "gtrans", SMALL, SHORT_OUTPUT, BRIEF, LANG_PAIRS="de-en,en-de")
+    run = tmp_path / "my runs/multilingual-gtrans"
+    assert architecture(run / "checkpoints") == "gtrans_v2_tiny"
+    for source, target in (("de", "en"), ("en", "de")):
+        assert_score_is_true(result, run / f"test.{source}-{target}", run / f"text/test_2016_flickr.{target}")
+
+
+def test_the_record_adds_r_drop_to_the_run_that_it_began(on_small_multi30k, tmp_path):
+    result = on_small_multi30k(
+        "record", SMALL, SHORT_OUTPUT, "--fp32 --validate-interval 15 --save-interval 15 --max-tokens 9000"
     )
-    assert result.returncode == 0, result.stderr[-3000:]
-    result = shell(ROOT / "examples/bart_classify.sh", "bart/model", *flags, cwd=tmp_path)
-    assert "the commonest label: Matthews 0.000, accuracy 69.26" in result.stdout, result.stderr[-3000:]
-    result = shell(ROOT / "examples/bart_tag.sh", "bart/model", *flags, "--max-tokens 1024", cwd=tmp_path)
-    assert len(re.findall(r"^BART: F1 \d", result.stdout, re.MULTILINE)) == 2, result.stderr[-3000:]
-    short = "--max-tokens-valid 400"
-    result = shell(ROOT / "examples/bart_summarise.sh", "bart/model", *flags, short, cwd=tmp_path, SUMMARIES="2")
-    assert re.search(r"^BART: ROUGE-1 \d", result.stdout, re.MULTILINE), result.stderr[-3000:]
-    run = tmp_path / "my runs/scitldr"
+    run = tmp_path / "my runs/record"
+    stages = [read_checkpoint(run / f"checkpoints/checkpoint{epoch}.pt")["cfg"] for epoch in (15, 30)]
+    assert [(one["criterion"]["rdrop_alpha"], one["optimizer"]["_name"]) for one in stages] == [
+        (0, "muon"),
+        (3, "muon"),
+    ]
+    assert_score_is_true(result, run / "test.de", run / "text/test_2016_flickr.lc.norm.tok.de", tokenize="none")
+
+
+def test_the_character_translator_may_be_recurrent(on_small_multi30k, tmp_path):
+    result = on_small_multi30k("bytenet", "characters --recurrent both --inner-dim 4 --embed-ngrams 2", BRIEF)
+    run = tmp_path / "my runs/bytenet-characters"
+    assert_score_is_true(result, run / "test.en", run / "text/test_2016_flickr.en")
+
+
+def test_a_language_models_printed_bits_are_its_own(on_small_multi30k, tmp_path):
+    result = on_small_multi30k("language_model", "bytenet --inner-dim 4 --decoder-layers 1 --embed-ngrams 2", BRIEF)
+    run = tmp_path / "my runs/lm-bytenet"
+    test = lines(run / "text/test_2016_flickr.en")
+    log_prob = sum(Scorer(run / "data", run / "checkpoints/checkpoint_best.pt").log_probs(test))
+    bits = -log_prob / math.log(2) / sum(len(line) + 1 for line in test)
+    assert float(re.search(r"Loss \(base 2\): ([\d.]+)", result.stdout)[1]) == pytest.approx(bits, abs=0.02)
+
+
+def test_phrase_table(real_data, tmp_path):
+    entries = lines(real_data / "phrase-table/fr-en.phrase-table.gz")[::20]
+    (table := tmp_path / "table.gz").write_bytes(gzip.compress("\n".join(entries).encode()))
+    out, options = tmp_path / "out put", {"cwd": tmp_path, "VOCAB_SIZE": "300"}
+    recipe("phrase_table", table, [out.name], GRU, BRIEF, **options)
+    assert [line.rsplit(" ", 2)[0] for line in lines(out / "scored.phrase-table.gz")] == entries
+    train, test = (set(lines(out / f"text/{split}.source")) for split in ("train", "test"))
+    assert test and not train & test
+    before = contents(out)
+    table.write_bytes(gzip.compress("\n".join(entries[1:]).encode()))
+    assert "another TABLE;" in refusal("phrase_table", table, [out.name], **options) and contents(out) == before
+
+
+def test_a_bad_phrase_table_is_named_with_its_line(tmp_path):
+    (tmp_path / "table").write_text("a ||| b ||| 1\n\nc ||| d\n")
+    assert "table, line 3: " in refusal("phrase_table", "table out", cwd=tmp_path)
+
+
+@pytest.fixture(scope="session")
+def pretrained(once, text):
+    """The model folder of a BART from bart_pretrain.sh."""
+
+    def build(folder):
+        folder.mkdir(exist_ok=True)
+        recipe("bart_pretrain", "en", text / "valid", text / "test", "bart", SMALL, BRIEF, cwd=folder, VOCAB_SIZE="200")
+
+    return once("bart from the recipe", build) / "bart/model"
+
+
+@pytest.fixture
+def with_bart(real_data, pretrained, tmp_path):
+    """Runs a recipe that fine-tunes BART, on the start of each file of its real corpus."""
+
+    def run(name, corpus, count, *flags, **env):
+        shutil.copytree(EXAMPLES, copy := tmp_path / "checkout/examples")
+        (copy.parent / "gtrans_plugin").symlink_to(ROOT / "gtrans_plugin")
+        (folder := tmp_path / "corpora" / corpus).mkdir(parents=True)
+        listing = ""
+        for published, file in map(str.split, lines(copy / f"{corpus}.sha256")):
+            whole = gzip.decompress((real_data / corpus / f"{file}.gz").read_bytes())
+            assert hashlib.sha256(whole).hexdigest() == published
+            (folder / file).write_bytes(start := b"".join(whole.splitlines(keepends=True)[:count]))
+            listing += f"{hashlib.sha256(start).hexdigest()}  {file}\n"
+        (copy / f"{corpus}.sha256").write_text(listing)
+        arguments = [pretrained, "--arch bart_tiny", SMALL, BRIEF, *flags]
+        return recipe(copy / name, *arguments, cwd=tmp_path, GTRANS_DATA=str(folder.parent), **env).stdout
+
+    return run
+
+
+def printed_scores(output, system):
+    return [
+        float(value)
+        for line in re.findall(f"^{system}: (.*)", output, re.M)
+        for value in re.findall(r" (-?[\d.]+)", line)
+    ]
+
+
+def test_bart_classifies(with_bart, tmp_path):
+    metrics = pytest.importorskip("sklearn.metrics")
+    output, run = with_bart("bart_classify", "cola", 400), tmp_path / "my runs/cola"
+    truth = [line.split("\t")[1] for line in lines(run / "corpus/in_domain_dev.tsv")]
+    for system, labels in (("BART", lines(run / "test.labels")), ("the commonest label", ["1"] * len(truth))):
+        expected = [metrics.matthews_corrcoef(truth, labels), 100 * metrics.accuracy_score(truth, labels)]
+        assert printed_scores(output, system) == pytest.approx(expected, abs=0.006)
+    train, valid, test = (set(lines(run / f"text/{split}.source")) for split in ("train", "valid", "test"))
+    assert not train & (valid | test)
+
+
+def test_bart_tags(with_bart, tmp_path):
+    metrics = pytest.importorskip("seqeval.metrics")
+    output, run, expected = with_bart("bart_tag", "wnut17", 600, "--max-tokens 1024"), tmp_path / "my runs/wnut17", []
+    for split in ("valid", "test"):
+        truth, found = ([one.labels for one in read_conll(folder / f"{split}.conll")] for folder in (run / "data", run))
+        scorers = (metrics.f1_score, metrics.precision_score, metrics.recall_score)
+        expected += [100 * score(truth, found, zero_division=0) for score in scorers]
+    assert printed_scores(output, "BART") == pytest.approx(expected, abs=0.006)
+
+
+def test_bart_summarises(with_bart, tmp_path):
+    rouge = pytest.importorskip("rouge_score.rouge_scorer")
+    output, run = with_bart("bart_summarise", "scitldr", 40, SUMMARIES="2"), tmp_path / "my runs/scitldr"
     search = {"beam": 4, "max_len_b": 60, "no_repeat_ngram_size": 3, "copy_spans": False, "split_sentences": False}
-    model = Translator(run / "data", run / "checkpoints/checkpoint_best.pt", fp16=torch.cuda.is_available(), **search)
-    assert list(read_lines(run / "summaries")) == model.translate(list(read_lines(run / "test.source")))
+    assert_translated(
+        run / "summaries", run / "data", run / "checkpoints/checkpoint_best.pt", run / "test.source", **search
+    )
+    scorer = rouge.RougeScorer(kinds := ["rouge1", "rouge2", "rougeL"], use_stemmer=True)
+    papers = [json.loads(line) for line in lines(run / "corpus/dev.jsonl")[:2]]
+    for system, found in (
+        ("BART", lines(run / "summaries")),
+        ("the first sentence", [one["source"][0] for one in papers]),
+    ):
+        each = [scorer.score(paper["target"][0], line) for paper, line in zip(papers, found, strict=True)]
+        expected = [50 * sum(one[kind].fmeasure for one in each) for kind in kinds]
+        assert printed_scores(output, system) == pytest.approx(expected, abs=0.006)
 
 
-def test_a_run_from_a_recipes_earlier_settings_keeps_them(real_data, tmp_path):
-    def updates(flags):
-        recipe = [ROOT / "examples/language_model.sh", "bytenet --inner-dim 4 --decoder-layers 1", flags]
-        result = shell(*recipe, cwd=tmp_path)
-        assert "Loss (base 2)" in result.stdout, result.stderr[-3000:]
-        return read_checkpoint(folder / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"]
-
-    folder = tmp_path / "my runs/lm-bytenet/checkpoints"
-    assert updates("--optimizer fused_adam --embed-ngrams 1 --max-update 1") == 1
-    (folder / "settings-2").unlink()
-    assert updates("--max-update 2") == 2
+def test_bart_translates(on_small_multi30k, pretrained, tmp_path):
+    result = on_small_multi30k(
+        "bart_translation", "tuned", pretrained, SMALL.replace("--share-all-embeddings", ""), BRIEF
+    )
+    run = tmp_path / "my runs/bart-tuned"
+    assert_score_is_true(result, run / "test.en", run / "text/test_2016_flickr.en")

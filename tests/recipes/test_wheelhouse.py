@@ -9,8 +9,7 @@ import zipfile
 
 import pytest
 from support.commands import ROOT
-
-from recipes.test_recipes import shell
+from support.recipes import shell
 
 pytestmark = pytest.mark.slow
 
