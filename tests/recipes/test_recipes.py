@@ -10,7 +10,6 @@ import sys
 
 import pytest
 from support.commands import GRU, ROOT, SMALL
-from support.faults import contents
 from support.recipes import (
     EXAMPLES,
     assert_score_is_true,
@@ -30,6 +29,10 @@ pytestmark = pytest.mark.slow
 
 BRIEF = "--fp32 --max-update 1"
 SHORT_OUTPUT = "--max-target-positions 40"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def architecture(save_dir):
@@ -174,10 +177,16 @@ def test_a_wrong_download_is_refused(tmp_path):
 
 
 @pytest.fixture
-def on_small_multi30k(text, tmp_path):
-    """Runs a recipe of Multi30k from a copy of examples/, whose corpus is generated and whose vocabularies fit it."""
-    shutil.copytree(EXAMPLES, copy := tmp_path / "checkout/examples")
-    (copy.parent / "gtrans_plugin").symlink_to(ROOT / "gtrans_plugin")
+def copy(tmp_path):
+    """A copy of examples/, in which a test may list the checksums of a smaller corpus."""
+    shutil.copytree(EXAMPLES, folder := tmp_path / "checkout/examples")
+    (folder.parent / "gtrans_plugin").symlink_to(ROOT / "gtrans_plugin")
+    return folder
+
+
+@pytest.fixture
+def on_small_multi30k(copy, text, tmp_path):
+    """Runs a recipe of Multi30k on a generated corpus, with a vocabulary that fits it."""
     for path in copy.rglob("*.sh"):
         path.write_text(re.sub(r"--vocab-size \d+", "--vocab-size 200", path.read_text("utf-8")), "utf-8")
     splits = {"train": ("train", 300), "val": ("valid", 6), "test_2016_flickr": ("test", 6)}
@@ -263,18 +272,18 @@ def pretrained(once, text):
 
 
 @pytest.fixture
-def with_bart(real_data, pretrained, tmp_path):
-    """Runs a recipe that fine-tunes BART, on the start of each file of its real corpus."""
+def with_bart(copy, real_data, pretrained, tmp_path):
+    """Runs a recipe that fine-tunes BART, on the first lines of its real training and held-out files."""
 
-    def run(name, corpus, count, *flags, **env):
-        shutil.copytree(EXAMPLES, copy := tmp_path / "checkout/examples")
-        (copy.parent / "gtrans_plugin").symlink_to(ROOT / "gtrans_plugin")
+    def run(name, corpus, counts, *flags, **env):
         (folder := tmp_path / "corpora" / corpus).mkdir(parents=True)
         listing = ""
         for published, file in map(str.split, lines(copy / f"{corpus}.sha256")):
-            whole = gzip.decompress((real_data / corpus / f"{file}.gz").read_bytes())
+            (path,) = (real_data / corpus).glob(f"{file}*")
+            whole = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
             assert hashlib.sha256(whole).hexdigest() == published
-            (folder / file).write_bytes(start := b"".join(whole.splitlines(keepends=True)[:count]))
+            limit = counts[0] if "train" in file else counts[1]
+            (folder / file).write_bytes(start := b"".join(whole.splitlines(keepends=True)[:limit]))
             listing += f"{hashlib.sha256(start).hexdigest()}  {file}\n"
         (copy / f"{corpus}.sha256").write_text(listing)
         arguments = [pretrained, "--arch bart_tiny", SMALL, BRIEF, *flags]
@@ -293,8 +302,8 @@ def printed_scores(output, system):
 
 def test_bart_classifies(with_bart, tmp_path):
     metrics = pytest.importorskip("sklearn.metrics")
-    output, run = with_bart("bart_classify", "cola", 400), tmp_path / "my runs/cola"
-    truth = [line.split("\t")[1] for line in lines(run / "corpus/in_domain_dev.tsv")]
+    output, run = with_bart("bart_classify", "cola", (200, 100)), tmp_path / "my runs/cola"
+    truth = [line.split()[1] for line in lines(run / "corpus/in_domain_dev.tsv")]
     for system, labels in (("BART", lines(run / "test.labels")), ("the commonest label", ["1"] * len(truth))):
         expected = [metrics.matthews_corrcoef(truth, labels), 100 * metrics.accuracy_score(truth, labels)]
         assert printed_scores(output, system) == pytest.approx(expected, abs=0.006)
@@ -304,7 +313,11 @@ def test_bart_classifies(with_bart, tmp_path):
 
 def test_bart_tags(with_bart, tmp_path):
     metrics = pytest.importorskip("seqeval.metrics")
-    output, run, expected = with_bart("bart_tag", "wnut17", 600, "--max-tokens 1024"), tmp_path / "my runs/wnut17", []
+    output, run, expected = (
+        with_bart("bart_tag", "wnut17", (6000, 400), "--max-tokens 1024"),
+        tmp_path / "my runs/wnut17",
+        [],
+    )
     for split in ("valid", "test"):
         truth, found = ([one.labels for one in read_conll(folder / f"{split}.conll")] for folder in (run / "data", run))
         scorers = (metrics.f1_score, metrics.precision_score, metrics.recall_score)
@@ -314,7 +327,7 @@ def test_bart_tags(with_bart, tmp_path):
 
 def test_bart_summarises(with_bart, tmp_path):
     rouge = pytest.importorskip("rouge_score.rouge_scorer")
-    output, run = with_bart("bart_summarise", "scitldr", 40, SUMMARIES="2"), tmp_path / "my runs/scitldr"
+    output, run = with_bart("bart_summarise", "scitldr", (40, 4), SUMMARIES="2"), tmp_path / "my runs/scitldr"
     search = {"beam": 4, "max_len_b": 60, "no_repeat_ngram_size": 3, "copy_spans": False, "split_sentences": False}
     assert_translated(
         run / "summaries", run / "data", run / "checkpoints/checkpoint_best.pt", run / "test.source", **search
