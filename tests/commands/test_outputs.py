@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from unittest.mock import ANY
 
 import pytest
-from support.commands import GTRANS, ROOT, SCHEDULE, USER_DIR, refused, run, words
+from support.commands import GTRANS, SCHEDULE, USER_DIR, refused, run, words
 from support.faults import contents
 
 from gtrans_plugin import InputError, Translator
@@ -19,7 +19,6 @@ from gtrans_plugin.corpus.seen import Seen
 from gtrans_plugin.corpus.split import SPLITS, write_splits
 from gtrans_plugin.files import inside_run, staging_file, staging_folder
 from gtrans_plugin.files.rules import check_run_folder
-from gtrans_plugin.loading.models import vocabulary_folder
 
 FULL_DISK = """
 import resource, signal
@@ -278,16 +277,3 @@ def test_a_save_dir_that_cannot_be_used(data, tmp_path):
     train = ["fairseq-train", data, USER_DIR, SCHEDULE, GTRANS, "--max-update 1 --save-dir"]
     assert "cannot write to --save-dir" in refused(*train, tmp_path / "file/run")
     assert "takes ${x} for a reference" in refused(*train, tmp_path / "${x}")
-
-
-@pytest.mark.slow
-def test_own_data_spares_the_reference_and_tunes_with_the_models_vocabulary(text, data, checkpoint, tmp_path):
-    shutil.copytree(text, tmp_path, dirs_exist_ok=True)
-    recipe, before = f"cd {tmp_path} && bash {ROOT}/examples/own_data.sh de en valid valid test", contents(tmp_path)
-    assert "also an input" in shell(f"{recipe} .").stderr
-    assert contents(tmp_path) == before
-    assert vocabulary_folder(checkpoint) == data
-    tuned = shell(f"{recipe} run --finetune-from-model {checkpoint} --max-update 1 --distributed-world-size 1")
-    assert tuned.returncode == 0, tuned.stderr
-    assert (tmp_path / "run/data/dict.en.txt").read_bytes() == (data / "dict.en.txt").read_bytes()
-    assert len(set((tmp_path / "run/test.en").read_text().splitlines())) > 30

@@ -135,16 +135,14 @@ def test_a_users_file_is_never_overwritten(corpus, tmp_path, name, arguments, mi
     assert contents(tmp_path) == before
 
 
-def test_own_data_tunes_with_the_models_vocabulary_and_scores_only_unseen_text(corpus, text, tmp_path):
-    recipe("own_data", corpus, "base", SMALL, SHORT_OUTPUT, BRIEF, cwd=tmp_path, VOCAB_SIZE="400")
+def test_own_data_tunes_with_the_models_vocabulary_and_scores_only_unseen_text(corpus, data, checkpoint, tmp_path):
+    flags = [f"--finetune-from-model {checkpoint}", BRIEF]
+    result = recipe("own_data", corpus, "tuned", *flags, cwd=tmp_path)
+    assert assert_score_is_true(result, tmp_path / "tuned/test.en", tmp_path / "test.en") > 15
+    assert lines(tmp_path / "tuned/data/dict.en.txt") == lines(data / "dict.en.txt")
     for side in ("de", "en"):
-        (tmp_path / f"new.{side}").write_text("\n".join(lines(text / f"train.{side}")[-50:]), "utf-8")
-        (tmp_path / f"seen.{side}").write_text("\n".join(lines(text / f"train.{side}")[:4]), "utf-8")
-    flags = ["--finetune-from-model base/checkpoints/checkpoint_last.pt", BRIEF]
-    result = recipe("own_data", "de en new valid test tuned", *flags, cwd=tmp_path)
-    assert_score_is_true(result, tmp_path / "tuned/test.en", tmp_path / "test.en")
-    assert lines(tmp_path / "tuned/data/dict.en.txt") == lines(tmp_path / "base/data/dict.en.txt")
-    result = recipe("own_data", "de en new valid seen leaky", *flags, cwd=tmp_path)
+        (tmp_path / f"seen.{side}").write_text("\n".join(lines(tmp_path / f"train.{side}")[:4]), "utf-8")
+    result = recipe("own_data", "de en train valid seen leaky", *flags, cwd=tmp_path)
     assert "BLEU" not in result.stdout and "was trained on sentences of the test set" in result.stderr
 
 
@@ -189,7 +187,7 @@ def on_small_multi30k(copy, text, tmp_path):
     """Runs a recipe of Multi30k on a generated corpus, with a vocabulary that fits it."""
     for path in copy.rglob("*.sh"):
         path.write_text(re.sub(r"--vocab-size \d+", "--vocab-size 200", path.read_text("utf-8")), "utf-8")
-    splits = {"train": ("train", 300), "val": ("valid", 6), "test_2016_flickr": ("test", 6)}
+    splits = {"train": ("train", 100), "val": ("valid", 6), "test_2016_flickr": ("test", 6)}
     for folder, sums in (("raw", "multi30k.sha256"), ("tok", "multi30k-tok.sha256")):
         (corpus := tmp_path / "corpora/multi30k" / folder).mkdir(parents=True)
         listing = ""
