@@ -61,7 +61,7 @@ class Scale:
 
 
 FULL = Scale("train", None, None, 5000, 4000, 1, 33, 250, range(700, 3001, 100))
-TINY = Scale("train-tiny", 2000, 20, 500, 1000, 0.01, 0, 3, range(6, 10, 3))
+TINY = Scale("train-tiny", 2000, 20, 500, 1000, 0.1, 0, 3, range(6, 10, 3))
 RACE_MINUTES = (2.45, 3, 3.5, 5, 7)
 
 
@@ -223,7 +223,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--again", action="store_true", help="repeat the runs whose scores are stored, too")
-    parser.add_argument("--tiny", action="store_true", help="a few lines and seconds, to see that the script works")
+    parser.add_argument("--tiny", action="store_true", help="a few lines and a tenth of the time, to see that the script works")
     args = parser.parse_args()
     logging.disable(logging.INFO)  # fairseq's, which would go into the table
     store = Store.of(__file__, TABLES, args.again, rehearsal=args.tiny)
