@@ -40,6 +40,7 @@ setup(
         "sentencex>=1.0",
         "torch>=2.9,<2.17",
         "tqdm",
+        "unicode-rbnf>=2.3",
         "wrapt>=1.15",
     ],
     extras_require={

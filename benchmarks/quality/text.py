@@ -3,19 +3,15 @@
 import argparse
 import logging
 import random
-import statistics
 import tempfile
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sacrebleu import corpus_bleu
 
 from gtrans_plugin import Translator
 from gtrans_plugin.corpus.placeholder_examples import Lexicon, Range
-from gtrans_plugin.inference.lines import Source
-from gtrans_plugin.inference.sentences import Translation
 from gtrans_plugin.store.vocabulary import load_codec
 from gtrans_plugin.text.glossary import Glossary, occurrences
 from gtrans_plugin.text.lines import read_lines
@@ -98,7 +94,7 @@ def paragraph_table(corpus: Multi30k) -> Rows:
     def in_fives(lines: list[str]) -> list[str]:
         return [" ".join(lines[start : start + 5]) for start in range(0, len(lines), 5)]
 
-    whole, split = (Translator(*corpus.models["not taught"], split_sentences=on) for on in (False, True))
+    whole, split = (Translator(*corpus.models["not taught"], split_sentences=on, checks=False) for on in (False, True))
     outputs = {
         "each sentence alone, then joined": in_fives(whole.translate(corpus.sources)),
         "`--split-sentences`": split.translate(in_fives(corpus.sources)),
@@ -122,7 +118,7 @@ def span_table(corpus: Multi30k) -> Rows:
 
     rows = []
     for name, copies in (("not taught", False), *((name, True) for name in corpus.models)):
-        translator = Translator(*corpus.models[name], copy_spans=copies, split_sentences=False)
+        translator = Translator(*corpus.models[name], copy_spans=copies, split_sentences=False, checks=copies)
         outputs = translator.translate(sources)
         once = [output.count(span) == 1 for output, spans in zip(outputs, wanted, strict=True) for span in spans]
         placed = [
@@ -171,30 +167,8 @@ def glossary_table(corpus: Multi30k) -> Rows:
     return [f"{len(used):,} terms", "Used", "BLEU", "Used, with `--glossary`", "BLEU"], rows
 
 
-def cost_table(corpus: Multi30k) -> Rows:
-    """The time outside the search is measured in the same call, so the machine's speed cancels."""
-    translator = Translator(*corpus.models["taught"], split_sentences=True)
-    search, searching = translator._lines.search, [0.0]
-
-    def timed(sources: Sequence[Source]) -> Iterator[dict[int, list[Translation]]]:
-        start = time.process_time()
-        batches = list(search(sources))
-        searching[0] += time.process_time() - start
-        return iter(batches)
-
-    translator._lines.search, rows = timed, []
-    for name, lines, buffer in (("64 at a time", corpus.sources, 2000), ("singly", corpus.sources[:100], 1)):
-        ratios = []
-        for _ in range(3):
-            searching[0], start = 0.0, time.process_time()
-            list(translator.stream(lines, buffer))
-            ratios.append((time.process_time() - start) / searching[0])
-        rows.append([name, f"{statistics.median(ratios):.3f}x"])
-    return ["Clean text", "Time, over that of the subwords and the search alone"], rows
-
-
 def main() -> None:
-    with_models = {"paragraphs": paragraph_table, "spans": span_table, "glossary": glossary_table, "cost": cost_table}
+    with_models = {"paragraphs": paragraph_table, "spans": span_table, "glossary": glossary_table}
     parts = ["vocabulary", *with_models]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)

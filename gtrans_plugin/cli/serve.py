@@ -1,7 +1,6 @@
 """Serve model folders through LibreTranslate's API."""
 
 import argparse
-import logging
 import os
 import signal
 import socket
@@ -34,8 +33,6 @@ def run(args: argparse.Namespace) -> None:
     api_key = os.environ.get(KEY_VARIABLE) if args.api_key is None else args.api_key
     if api_key == "":
         raise InputError(f"--api-key or ${KEY_VARIABLE} is empty, which would let everyone in")
-    for name in ("gtrans_plugin.inference.lines", "gtrans_plugin.inference.translator"):
-        logging.getLogger(name).setLevel(logging.ERROR)  # they warn of lines by their numbers in a batch
     with _bind(args.host, args.port) as listener:
         app = make_app(Models(args.folders, cpu=args.cpu), api_key, args.max_bytes, args.max_queue)
         # No access log: a query can hold text and the key.

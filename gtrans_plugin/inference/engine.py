@@ -1,18 +1,15 @@
-"""What a `Translator` asks of the library that runs its model."""
+"""What a `Translator` asks of the library that runs its model, and the search for sentences that it builds on that."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from ..text.codec import Codec
+from .batches import BATCH_TOKENS, batches_by_length
+from .results import Hypothesis
 
 Scored = tuple[list[int], float]  # a translation's ids, with its end, and its score
-
-
-class Found(NamedTuple):
-    """A sentence's translations, best first."""
-
-    translations: list[Scored]
-    is_cut: bool  # whether the first reached the length limit
 
 
 class Engine(Protocol):
@@ -20,6 +17,56 @@ class Engine(Protocol):
     target: Codec
     languages: tuple[str, str]
     max_source_length: int
+    beam: int
 
-    def search(self, sources: Sequence[list[int]], batch_size: int) -> Iterator[dict[int, Found]]:
-        """Each batch's results, by their places in `sources`."""
+    def length_limit(self, source_length: int) -> int:
+        """The most subwords, before the end, in the translations of a batch whose longest source has this length."""
+
+    def search(self, sources: Sequence[list[int]], batches: Sequence[list[int]]) -> Iterator[dict[int, list[Scored]]]:
+        """Each batch's hypotheses, best first, by their places in `sources`. A batch's longest source is its last."""
+
+
+@dataclass
+class Searcher:
+    """Gives each sentence the hypotheses that it would have alone, whatever batch it is in."""
+
+    engine: Engine
+    batch_size: int
+    lenpen: float
+
+    def fits(self, text: str) -> bool:
+        limit = self.engine.max_source_length
+        return len(text.encode()) + 2 <= limit or len(self.engine.source.encode([text])[0]) <= limit
+
+    def __call__(self, texts: Sequence[str]) -> Iterator[dict[int, list[Hypothesis]]]:
+        engine = self.engine
+        sources = [[*ids[: engine.max_source_length - 1], end] for *ids, end in engine.source.encode(list(texts))]
+        limits = [engine.length_limit(len(ids)) for ids in sources]
+        batches = self._batches(sources, range(len(sources)))
+        shared = {place: limits[batch[-1]] for batch in batches for place in batch}
+        # A batch runs to its longest sentence's limit. One that went past its own is searched again among its like.
+        again: defaultdict[int, list[int]] = defaultdict(list)
+        for found in engine.search(sources, batches):
+            for place in list(found):
+                if limits[place] < shared[place] and any(len(ids) > limits[place] for ids, _ in found[place]):
+                    again[limits[place]].append(place)
+                    del found[place]
+            yield self._decoded(found, limits)
+        if again:
+            batches = [batch for places in again.values() for batch in self._batches(sources, sorted(places))]
+            yield from (self._decoded(found, limits) for found in engine.search(sources, batches))
+
+    def _batches(self, sources: Sequence[list[int]], places: Sequence[int]) -> list[list[int]]:
+        lengths = [len(sources[place]) for place in places]
+        batches = batches_by_length(lengths, BATCH_TOKENS, self.batch_size, self.engine.beam)
+        return [[places[at] for at in batch] for batch in batches]
+
+    def _decoded(self, found: dict[int, list[Scored]], limits: list[int]) -> dict[int, list[Hypothesis]]:
+        decode = self.engine.target.decode
+        return {
+            place: [
+                Hypothesis(decode(ids), score, score * len(ids) ** self.lenpen, len(ids), len(ids) > limits[place])
+                for ids, score in hypotheses
+            ]
+            for place, hypotheses in found.items()
+        }

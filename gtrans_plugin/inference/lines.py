@@ -1,117 +1,76 @@
 """From lines of raw text to their translations, around any search. It needs no torch."""
 
-import heapq
-import logging
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
+import regex
+
+from ..text.icu import NUMBER_SIGN, branches
+from ..text.layout import Part, has_letters, split_columns
+from ..text.marked import Edit, Marked, Span
 from ..text.sentences import split_sentences
-from ..text.words import as_source, is_unspaced
-from .sentences import Copier, Sentence, Translation
+from ..text.spans import mark
+from ..text.words import as_source, without_layout_marks
+from .results import Draft, Translation
+from .sentences import Sentences, with_spaces_apart
+from .steps import Search, Steps, run_jobs, together
 
-logger = logging.getLogger(__name__)
-
-Source = tuple[int, str]  # a line's number, and the text of one of its sentences
-Search = Callable[[Sequence[Source]], Iterator[dict[int, list[Translation]]]]  # each batch's results, by place
+_SPACES = regex.compile(r"[\s\x1c-\x1f]+")
 
 
 @dataclass
 class Lines:
-    """`splits` is None where the caller has not chosen: lines then stay whole, with one warning for paragraphs."""
-
     search: Search
-    copier: Copier
-    language: str | None
-    splits: bool | None
-    count: int  # translations of each line
-    are_samples: bool
+    sentences: Sentences
 
     def translate(
         self, lines: Iterable[str], buffer_size: int, progress: Callable[[int], object]
     ) -> Iterator[list[Translation]]:
-        numbered = enumerate(lines, start=1)
-        while buffer := {
-            number: self._split(as_source(line), number) for number, line in islice(numbered, buffer_size)
-        }:
-            parts = {
-                number: [Sentence(text.rstrip(), self.copier) for text in texts] for number, texts in buffer.items()
-            }
-            self._translate_sentences([(number, one) for number, line in parts.items() for one in line], progress)
-            self._report_guesses(parts)
-            yield from (self._join(buffer[number], line) for number, line in parts.items())
+        """Each line's translations, best first."""
+        remaining = iter(lines)
+        while jobs := [self.steps(line) for line in islice(remaining, buffer_size)]:
+            yield from run_jobs(jobs, self.search, progress, merges_repeats=not self.sentences.are_samples)
 
-    def _split(self, line: str, number: int) -> list[str]:
-        if self.splits is False:
-            return [line]
-        sentences = split_sentences(line, self.language)
-        if self.splits or len(sentences) == 1:
-            return sentences
-        logger.warning(
-            "line %d seems to hold %d sentences, and a model may translate only the first; --split-sentences splits "
-            "such lines, and --no-split-sentences silences this",
-            *(number, len(sentences)),
+    def steps(self, line: str) -> Steps[list[Translation]]:
+        judge = self.sentences.judge
+        if judge.checks and not has_letters(line):
+            return [Translation(line, 0.0)] * self.sentences.count
+        drafts = yield from self._drafts(without_layout_marks(line) if judge.checks else as_source(line), judge.keep)
+        return [draft.finished() for draft in drafts]
+
+    def _drafts(self, text: str, keep: Sequence[regex.Pattern[str]]) -> Steps[list[Draft]]:
+        marked = mark(text, keep) if self.sentences.judge.copies else Marked(text)
+        if "{" not in text:
+            return (yield from self.sentences.translate_parts(self._parts(marked)))
+        fields = yield from together([self._with_branches_translated(span, keep) for span in marked.spans])
+        drafts = yield from self.sentences.translate_parts(self._parts(Marked(text, tuple(span for span, _ in fields))))
+        return [draft.with_doubts_of([branch for _, own in fields for branch in own]) for draft in drafts]
+
+    def _with_branches_translated(
+        self, span: Span, keep: Sequence[regex.Pattern[str]]
+    ) -> Steps[tuple[Span, list[Draft]]]:
+        places = list(branches(span.output)) if span.kind == "field" else []
+        found = yield from together(
+            [self._drafts(span.output[start:end], [*keep, NUMBER_SIGN]) for start, end in places]
         )
-        self.splits = False
-        return [line]
+        edits = (Edit(*place, drafts[0].text.text) for place, drafts in zip(places, found, strict=True))
+        return replace(span, output=Marked(span.output).edited(edits).text), [drafts[0] for drafts in found]
 
-    def _translate_sentences(self, sentences: list[tuple[int, Sentence]], progress: Callable[[int], object]) -> None:
-        unfinished = Counter(number for number, _ in sentences)
-
-        def accept(results: Iterable[tuple[tuple[int, Sentence], list[Translation]]]) -> None:
-            finished = 0
-            for (number, sentence), found in results:
-                sentence.accept(found)
-                unfinished[number] -= sentence.translations is not None
-                finished += unfinished[number] == 0
-            progress(finished)
-
-        while sentences:
-            sources = [(number, sentence.source) for number, sentence in sentences]
-            read = [place for place, (_, text) in enumerate(sources) if text]
-            nothing = [Translation("", 0.0)] * self.count
-            accept((sentences[place], nothing) for place, (_, text) in enumerate(sources) if not text)
-            for batch in self.search([sources[place] for place in read]):
-                accept((sentences[read[place]], found) for place, found in batch.items())
-            sentences = [(number, one) for number, one in sentences if one.translations is None]
-
-    def _report_guesses(self, parts: dict[int, list[Sentence]]) -> None:
-        guesses = {number: count for number, line in parts.items() if (count := sum(s.guessed_places for s in line))}
-        if guesses:
-            logger.warning(
-                "%d copied spans or terms were placed by their position in the source, the first in line %d%s",
-                *(sum(guesses.values()), min(guesses)),
-                ""
-                if self.copier.has_placeholders
-                else "; `gtrans prepare --placeholders` teaches a model where they go",
-            )
-
-    def _join(self, texts: list[str], sentences: list[Sentence]) -> list[Translation]:
-        """A line's score is the mean of its sentences'. Its best translations are the best combinations of theirs."""
-        first, *others = (sentence.translations or [] for sentence in sentences)
-        if not others:
-            return first
-        paths = [(one.score, (one.text, None)) for one in first]  # a total, and the texts as a list linked backwards
-        for found in others:
-            pairs = zip(paths, found, strict=False) if self.are_samples else ((a, b) for a in paths for b in found)
-            longer = ((total + one.score, (one.text, earlier)) for (total, earlier), one in pairs)
-            paths = heapq.nlargest(self.count, longer, key=lambda path: path[0])  # type: ignore[arg-type]
-        return [Translation(_paragraph(texts, _unlinked(path)), total / len(texts)) for total, path in paths]
+    def _parts(self, marked: Marked) -> list[Part]:
+        """A line's sentences, and the layout around them."""
+        judge = self.sentences.judge
+        parts: list[Part] = []
+        for column in split_columns(marked) if judge.checks else [marked]:
+            if isinstance(column, str):
+                parts += [column] if column else []
+            else:
+                tidy = column if column.text.isprintable() and "  " not in column.text else column.rewritten(_one_space)
+                parts += with_spaces_apart(
+                    split_sentences(tidy, judge.languages.source) if self.sentences.splits else [tidy]
+                )
+        return parts
 
 
-def _unlinked(path: tuple | None) -> list[str]:
-    texts = []
-    while path:
-        text, path = path
-        texts.append(text)
-    return texts[::-1]
-
-
-def _paragraph(sources: list[str], translations: list[str]) -> str:
-    """A space parts two sentences, but not in a script without spaces, or after a tag that had none."""
-    parts = []
-    for source, translation in zip(sources, translations, strict=True):
-        touches = source.endswith(">") or is_unspaced(translation[-1:])
-        parts.append(translation if touches or not translation else f"{translation} ")
-    return "".join(parts).rstrip()
+def _one_space(text: str) -> str:
+    return _SPACES.sub(" ", text)

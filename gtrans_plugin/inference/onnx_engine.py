@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -11,6 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..errors import InputError, require
+from ..options import Options, flag_name
 from ..search.limits import MOST_SHARED_BEAMS, limit_terms
 from ..store.folder import ONNX_NAME, Description
 from ..store.settings import Decoding
@@ -18,9 +20,8 @@ from ..text.codec import Codec
 from ..text.languages import choose_languages
 from ..text.symbols import EOS, PAD, Symbols
 from ..text.tokenizers import dictionary_name, load_tokenizer
-from .batches import BATCH_TOKENS, batches_by_length
-from .engine import Found
-from .options import Outputs, Running
+from .engine import Scored
+from .options import EngineOptions, Outputs
 
 METADATA_KEY = "gtrans"
 GRAPH_VERSION = 1
@@ -32,21 +33,21 @@ _sessions: WeakValueDictionary[tuple[str, bool, int], Any] = WeakValueDictionary
 
 class OnnxEngine:
     def __init__(
-        self, folder: Path, description: Description, search: Decoding, outputs: Outputs, running: Running
+        self, folder: Path, description: Description, search: Decoding, outputs: Outputs, options: EngineOptions
     ) -> None:
-        _refuse_options(folder, search, outputs, running)
+        _refuse_options(folder, search, outputs, options)
         cores, is_large = _cores(), (folder / ONNX_NAME).stat().st_size > LARGE_MODEL_BYTES
-        self.session = _session(folder / ONNX_NAME, description.files[ONNX_NAME], running.cpu, cores if is_large else 1)
+        self.session = _session(folder / ONNX_NAME, description.files[ONNX_NAME], options.cpu, cores if is_large else 1)
         self.workers = 1 if is_large or "CUDAExecutionProvider" in self.session.get_providers() else cores
         facts = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
         if facts["version"] > GRAPH_VERSION:
             raise InputError(f"{folder} has version {facts['version']}, and this release reads up to {GRAPH_VERSION}")
-        if running.early_stop and not facts["early_stop"]:
+        if options.early_stop and not facts["early_stop"]:
             raise InputError(f"{folder} is an ONNX export, which stops early only if it was made with --fast")
         if search.beam > (most := min(MOST_SHARED_BEAMS, facts["most_beams"])):
             raise InputError(f"--beam and --nbest are at most {most} with {folder}, an ONNX export")
 
-        self.languages = _direction(description, facts["reads_source_tag"], running)
+        self.languages = _direction(description, facts["reads_source_tag"], options)
         self.source, self.target = (
             Codec(load_tokenizer(folder, language), Symbols(folder / dictionary_name(language)))
             for language in self.languages
@@ -57,22 +58,25 @@ class OnnxEngine:
         self.max_length: int = facts["max_length"]
         self.limit = limit_terms(search.max_len_a, search.max_len_b)
         self.beam = search.beam
-        self.options = {
+        self.inputs = {
             "beam": np.array([search.beam], np.int64),
-            "nbest": np.array([outputs.nbest], np.int64),
+            # Each hypothesis is a candidate for a repair. But a search that stops early would have to wait for them.
+            "nbest": np.array([outputs.nbest if facts["early_stop"] else search.beam], np.int64),
             "lenpen": np.array([search.lenpen], np.float32),
             "start": np.array(target_start, np.int64),
         }
 
-    def search(self, sources: Sequence[list[int]], batch_size: int) -> Iterator[dict[int, Found]]:
+    def length_limit(self, source_length: int) -> int:
+        return min(int(self.limit[0] * (len(self.source_start) + source_length) + self.limit[1]), self.max_length)
+
+    def search(self, sources: Sequence[list[int]], batches: Sequence[list[int]]) -> Iterator[dict[int, list[Scored]]]:
         framed = [[*self.source_start, *ids[:-1], self.source_end] for ids in sources]
-        batches = list(batches_by_length(list(map(len, sources)), BATCH_TOKENS, batch_size, self.beam))
         jobs = []
         for places in batches:
-            limit = min(int(self.limit[0] * len(framed[places[-1]]) + self.limit[1]), self.max_length)
+            limit = self.length_limit(len(sources[places[-1]]))
             parts = max(1, min(self.workers // len(batches), len(places) // LEAST_SHARE))
             jobs += [({place: framed[place] for place in places[part::parts]}, limit) for part in range(parts)]
-        if min(self.workers, len(jobs)) == 1:
+        if min(self.workers, len(jobs)) <= 1:
             yield from map(self._run, jobs)
             return
         pool = ThreadPoolExecutor(self.workers)
@@ -81,41 +85,35 @@ class OnnxEngine:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _run(self, job: tuple[dict[int, list[int]], int]) -> dict[int, Found]:
+    def _run(self, job: tuple[dict[int, list[int]], int]) -> dict[int, list[Scored]]:
         sources, limit = job
         width = max(map(len, sources.values()))
         source = np.array([ids + [PAD] * (width - len(ids)) for ids in sources.values()], np.int64)
-        tokens, scores = self.session.run(None, self.options | {"source": source, "max_length": np.array([limit])})
+        tokens, scores = self.session.run(None, self.inputs | {"source": source, "max_length": np.array([limit])})
         if not np.isfinite(scores[:, 0]).all():
             raise InputError("the model's scores are not finite: its weights are broken")
-        results = {}
-        for place, paths, totals in zip(sources, tokens.tolist(), scores.tolist(), strict=True):
-            found = [(path[: path.index(EOS) + 1], total) for path, total in zip(paths, totals, strict=True)]
-            results[place] = Found(found, len(found[0][0]) > limit)
-        return results
+        return {
+            place: [
+                (path[: path.index(EOS) + 1], total)
+                for path, total in zip(paths, totals, strict=True)
+                if total > -np.inf
+            ]
+            for place, paths, totals in zip(sources, tokens.tolist(), scores.tolist(), strict=True)
+        }
 
 
-def _refuse_options(folder: Path, search: Decoding, outputs: Outputs, running: Running) -> None:
-    given = {
-        **{
-            name: getattr(running, name)
-            for name in ("fp16", "int8", "ema", "model_overrides", "bpe_codes", "shortlist")
-        },
-        "sampling": outputs.sampling,
-        "temperature": outputs.temperature != 1,
-        "no_repeat_ngram_size": search.no_repeat_ngram_size,
-    }
-    for name, is_given in given.items():
-        if is_given:
-            flag = name.replace("_", "-") + ", or a choice of groups," * (name == "model_overrides")
-            raise InputError(f"--{flag} cannot be used with {folder}, an ONNX export")
+def _refuse_options(folder: Path, *groups: Options) -> None:
+    for group in groups:
+        for item in fields(group):
+            if item.metadata.get("needs_torch") and getattr(group, item.name) != item.default:
+                raise InputError(f"{flag_name(item.name)} cannot be used with {folder}, an ONNX export")
 
 
-def _direction(description: Description, reads_source_tag: bool, running: Running) -> tuple[str, str]:
+def _direction(description: Description, reads_source_tag: bool, options: EngineOptions) -> tuple[str, str]:
     sources, targets = description.source_languages, description.target_languages
     if description.task != "translation":
-        return choose_languages(sources, targets, reads_source_tag, running.source_lang, running.target_lang)
-    for flag, wanted, own in (("source", running.source_lang, sources), ("target", running.target_lang, targets)):
+        return choose_languages(sources, targets, reads_source_tag, options.source_lang, options.target_lang)
+    for flag, wanted, own in (("source", options.source_lang, sources), ("target", options.target_lang, targets)):
         if wanted not in (None, own[0]):
             raise InputError(f"--{flag}-lang {wanted}: the model translates {sources[0]} to {targets[0]}")
     return sources[0], targets[0]

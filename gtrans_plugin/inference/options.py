@@ -1,105 +1,141 @@
-"""The search's options, checked, in the form that fairseq takes."""
+"""The options of translation, each declared once. Those that a model folder stores are in `store/settings.py`."""
 
-import math
-from argparse import Namespace
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from numbers import Integral, Real
+import argparse
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
+import regex
+
 from ..errors import InputError
-from ..search.limits import check_beam
-from ..store.folder import PathLike, as_path
-from ..store.settings import Decoding
+from ..options import COUNT, PATH, POSITIVE, SWITCH, Kind, Options, flag, flag_name, number, text, whole
+from ..store.folder import PathLike
+from ..store.settings import Decoding, TextRules
+
+_EXAMPLE = "like \"{'group_mix': 'logit'}\""
+
+
+def _dictionary(written: str) -> dict[str, Any]:
+    try:
+        value = ast.literal_eval(written)
+    except (ValueError, SyntaxError):
+        value = None
+    if not DICTIONARY.allows(value):
+        raise argparse.ArgumentTypeError(f"must be {DICTIONARY.description}")
+    return value
+
+
+def _are_patterns(value: Any) -> bool:
+    patterns = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(getattr(one, "pattern", one), str) for one in patterns)
+
+
+DICTIONARY = Kind(
+    f"a dictionary, {_EXAMPLE}",
+    lambda value: isinstance(value, Mapping) and all(isinstance(name, str) for name in value),
+    {"type": _dictionary, "metavar": "DICT"},
+)
+PATTERNS = Kind("a regular expression or a list of them", _are_patterns, {"action": "append", "metavar": "REGEX"})
+FILE = PATH._replace(parser_options={"type": Path, "metavar": "F"})
+FOLDER = PATH._replace(parser_options={"type": Path, "metavar": "DATA"})
+SHARE = number("above 0 and at most 1", lambda share: 0 < share <= 1, "P")
 
 
 @dataclass
-class Running:
-    """How the model is loaded and run."""
+class Reading(Options):
+    """What every command that runs a model on text takes."""
 
-    source_lang: str | None = None
-    target_lang: str | None = None
-    cpu: bool = False
-    fp16: bool = False
-    int8: bool = False
-    ema: bool = False
-    model_overrides: Mapping[str, Any] | None = None
-    bpe_codes: PathLike | None = None
-    early_stop: bool = False
-    shortlist: PathLike | None = None
+    source_lang: str | None = flag(None, text("LANG"), "the input's language, for a multilingual model", "-s")
+    target_lang: str | None = flag(None, text("LANG"), "the language to write, for a multilingual model", "-t")
+    cpu: bool = flag(False, SWITCH, "do not use a GPU")
+    bpe_codes: PathLike | None = flag(
+        None, FILE, "subword-nmt's codes, for data from fairseq-preprocess", needs_torch=True
+    )
+
+
+@dataclass
+class EngineOptions(Reading):
+    """How the model is loaded and run. An ONNX export refuses those that need torch."""
+
+    batch_size: int = flag(64, COUNT, "the most sentences in a batch")
+    ema: bool = flag(False, SWITCH, "use the moving average that --store-ema saved", needs_torch=True)
+    fp16: bool = flag(False, SWITCH, "compute in half precision, for a GPU", needs_torch=True)
+    int8: bool = flag(False, SWITCH, "use 8-bit matrix products, on the CPU", needs_torch=True)
+    early_stop: bool = flag(False, SWITCH, "end a search once no live beam is likely to win")
+    shortlist: PathLike | None = flag(
+        None, FOLDER, "score only the likely words, which are learned from this data folder", needs_torch=True
+    )
+    model_overrides: Mapping[str, Any] | None = flag(
+        None, DICTIONARY, f"settings of the model to change, {_EXAMPLE}", needs_torch=True
+    )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.int8 and self.fp16:
             raise InputError("--int8 and --fp16 exclude each other")
-        if not isinstance(self.model_overrides or {}, Mapping):
-            raise InputError("--model-overrides must be a dictionary, like {'group_mix': 'logit'}")
-        self.bpe_codes, self.shortlist = (path and as_path(path) for path in (self.bpe_codes, self.shortlist))
 
 
 @dataclass
-class Outputs:
-    """How many translations a line gets, and whether they are searched for or drawn."""
+class Wording(Options):
+    """The user's own rules for what a translation must contain."""
 
-    nbest: int = 1
-    sampling: bool = False
-    sampling_topk: int | None = None
-    sampling_topp: float | None = None
-    temperature: float = 1.0
-    seed: int | None = None
+    keep: str | Sequence[str] | None = flag(None, PATTERNS, "copy what this pattern matches; it may be given again")
+    glossary: PathLike | None = flag(None, FILE, "a TSV or CSV file of terms and the translations to use for them")
+    columns: str | None = flag(None, text("SOURCE,TARGET"), "the glossary's two columns, by name or by number from 1")
 
     def __post_init__(self) -> None:
-        _require_numbers({"--sampling-topp": self.sampling_topp, "--temperature": self.temperature})
-        if not isinstance(self.seed or 0, Integral):
-            raise InputError(f"--seed must be a whole number, not {self.seed!r}")
+        super().__post_init__()
+        if self.columns and not self.glossary:
+            raise InputError("--columns has no use without --glossary")
+
+    def patterns(self) -> list[regex.Pattern[str]]:
+        given: Any = self.keep if isinstance(self.keep, list | tuple) else [self.keep] if self.keep else []
+        try:
+            return [regex.compile(getattr(one, "pattern", one), getattr(one, "flags", 0)) for one in given]
+        except regex.error as error:
+            raise InputError(f"--keep {error.pattern!r} is not a regular expression: {error}") from None
+
+
+@dataclass
+class Outputs(Options):
+    """How many translations a line gets, and whether they are searched for or drawn."""
+
+    nbest: int = flag(1, COUNT, "give N translations of each line, best first")
+    sampling: bool = flag(False, SWITCH, "draw --nbest translations at random, in place of a search", needs_torch=True)
+    sampling_topk: int | None = flag(None, COUNT, "draw from the N likeliest subwords")
+    sampling_topp: float | None = flag(None, SHARE, "draw from the likeliest subwords whose probabilities sum to P")
+    temperature: float = flag(1.0, POSITIVE, "a value above 1 flattens the probabilities", needs_torch=True)
+    seed: int | None = flag(
+        None, whole("a whole number", lambda _: True), "the seed of the samples; by default it is 1"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         for name in ("sampling_topk", "sampling_topp", "seed"):
             if getattr(self, name) is not None and not self.sampling:
-                raise InputError(f"--{name.replace('_', '-')} has no use without --sampling")
+                raise InputError(f"{flag_name(name)} has no use without --sampling")
         if self.sampling_topk is not None and self.sampling_topp is not None:
             raise InputError("--sampling-topk and --sampling-topp exclude each other")
-        if self.sampling_topp is not None and not 0 < self.sampling_topp <= 1:
-            raise InputError(f"--sampling-topp must be above 0 and at most 1, not {self.sampling_topp}")
-        if not 0 < self.temperature < math.inf:
-            raise InputError(f"--temperature must be above 0, not {self.temperature}")
-        require_counts({"--nbest": self.nbest, "--sampling-topk": self.sampling_topk})
+
+    def fitted(self, search: Decoding, beam_is_given: bool) -> Decoding:
+        """A beam that the caller has not chosen grows to `nbest`. Each of fairseq's beams draws one sample."""
+        if beam_is_given and (search.beam != self.nbest if self.sampling else search.beam < self.nbest):
+            problem = "--sampling draws --nbest samples" if self.sampling else f"it is below --nbest {self.nbest}"
+            raise InputError(f"leave out --beam {search.beam}: {problem}")
+        return replace(search, beam=self.nbest if self.sampling else max(search.beam, self.nbest))
 
 
-def require_counts(values: dict[str, int | None]) -> None:
-    for flag, value in values.items():
-        if value is not None and not isinstance(value, Integral):
-            raise InputError(f"{flag} must be a whole number, not {value!r}")
-        if value is not None and value < 1:
-            raise InputError(f"{flag} must be at least 1, not {value}")
+# `Translator`'s keywords and the flags of `gtrans translate`, under the titles that its help gives them.
+TRANSLATION_OPTIONS: dict[str, type[Options]] = {
+    "the search (a model folder may have other defaults)": Decoding,
+    "the text": TextRules,
+    "your own wording": Wording,
+    "several translations": Outputs,
+    "the model": EngineOptions,
+}
 
 
-def _require_numbers(values: dict[str, float | None]) -> None:
-    for flag, value in values.items():
-        if value is not None and not (isinstance(value, Real) and math.isfinite(value)):
-            raise InputError(f"{flag} must be a number, not {value!r}")
-
-
-def checked(search: Decoding, outputs: Outputs, beam_is_given: bool) -> Decoding:
-    """A beam that the caller has not chosen grows to `nbest`. Each of fairseq's beams draws one sample."""
-    require_counts({"--beam": search.beam, "--max-len-b": search.max_len_b})
-    require_counts({"--no-repeat-ngram-size": search.no_repeat_ngram_size or None})
-    _require_numbers({"--lenpen": search.lenpen, "--max-len-a": search.max_len_a})
-    if abs(search.lenpen) > 10 or (search.max_len_a or 0) < 0:
-        raise InputError("--lenpen must be from -10 to 10, and --max-len-a at least 0")
-    if beam_is_given and (search.beam != outputs.nbest if outputs.sampling else search.beam < outputs.nbest):
-        problem = "--sampling draws --nbest samples" if outputs.sampling else f"it is below --nbest {outputs.nbest}"
-        raise InputError(f"leave out --beam {search.beam}: {problem}")
-    check_beam(search.beam)
-    return replace(search, beam=outputs.nbest if outputs.sampling else max(search.beam, outputs.nbest))
-
-
-def generator_options(search: Decoding, outputs: Outputs, words: int) -> Namespace:
-    if outputs.nbest >= words:
-        raise InputError(f"--nbest {outputs.nbest} must be below the {words} words of the vocabulary")
-    return Namespace(
-        beam=min(search.beam, words - 1),
-        lenpen=search.lenpen,
-        no_repeat_ngram_size=search.no_repeat_ngram_size,
-        sampling=outputs.sampling,
-        sampling_topk=min(outputs.sampling_topk or -1, words),
-        sampling_topp=outputs.sampling_topp or -1.0,
-        temperature=outputs.temperature,
-    )
+def option_names() -> list[str]:
+    return [item.name for group in TRANSLATION_OPTIONS.values() for item in fields(group) if item.metadata["help"]]

@@ -1,24 +1,31 @@
 """Raw text in, raw text out."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import islice
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, overload
 
 from ..corpus.tables import read_glossary
-from ..errors import InputError
+from ..errors import InputError, nearest
+from ..options import COUNT
 from ..store.folder import PathLike, as_path, is_onnx_folder, open_folder
 from ..store.settings import Decoding, TextRules
+from ..text.casing import read_casing
 from ..text.glossary import Glossary
 from ..text.languages import base_language
+from ..text.lexicon import Lexicon
 from ..text.lines import require_texts
-from .engine import Engine
-from .lines import Lines, Source
-from .options import Outputs, Running, checked, require_counts
-from .sentences import Copier, Translation
+from .checks import Languages, all_checks
+from .drafts import Judge
+from .engine import Engine, Searcher
+from .lines import Lines
+from .options import EngineOptions, Outputs, Wording, option_names
+from .results import Translation
+from .sentences import Sentences
 
-logger = logging.getLogger(__name__)
+Progress = Callable[[int], object]
+BUFFER_SIZE = 2000  # lines
 
 
 class Translator:
@@ -27,87 +34,38 @@ class Translator:
     >>> Translator("model").translate(["Ein Hund läuft."])
     >>> Translator("data", "checkpoints/checkpoint_best.pt", beam=1).translate("Ein Hund läuft.")
 
-    A search option that is None takes the model folder's default, or else that of `Decoding`. The options are
-    those of `gtrans translate`. A folder from `--format onnx` needs neither torch nor fairseq.
+    The keywords are the options of `gtrans translate`. One that is None takes the model's own default. A folder from
+    `--format onnx` needs neither torch nor fairseq.
     """
 
-    def __init__(
-        self,
-        data: PathLike,
-        path: PathLike | Sequence[PathLike] | None = None,
-        *,
-        beam: int | None = None,
-        lenpen: float | None = None,
-        max_len_a: float | None = None,
-        max_len_b: int | None = None,
-        no_repeat_ngram_size: int | None = None,
-        batch_size: int = 64,
-        cpu: bool = False,
-        fp16: bool = False,
-        int8: bool = False,
-        model_overrides: Mapping[str, Any] | None = None,
-        source_lang: str | None = None,
-        target_lang: str | None = None,
-        ema: bool = False,
-        split_sentences: bool | None = None,
-        copy_spans: bool | None = None,
-        glossary: PathLike | None = None,
-        columns: str | None = None,
-        bpe_codes: PathLike | None = None,
-        nbest: int = 1,
-        sampling: bool = False,
-        sampling_topk: int | None = None,
-        sampling_topp: float | None = None,
-        temperature: float = 1.0,
-        seed: int | None = None,
-        early_stop: bool = False,
-        shortlist: PathLike | None = None,
-    ) -> None:
-        self.outputs = Outputs(nbest, sampling, sampling_topk, sampling_topp, temperature, seed)
-        running = Running(
-            source_lang, target_lang, cpu, fp16, int8, ema, model_overrides, bpe_codes, early_stop, shortlist
+    def __init__(self, data: PathLike, path: PathLike | Sequence[PathLike] | None = None, **options: Any) -> None:
+        for name in options.keys() - option_names():
+            raise InputError(f"Translator has no option {name!r}{nearest(name, option_names())}")
+        given = SimpleNamespace(**options)
+        outputs, running, wording = (group.from_args(given) for group in (Outputs, EngineOptions, Wording))
+        keep = wording.patterns()
+        folder, search, rules, start = _open(as_path(data), path, options)
+        search = outputs.fitted(search, beam_is_given=options.get("beam") is not None)
+        if keep and not rules.copy_spans:
+            raise InputError("--keep has no use with --no-copy-spans")
+        self.engine: Engine = start(search, outputs, running)
+
+        sides = zip((self.engine.source, self.engine.target), self.engine.languages, strict=True)
+        languages = Languages(
+            *(Lexicon(codec, base_language(code), read_casing(folder, code)) for codec, code in sides)
         )
-        require_counts({"--batch-size": batch_size})
-        if columns and not glossary:
-            raise InputError("--columns has no use without --glossary")
-        self.batch_size = batch_size
-
-        if is_onnx_folder(folder := as_path(data)):
-            from .onnx_engine import OnnxEngine
-
-            if path is not None:
-                raise InputError(f"--path has no use with {folder}, an ONNX export")
-            description: Any = open_folder(folder)
-            start: Callable[..., Engine] = partial(OnnxEngine, folder, description)
-        else:
-            from ..loading.models import locate
-            from .torch_engine import TorchEngine
-
-            folder, paths, description = locate(folder, path)
-            start = partial(TorchEngine, folder, paths)
-        given = dict(zip(vars(Decoding()), (beam, lenpen, max_len_a, max_len_b, no_repeat_ngram_size), strict=True))
-        search = (description.decoding if description else Decoding()).with_given(given)
-        self.engine = engine = start(checked(search, self.outputs, beam is not None), self.outputs, running)
-        self.subwords = getattr(engine.source.tokenizer, "processor", None)  # SentencePiece's own object
-
-        rules = description.text if description else TextRules()
-        rules = rules.with_given({"split_sentences": split_sentences, "copy_spans": copy_spans})
-        terms = (
-            Glossary(read_glossary(as_path(glossary), engine.languages, columns), str(glossary)) if glossary else None
+        judge = Judge(languages, all_checks() if rules.runs_checks else [], keep, rules.copy_spans)
+        searcher = Searcher(self.engine, running.batch_size, search.lenpen)
+        sentences = Sentences(
+            judge,
+            _glossary(wording, self.engine.languages),
+            count=outputs.nbest,
+            are_samples=outputs.sampling,
+            fits=searcher.fits,
+            splits=rules.split_sentences,
+            may_lengthen=options.get("max_len_a") is None and options.get("max_len_b") is None,
         )
-        copier = Copier(engine.source, engine.target, rules.copy_spans, terms)
-        language = base_language(engine.languages[0])
-        self._lines = Lines(self._search, copier, language, rules.split_sentences, nbest, sampling)
-
-    def __getattr__(self, name: str) -> Any:
-        """The engine's `source` and `target` codecs, and under torch its `models`, `task` and `generator`."""
-        if "engine" not in vars(self):
-            raise AttributeError(name)
-        return getattr(self.engine, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        is_the_engines = name not in vars(self) and hasattr(vars(self).get("engine"), name)
-        object.__setattr__(self.engine if is_the_engines else self, name, value)
+        self.lines = Lines(searcher, sentences)
 
     @overload
     def translate(self, text: str) -> str: ...  # type: ignore[overload-overlap]
@@ -115,13 +73,21 @@ class Translator:
     def translate(self, text: Iterable[str]) -> list[str]: ...
     def translate(self, text: str | Iterable[str]) -> str | list[str]:
         """The translation of a text, or the list of translations of several. A text keeps its line breaks."""
-        texts = [lines_of(one) for one in require_texts([text] if isinstance(text, str) else text, "the text")]
-        found = self.stream(line for lines in texts for line in lines)
-        translations = ["\n".join(islice(found, len(lines))) for lines in texts]
-        return translations[0] if isinstance(text, str) else translations
+        return self.review(text).text if isinstance(text, str) else [found.text for found in self.review(text)]
+
+    @overload
+    def review(self, text: str) -> Translation: ...  # type: ignore[overload-overlap]
+    @overload
+    def review(self, text: Iterable[str]) -> list[Translation]: ...
+    def review(self, text: str | Iterable[str]) -> Translation | list[Translation]:
+        """Like `translate`, but each result has its `text`, `score`, `confidence` and `reasons` for doubt."""
+        texts = [one.split("\n") for one in require_texts([text] if isinstance(text, str) else text, "the text")]
+        found = self.lines.translate((line for lines in texts for line in lines), BUFFER_SIZE, int)
+        results = [join_lines([ranked[0] for ranked in islice(found, len(lines))]) for lines in texts]
+        return results[0] if isinstance(text, str) else results
 
     def stream(
-        self, lines: Iterable[str], buffer_size: int = 2000, progress: Callable[[int], object] | None = None
+        self, lines: Iterable[str], buffer_size: int = BUFFER_SIZE, progress: Progress | None = None
     ) -> Iterator[str]:
         """One translation for each line, in order, reading `buffer_size` lines ahead to batch them by length.
 
@@ -130,47 +96,55 @@ class Translator:
         return (found[0].text for found in self.stream_nbest(lines, buffer_size, progress))
 
     def stream_nbest(
-        self, lines: Iterable[str], buffer_size: int = 2000, progress: Callable[[int], object] | None = None
+        self, lines: Iterable[str], buffer_size: int = BUFFER_SIZE, progress: Progress | None = None
     ) -> Iterator[list[Translation]]:
-        """Like `stream`, with each line's `nbest` translations and their scores, best first."""
-        require_counts({"--buffer-size": buffer_size or 0})
-        given = require_texts(lines_of(lines) if isinstance(lines, str) else lines, "the lines")
-        return self._lines.translate(map(_one_line, given), buffer_size, progress or int)
-
-    def _encode(self, sources: Sequence[Source]) -> Iterator[list[int]]:
-        limit = self.engine.max_source_length - 1
-        for (number, _), (*ids, eos) in zip(
-            sources, self.engine.source.encode([text for _, text in sources]), strict=True
-        ):
-            if len(ids) > limit:
-                logger.warning("line %d has %d subwords; only the first %d are translated", number, len(ids), limit)
-            yield [*ids[:limit], eos]
-
-    def _search(self, sources: Sequence[Source]) -> Iterator[dict[int, list[Translation]]]:
-        """Each batch's translations, by the place of their source."""
-        if not sources:
-            return
-        cut, decode = [], self.engine.target.decode
-        for batch in self.engine.search(list(self._encode(sources)), self.batch_size):
-            cut += [sources[place][0] for place, found in batch.items() if found.is_cut]
-            yield {
-                place: [Translation(decode(tokens), score) for tokens, score in found.translations]
-                for place, found in batch.items()
-            }
-        if cut:
-            logger.warning(
-                "%d translations reached the length limit, the first at line %d; --max-len-b raises it",
-                len(cut),
-                min(cut),
-            )
+        """Like `stream`, with each line's `nbest` results, best first."""
+        if not COUNT.allows(buffer_size):
+            raise InputError(f"--buffer-size must be {COUNT.description}, not {buffer_size!r}")
+        given = require_texts(lines.removesuffix("\n").split("\n") if isinstance(lines, str) else lines, "the lines")
+        return self.lines.translate(map(_one_line, given), buffer_size, progress or int)
 
 
-def lines_of(text: str) -> list[str]:
-    """The last line's own ending, as a file's lines have, starts no other."""
-    return text.removesuffix("\n").split("\n")
+def join_lines(lines: Sequence[Translation]) -> Translation:
+    """A text's result from those of its lines. It is as doubtful as the worst of them."""
+    scores = [line.score for line in lines if line.score] or [0.0]
+    return Translation(
+        "\n".join(line.text for line in lines),
+        sum(scores) / len(scores),
+        min(line.confidence for line in lines),
+        list(dict.fromkeys(reason for line in lines for reason in line.reasons)),
+    )
+
+
+def _open(
+    data: Path, path: PathLike | Sequence[PathLike] | None, given: Mapping[str, Any]
+) -> tuple[Path, Decoding, TextRules, Callable[[Decoding, Outputs, EngineOptions], Engine]]:
+    """The folder with the vocabulary, the model's own defaults with the given options, and what starts its engine."""
+    if is_onnx_folder(data):
+        from .onnx_engine import OnnxEngine
+
+        if path is not None:
+            raise InputError(f"--path has no use with {data}, an ONNX export")
+        about = open_folder(data)
+        search, rules = about.decoding.with_given(given), about.text.with_given(given)
+        return data, search, rules, lambda *options: OnnxEngine(data, about, *options)
+
+    from ..loading.defaults import stored_defaults
+    from ..loading.models import locate
+    from .torch_engine import TorchEngine
+
+    folder, paths, _ = locate(data, path)
+    return folder, *stored_defaults(folder, paths[0], given), lambda *options: TorchEngine(folder, paths, *options)
+
+
+def _glossary(wording: Wording, languages: tuple[str, str]) -> Glossary | None:
+    if wording.glossary is None:
+        return None
+    return Glossary(read_glossary(Path(wording.glossary), languages, wording.columns), str(wording.glossary))
 
 
 def _one_line(line: str) -> str:
-    if "\n" in line.rstrip():
+    """Without its own ending, which the lines of a file have."""
+    if "\n" in (line := line.rstrip("\r\n")):
         raise InputError(f"the line {line[:40]!r} holds a line break; `translate` takes texts of several lines")
     return line

@@ -167,16 +167,3 @@ def _has_vocabulary(folder: Path, state: Mapping[str, Any]) -> bool:
     symbols = {(*load_dictionary(folder, name).symbols, *tags) for name in names}
     digests = {digest for pair in product(symbols, repeat=2) for digest in vocabulary_digests(*pair)}
     return bool(digests) and model_flags(state).get("vocabulary_digest") in {None, *digests}
-
-
-def load_models(
-    data: Path, paths: Sequence[Path], overrides: Mapping[str, Any] | None = None, languages: Asked = (None, None)
-) -> tuple[list[Any], Any, tasks.FairseqTask]:
-    loaded = load_model(data, paths, overrides, languages)
-    return loaded.models, loaded.config, loaded.task
-
-
-def load_codecs(
-    data: Path, config: Any, task: tasks.FairseqTask, bpe_codes: PathLike | None = None
-) -> tuple[Codec, Codec]:
-    return Loaded([], [], data, config, task, task_setup(config.task)).codecs(bpe_codes)

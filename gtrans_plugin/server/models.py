@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import langcodes
 
 from ..errors import InputError
-from ..inference.translator import Translator, lines_of
+from ..inference.translator import BUFFER_SIZE, Translator
 from ..store.folder import is_model_folder, open_folder
 from ..text.languages import base_language
 
@@ -54,8 +54,8 @@ class Models:
 
     def translate(self, route: Route, texts: Sequence[str]) -> list[list[str]]:
         """Each text's translations, best first. Its line breaks stay."""
-        split = [lines_of(text) for text in texts]
-        found = self._translator(route).stream_nbest(line for lines in split for line in lines)
+        split = [text.split("\n") for text in texts]
+        found = self._translator(route).lines.translate((line for lines in split for line in lines), BUFFER_SIZE, int)
         by_text = (zip(*islice(found, len(lines)), strict=False) for lines in split)
         return [["\n".join(one.text for one in lines) for lines in ranks] for ranks in by_text]
 

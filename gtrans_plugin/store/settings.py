@@ -18,7 +18,7 @@ class Decoding(Options):
     lenpen: float = flag(1.0, PENALTY, "the length penalty; a value above 1 favours long translations")
     max_len_a: float | None = flag(None, at_least(0), "see --max-len-b")
     max_len_b: int | None = flag(None, COUNT, "a translation has at most A times its source's subwords, plus B")
-    no_repeat_ngram_size: int = flag(0, WHOLE, "forbid a translation to repeat any N subwords")
+    no_repeat_ngram_size: int = flag(0, WHOLE, "forbid a translation to repeat any N subwords", needs_torch=True)
 
 
 @dataclass
@@ -28,3 +28,11 @@ class TextRules(Options):
     normalization: Normalization = flag("nfc", one_of("nfc", "nfkc"), None)  # a record of what the tokeniser does
     split_sentences: bool = flag(True, ON_OR_OFF, "translate a line sentence by sentence")
     copy_spans: bool = flag(True, ON_OR_OFF, "copy links, emoji, tags, fields and words that the model cannot spell")
+    checks: bool | None = flag(
+        None, ON_OR_OFF, "keep the layout and the letter case, check each result against its source, and repair it"
+    )
+
+    @property
+    def runs_checks(self) -> bool:
+        """By default it does, but for a model that neither splits nor copies, such as a summariser."""
+        return self.split_sentences or self.copy_spans if self.checks is None else self.checks

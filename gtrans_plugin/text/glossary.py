@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..errors import InputError
-from .spans import Span
+from .marked import Span
 from .words import TOKEN, as_source
 
 MAX_TERM_WORDS = 20
@@ -40,13 +40,18 @@ class Glossary:
             for size in (size for size in self.lengths if at + size <= len(words)):
                 own, low = words[at : at + size], lowered[at : at + size]
                 if translation := self.translations.get(own) or self.translations.get(low):
-                    yield Span(tokens[at].start(), tokens[at + size - 1].end(), translation, is_term=True)
+                    yield Span(tokens[at].start(), tokens[at + size - 1].end(), translation, "term")
                     at += size - 1
                     break
             at += 1
 
 
-def occurrences(term: str, text: str) -> int:
-    """How often `text` has the term as whole words. A term in lower case counts in any case."""
-    wanted, words = TOKEN.findall(term), TOKEN.findall(text.lower() if term == term.lower() else text)
-    return sum(words[at : at + len(wanted)] == wanted for at, word in enumerate(words) if word == wanted[0])
+def occurrences(term: str, text: str) -> Iterator[Span]:
+    """Where `text` has the term as whole words. A term in lower case counts in any case."""
+    wanted, tokens, at = TOKEN.findall(term), list(TOKEN.finditer(text)), 0
+    words = [token[0].lower() if term == term.lower() else token[0] for token in tokens]
+    while wanted and at < len(words):
+        if words[at : at + len(wanted)] == wanted:
+            yield Span(tokens[at].start(), tokens[at + len(wanted) - 1].end(), term, "term")
+            at += len(wanted) - 1
+        at += 1

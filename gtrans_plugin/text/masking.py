@@ -1,141 +1,193 @@
-"""Takes the copied spans out of a sentence for the model, and puts them back into its translation."""
+"""Hides spans of a sentence from the model, and puts them back into its translation."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import regex
 
+from .marked import Marked, Span
 from .placeholders import PLACEHOLDER, PLACEHOLDERS, set_off
-from .spans import Span, gaps
 from .words import TOKEN, is_unspaced, space_between
 
-_ENDED = regex.compile(r"(?r)[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\p{Pi}\"']* ?$")
+_PLACEHOLDER_APART = regex.compile(f"({PLACEHOLDER.pattern})")
+_TARGET_WORD = regex.compile(r"\w+(?:['\u2019-]\w+)*")
+_SPACES = regex.compile(" {2,}")
 
 
-def peel(sentence: str, spans: list[Span]) -> tuple[str, str, list[Span], str]:
-    """What stands before the sentence proper, that sentence and its spans, and what stands after it.
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Hidden spans with no word between them, which share one placeholder."""
 
-    An emoji or a tag at either end, or a link after the full stop, goes to the same end of any translation. A tag
-    stays in if its partner does.
-    """
-    if not spans:
-        return "", sentence, spans, ""
-    first, last, partners = spans[0], spans[-1], _partners(spans)
-    if (first.start, first.end) == (0, len(sentence)) and not first.is_term:
-        return sentence, "", [], ""
-    leads = first.start == 0 and not first.is_word
-    trails = last.end == len(sentence) and (not last.is_word or bool(_ENDED.search(sentence, 0, last.start)))
-    if not (leads and trails and partners.get(first) == last):
-        leads, trails = leads and first not in partners, trails and last not in partners
-    start = first.end + sentence.startswith(" ", first.end) if leads else 0
-    end = last.start - sentence.endswith(" ", 0, last.start) if trails else len(sentence)
-    inner = spans[leads : len(spans) - trails]
-    moved = [replace(span, start=span.start - start, end=span.end - start) for span in inner]
-    return sentence[:start], sentence[start:end], moved, sentence[end:]
+    spans: list[Span]
+    sentence: str
+
+    @property
+    def start(self) -> int:
+        return self.spans[0].start
+
+    @property
+    def end(self) -> int:
+        return self.spans[-1].end
+
+    @cached_property
+    def is_word(self) -> bool:
+        return any(span.is_word for span in self.spans)
+
+    @cached_property
+    def depth(self) -> int:
+        return sum(span.depth for span in self.spans)
+
+    def output(self) -> Marked:
+        parts: list[Marked | str] = []
+        for span, end in zip(self.spans, [self.start, *(one.end for one in self.spans)], strict=False):
+            parts += [self.sentence[end : span.start]]
+            parts += [span.output if span.kind == "word" else Marked.span(span.output, span.kind, span.start)]
+        return Marked.join(parts)
+
+
+def grouped(sentence: str, spans: Iterable[Span]) -> list[Group]:
+    """Spans are neighbours across a space, or across marks alone, as in `%s/%s`. A span inside another is dropped."""
+    runs: list[list[Span]] = []
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
+        last = runs[-1][-1] if runs else None
+        if last and span.start < last.end:
+            continue
+        between = sentence[last.end : span.start] if last else ""
+        is_near = between in ("", " ") or (len(between) < 3 and not any(c.isalnum() or c == " " for c in between))
+        if last and is_near and "term" not in (span.kind, last.kind):
+            runs[-1].append(span)
+        else:
+            runs.append([span])
+    return [Group(run, sentence) for run in runs]
+
+
+def partners(groups: Sequence[Group]) -> dict[Group, Group]:
+    """Each opening tag's closing one, and the other way round."""
+    found: dict[Group, Group] = {}
+    open_tags = []
+    for group in groups:
+        if group.depth > 0:
+            open_tags.append(group)
+        elif group.depth < 0 and open_tags:
+            opening = open_tags.pop()
+            found |= {opening: group, group: opening}
+    return found
 
 
 class Masked:
     """`source` is a sentence with placeholders for its spans, or without the spans if the model knows none."""
 
-    def __init__(self, sentence: str, spans: Sequence[Span], has_placeholders: bool) -> None:
-        self.sentence, self.spans = sentence, list(spans)
-        ranked = sorted(spans, key=lambda span: not span.is_word)  # if there are too few, the words need them most
-        slots = sorted(ranked[: len(PLACEHOLDERS) * has_placeholders], key=lambda span: span.start)
+    def __init__(self, sentence: str, spans: Iterable[Span], has_placeholders: bool) -> None:
+        self.sentence, self.groups = sentence, grouped(sentence, spans)
+        self.slots: dict[str, Group] = {}
+        self.source = sentence
+        if not self.groups:
+            return
+        ranked = sorted(self.groups, key=lambda group: not group.is_word)  # if there are too few, words need them most
+        slots = sorted(ranked[: len(PLACEHOLDERS) if has_placeholders else 0], key=lambda group: group.start)
         self.slots = dict(zip(PLACEHOLDERS, slots, strict=False))
-        symbols = {span: symbol for symbol, span in self.slots.items()}
+        symbols = {group: symbol for symbol, group in self.slots.items()}
 
-        texts = [sentence[start:end] for start, end in gaps(sentence, self.spans)]
+        texts = [sentence[start:end] for start, end in self._gaps()]
         parts = texts[:1]
-        for span, before, after in zip(spans, texts, texts[1:], strict=False):
-            if span not in symbols:
-                parts.append(" " if before[-1:].isalnum() and after[:1].isalnum() and span.depth == 0 else "")
+        for group, before, after in zip(self.groups, texts, texts[1:], strict=False):
+            if group not in symbols:
+                parts.append(" " if before[-1:].isalnum() and after[:1].isalnum() and group.depth == 0 else "")
             else:
-                parts.append(symbols[span] if span.is_word else set_off(before, symbols[span], after))
+                parts.append(symbols[group] if group.is_word else set_off(before, symbols[group], after))
             parts.append(after)
         source = " ".join("".join(parts).split())
-        self.source = source if len(symbols) == len(spans) else regex.sub(r" ([.,])(?!\S)", r"\1", source)
+        self.source = source if len(symbols) == len(self.groups) else regex.sub(r" ([.,])(?!\S)", r"\1", source)
 
-    def restore(self, translation: str) -> tuple[str, int]:
-        """The translation with each span once, and how many of them the model gave no place."""
+    @property
+    def has_words(self) -> bool:
+        """Whether anything is left for a model to translate."""
+        return any(character.isalpha() for start, end in self._gaps() for character in self.sentence[start:end])
+
+    def without_model(self) -> Marked:
+        texts = [self.sentence[start:end] for start, end in self._gaps()]
+        return Marked.join(
+            [texts[0], *(x for g, t in zip(self.groups, texts[1:], strict=True) for x in (g.output(), t))]
+        )
+
+    def restore(self, translation: str) -> tuple[Marked, list[Group]]:
+        """The translation with each span once, and those that the model gave no place."""
+        if not self.groups and "⟦" not in translation:
+            return Marked(translation), []
         text = ""
-        places: dict[Span, int] = {}
-        for piece in regex.splititer(f"({PLACEHOLDER.pattern})", translation):
+        places: dict[Group, int] = {}
+        for piece in _PLACEHOLDER_APART.split(translation):
             if piece in self.slots:
                 places.setdefault(self.slots[piece], len(text))
             elif not PLACEHOLDER.fullmatch(piece):
                 text += piece
-        guessed = self._guess_places([span for span in self.spans if span not in places], text)
+        guessed = self._guess_places([group for group in self.groups if group not in places], text)
         places |= guessed
-        for opening, closing in _partners(self.spans).items():
+        for opening, closing in partners(self.groups).items():
             if opening.start < closing.start and places[opening] > places[closing]:
                 places[opening], places[closing] = places[closing], places[opening]
-        return self._assemble(text, places, set(guessed)), len(guessed)
+        return self._assemble(text, places, set(guessed)), list(guessed)
 
-    def _guess_places(self, spans: list[Span], text: str) -> dict[Span, int]:
+    def _gaps(self) -> Iterable[tuple[int, int]]:
+        starts, ends = (group.start for group in self.groups), (group.end for group in self.groups)
+        return zip([0, *ends], [*starts, len(self.sentence)], strict=True)
+
+    def _guess_places(self, groups: list[Group], text: str) -> dict[Group, int]:
         """Each goes after the same share of the words as in the source."""
-        if not spans:
+        if not groups:
             return {}
         source = [
             word.start()
-            for start, end in gaps(self.sentence, self.spans)
+            for start, end in self._gaps()
             for word in TOKEN.finditer(self.sentence, start, end)
             if word[0][0].isalnum()
         ]
-        words = [word for word in regex.finditer(r"\w+(?:['\u2019-]\w+)*", text) if not is_unspaced(word[0][0])]
+        words = [word for word in _TARGET_WORD.finditer(text) if not is_unspaced(word[0][0])]
         words = words if " " in text.strip() else [word for word in TOKEN.finditer(text) if word[0][0].isalnum()]
         places = {}
-        for span in spans:
-            before = round(len(words) * bisect_left(source, span.start) / max(len(source), 1))
-            opens = span.depth > 0 and not span.is_word and before < len(words)
-            places[span] = words[before].start() if opens else words[before - 1].end() if before else 0
+        for group in groups:
+            before = round(len(words) * bisect_left(source, group.start) / max(len(source), 1))
+            opens = group.depth > 0 and not group.is_word and before < len(words)
+            places[group] = words[before].start() if opens else words[before - 1].end() if before else 0
         return places
 
-    def _assemble(self, text: str, places: dict[Span, int], guessed: set[Span]) -> str:
-        ordered = sorted(places, key=lambda span: (places[span], span.start))
-        bounds = [places[span] for span in ordered]
-        first, *others = (text[start:end] for start, end in zip([0, *bounds], [*bounds, len(text)], strict=True))
-        parts = [first]
-        for span, after in zip(ordered, others, strict=True):
-            before, output = parts.pop(), span.output
-            if span.is_term and not before.strip() and not parts and self.sentence[:1].isupper():
-                output = output[0].upper() + output[1:] if output.split()[0].islower() else output
-            sticks_left, sticks_right = self._sticks(span)
+    def _assemble(self, text: str, places: dict[Group, int], guessed: set[Group]) -> Marked:
+        ordered = sorted(places, key=lambda group: (places[group], group.start))
+        bounds = [places[group] for group in ordered]
+        before, *others = (text[start:end] for start, end in zip([0, *bounds], [*bounds, len(text)], strict=True))
+        parts: list[Marked | str] = []
+        previous = ""
+        for group, after in zip(ordered, others, strict=True):
+            output = group.output()
+            is_first = not parts and not before.strip()
+            if group.spans[0].kind == "term" and is_first and self.sentence[:1].isupper():
+                term = output.text
+                output = Marked.span(term[0].upper() + term[1:] if term.split()[0].islower() else term, "term")
+            sticks_left, sticks_right = self._sticks(group)
             if sticks_left:
                 before = before.rstrip(" ")
-            elif span in guessed or not span.is_word or before[-1:].isalnum():
-                before += space_between(before or "".join(parts[-1:]), output) * (not _opens(before))
+            elif (group in guessed or not group.is_word or (before or previous)[-1:].isalnum()) and not _opens(before):
+                before += space_between(before or previous, output.text)
             if sticks_right:
                 after = after.lstrip(" ")
-            elif after[:1].isalnum() and (span in guessed or self._ends_word(span)):
-                after = space_between(output, after) + after
-            parts += [before, output, after]
-        return regex.sub(" {2,}", " ", "".join(parts)).strip()
+            elif after[:1].isalnum() and (group in guessed or self._ends_word(group)):
+                after = space_between(output.text, after) + after
+            parts += ["" if is_first else _SPACES.sub(" ", before), output]
+            before, previous = after, output.text
+        last = _SPACES.sub(" ", before).rstrip()
+        return Marked.join([*parts, last if parts else last.lstrip()])
 
-    def _ends_word(self, span: Span) -> bool:
-        return not span.is_word or not self.sentence[span.end : span.end + 1].isalnum()
+    def _ends_word(self, group: Group) -> bool:
+        return not group.is_word or not self.sentence[group.end : group.end + 1].isalnum()
 
-    def _sticks(self, span: Span) -> tuple[bool, bool]:
+    def _sticks(self, group: Group) -> tuple[bool, bool]:
         """Whether a tag or an emoji touches the text to its left and right, as it did in the source."""
-        if span.is_word:
-            return False, False
-        left = span.start > 0 and self.sentence[span.start - 1] != " "
-        right = span.end < len(self.sentence) and self.sentence[span.end] != " "
-        return left and span.depth <= 0, right and span.depth >= 0
+        left = group.start > 0 and self.sentence[group.start - 1] != " " and not group.spans[0].is_word
+        right = group.end < len(self.sentence) and self.sentence[group.end] != " " and not group.spans[-1].is_word
+        return left and group.spans[0].depth <= 0, right and group.spans[-1].depth >= 0
 
 
 def _opens(text: str) -> bool:
     return bool(regex.match(r"[\p{Ps}“«]", text[-1:]))
-
-
-def _partners(spans: Sequence[Span]) -> dict[Span, Span]:
-    """Each opening tag's closing one, and the other way round."""
-    partners: dict[Span, Span] = {}
-    open_tags = []
-    for span in spans:
-        if (depth := span.depth) > 0:
-            open_tags.append(span)
-        elif depth < 0 and open_tags:
-            opening = open_tags.pop()
-            partners |= {opening: span, span: opening}
-    return partners

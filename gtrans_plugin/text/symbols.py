@@ -16,7 +16,9 @@ class Symbols:
 
     def __init__(self, path: Path) -> None:
         lines = (line.removesuffix("\n").removesuffix(" #fairseq:overwrite") for line in read_exact_lines(path))
-        self.symbols = [*SPECIAL, *(line.rpartition(" ")[0] for line in lines)]
+        rows = [line.rpartition(" ") for line in lines]
+        self.symbols = [*SPECIAL, *(symbol for symbol, _, _ in rows)]
+        self.count = [1] * len(SPECIAL) + [int(count) for _, _, count in rows]
         self.indices = {symbol: index for index, symbol in enumerate(self.symbols)}
 
     def index(self, symbol: str) -> int:

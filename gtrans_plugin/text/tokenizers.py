@@ -38,6 +38,8 @@ class SentencePiece:
     def encode(self, lines: list[str], threads: int) -> list[list[int]]:
         if self.normalization == "nfc":
             lines = list(map(hide_reserved, lines))
+        if threads == 1:  # for a list, the library would start a thread
+            return list(map(self.processor.encode, lines))
         return self.processor.encode(lines, num_threads=threads)
 
     def decode(self, ids: list[int]) -> str:

@@ -56,7 +56,7 @@ def test_fairseqs_own_model_refuses_a_mistyped_override(data, tmp_path):
     path, typo = tmp_path / "checkpoint_last.pt", ["--model-overrides", "{'dropuot': 0}"]
     for command in (["gtrans translate"], ["fairseq-generate", USER_DIR]):
         assert "did you mean dropout?" in refused(*command, data, "--path", path, typo)
-    assert Translator(data, path, model_overrides={"dropout": 0.2}).models[0].encoder.dropout_module.p == 0.2
+    assert Translator(data, path, model_overrides={"dropout": 0.2}).engine.models[0].encoder.dropout_module.p == 0.2
 
 
 def test_fairseqs_flags_for_pre_ln_and_its_others(capsys):

@@ -100,7 +100,7 @@ def test_an_imported_bart_translates_with_its_byte_level_vocabulary(imported, te
     prepare(text, tmp_path, "-s de -t en --vocab-size 100 --target-vocab", bart)
     train(tmp_path, tmp_path, "--arch bart_translation --source-layers 1 --max-update 1 --pretrained-bart", bart)
     translator = Translator(tmp_path, tmp_path / "checkpoint_last.pt", max_len_b=5)
-    assert translator.target.decode(translator.target.encode(SENTENCES)[1]) == SENTENCES[1]
+    assert translator.engine.target.decode(translator.engine.target.encode(SENTENCES)[1]) == SENTENCES[1]
     assert translator.translate("Der Hund schläft.")
 
 

@@ -94,14 +94,12 @@ def test_layout_marks_change_no_translation_or_score(data, checkpoint, sources):
     assert result.last_fields("D") == translations
 
 
-def test_a_model_folder_splits_paragraphs_and_a_checkpoint_warns(data, checkpoint, sources, tmp_path):
-    singly, paragraph = Translator(data, checkpoint).translate(sources[:3]), " ".join(sources[:3]).encode()
-    run("gtrans export", data, "--path", checkpoint, "--format folder --output", tmp_path / "model")
-    assert run("gtrans translate", tmp_path / "model", stdin=paragraph).out == " ".join(singly) + "\n"
-    whole = run("gtrans translate", data, "--path", checkpoint, stdin=paragraph)
-    assert whole.out != " ".join(singly) + "\n" and "line 1 seems to hold 3 sentences" in whole.err
-    run("gtrans export", tmp_path / "model", "--format folder --no-split-sentences --output", tmp_path / "whole")
-    assert Translator(tmp_path / "whole").translate(paragraph.decode()) + "\n" == whole.out
+def test_paragraphs_are_split_unless_a_folder_says_otherwise(data, checkpoint, sources, tmp_path):
+    translator, paragraph = Translator(data, checkpoint), " ".join(sources[:3])
+    assert translator.translate(paragraph) == " ".join(translator.translate(sources[:3]))
+    whole = Translator(data, checkpoint, split_sentences=False, checks=False).translate(paragraph)
+    run("gtrans export", data, "--path", checkpoint, "--no-split-sentences --no-checks --output", tmp_path / "whole")
+    assert Translator(tmp_path / "whole").translate(paragraph) == whole != translator.translate(paragraph)
 
 
 def test_a_glossary_file(data, checkpoint, tmp_path):
@@ -114,7 +112,7 @@ def test_a_glossary_file(data, checkpoint, tmp_path):
 
 def test_nbest_and_scores_are_fairseqs(data, checkpoint, text):
     theirs = generate(data, checkpoint, "--nbest 3 --remove-bpe sentencepiece").rows("D")
-    command = ["gtrans translate", data, "--path", checkpoint, "--input", text / "test.de", "--nbest 3"]
+    command = ["gtrans translate", data, "--path", checkpoint, "--input", text / "test.de", "--nbest 3 --no-checks"]
     ours = [line.split("\t") for line in run(*command, "--scores").out.splitlines()]
     assert [line for _, line in ours] == [fields[1] for _, fields in theirs]
     assert [float(score) for score, _ in ours] == pytest.approx(
@@ -127,11 +125,13 @@ def test_nbest_and_scores_are_fairseqs(data, checkpoint, text):
 
 def test_samples_follow_the_seed_and_the_models_probabilities(data, gtrans_run, sources):
     def draw(lines=sources, **options):
-        translator = Translator(data, gtrans_run / "checkpoint2.pt", sampling=True, max_len_b=30, **options)
+        translator = Translator(
+            data, gtrans_run / "checkpoint2.pt", sampling=True, max_len_b=30, checks=False, **options
+        )
         return list(translator.stream_nbest(lines))
 
     assert draw(seed=5) == draw(seed=5) != draw(seed=6)
-    greedy = Translator(data, gtrans_run / "checkpoint2.pt", beam=1, max_len_b=30).translate(sources)
+    greedy = Translator(data, gtrans_run / "checkpoint2.pt", beam=1, max_len_b=30, checks=False).translate(sources)
     for narrow in ({"sampling_topk": 1}, {"sampling_topp": 1e-6}, {"temperature": 1e-3}):
         assert [found[0].text for found in draw(**narrow)] == greedy
 
@@ -152,7 +152,7 @@ def test_samples_follow_the_seed_and_the_models_probabilities(data, gtrans_run, 
         ({"sampling": True, "beam": 5}, "leave out --beam"),
         ({"seed": 1}, "--seed has no use"),
         ({"sampling": True, "sampling_topk": 2, "sampling_topp": 0.5}, "exclude each other"),
-        ({"temperature": 0}, "--temperature must be above 0"),
+        ({"temperature": 0}, "--temperature must be a number above 0"),
         ({"columns": "1,2"}, "--columns has no use"),
         ({"bpe_codes": "codes"}, "--bpe-codes has no use"),
     ],
@@ -217,7 +217,9 @@ def test_eval_bleu_is_the_score_of_gtrans_evaluate(data, text, checkpoint, tmp_p
     splits = ["--trainpref", text / "test", "--validpref", tmp_path / "v"]
     run("gtrans prepare -s de -t en --vocab", data, splits, "--destdir", tmp_path / "data")
     result = train(tmp_path / "data", tmp_path, GTRANS, "--eval-bleu --max-update 1 --finetune-from-model", checkpoint)
-    translations = Translator(data, tmp_path / "checkpoint_last.pt").translate(read_lines(text / "valid.de"))
+    translations = Translator(data, tmp_path / "checkpoint_last.pt", checks=False).translate(
+        read_lines(text / "valid.de")
+    )
     assert (
         float(result.logged("valid")[0]["valid_bleu"]) == round(corpus_bleu(translations, [references]).score, 2) > 30
     )
@@ -278,7 +280,7 @@ def test_codes_with_hyphens_train_the_same_model(text, sources, tmp_path, multil
     data, checkpoint = folder / "data", folder / "checkpoint_last.pt"
     generated = generate(data, checkpoint, flags, "--max-len-b 8 --remove-bpe sentencepiece").last_fields("D")
     run("gtrans export", data, "--path", checkpoint, "--format folder --max-len-b 8 --output", folder / "model")
-    assert Translator(folder / "model", target_lang=target).translate(sources) == generated[:10]
+    assert Translator(folder / "model", target_lang=target, checks=False).translate(sources) == generated[:10]
     scores = Scorer(folder / "model", target_lang=target).log_probs(list(read_lines(text / "test.en"))[:10], sources)
     rows = generate(data, checkpoint, flags, "--score-reference").last_fields("P")[:10]
     assert scores == pytest.approx([sum(map(float, row.split())) * math.log(2) for row in rows], abs=2e-3)

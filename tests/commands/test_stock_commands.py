@@ -236,7 +236,7 @@ def test_a_stored_ema_decodes_and_can_start_from_a_run_without_one(data, text, c
         return generate(data, path, *flags).last_fields("P")
 
     assert scores(path, ["--model-overrides", "{'use_ema': True}"]) == scores(checkpoint) != scores(path)
-    (with_ema,), (before,) = Translator(data, path, ema=True).models, Translator(data, checkpoint).models
+    (with_ema,), (before,) = Translator(data, path, ema=True).engine.models, Translator(data, checkpoint).engine.models
     torch.testing.assert_close(with_ema.state_dict(), before.state_dict())
 
 
@@ -251,7 +251,7 @@ def test_hydra_trains_and_resumes_from_the_example(data, tmp_path, model, size):
         run(*command, settings, f"dataset.max_tokens=200 dataset.num_workers=0 optimization.max_update={updates}")
         settings = settings[:3]
     translator = Translator(data, tmp_path / "checkpoint_last.pt", max_len_b=3)
-    assert getattr(translator.models[0].config, size) == 16 and translator.translate("Der Hund schläft.")
+    assert getattr(translator.engine.models[0].config, size) == 16 and translator.translate("Der Hund schläft.")
     assert torch.load(tmp_path / "checkpoint_last.pt")["optimizer_history"][-1]["num_updates"] == 2
 
 

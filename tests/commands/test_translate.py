@@ -1,5 +1,8 @@
+import csv
 import gzip
+import json
 import os
+import re
 import shutil
 
 import pytest
@@ -35,7 +38,7 @@ def command(data, checkpoint):
 def test_standard_input_gives_fairseqs_translations_in_order(command, text, expected):
     result = run(command, "--batch-size 7 --buffer-size 16", stdin=(text / "test.de").read_bytes())
     assert result.out.splitlines() == expected
-    assert "40 lines" in result.err  # the progress bar
+    assert re.fullmatch(r"\d+ of 40 lines needs? review.*\n", result.err)  # and no progress bar in a log
 
 
 def test_files_may_be_compressed(command, text, expected, tmp_path):
@@ -43,7 +46,7 @@ def test_files_may_be_compressed(command, text, expected, tmp_path):
     file.write_bytes(gzip.compress((text / "test.de").read_bytes()))
     result = run(command, "--input", file, "--output", tmp_path / "out.gz", "--no-progress-bar")
     assert gzip.decompress((tmp_path / "out.gz").read_bytes()).decode().splitlines() == expected
-    assert (result.out, result.err) == ("", "")
+    assert (result.out, len(result.err.splitlines())) == ("", 1)
 
 
 def test_from_python(translator, sources, expected):
@@ -62,8 +65,41 @@ def test_every_line_gets_one_line(command, sources, expected):
     inner_cr, long = sources[1].replace(" ", "\r", 1), "Hund " * 1500
     result = run(command, stdin=f"\ufeff{sources[0]}\r\n\n{inner_cr}\n{long}\n \n{sources[2]}".encode())
     lines = result.out.split("\n")
-    assert lines[:3] + lines[4:] == [expected[0], "", expected[1], "", expected[2], ""]
-    assert lines[3] and "line 4 has 1500 subwords; only the first 1023" in result.err
+    assert lines[:3] + lines[4:] == [expected[0], "", expected[1], " ", expected[2], ""]
+    assert lines[3].strip() and lines[3].endswith(" ")
+
+
+def test_a_text_keeps_its_layout_and_its_numbers(translator, sources, expected):
+    assert (
+        translator.translate(f"  - {sources[0]}\r\n\n3.14\n{sources[1]} \n")
+        == f"  - {expected[0]}\r\n\n3.14\n{expected[1]} \n"
+    )
+    assert translator.translate(sources[0].upper()) == expected[0].upper()
+    assert "386" in translator.translate("Der Hund sieht 386 Katzen.").split()
+
+
+def test_lines_that_need_review_are_listed_with_their_reasons(command, translator, sources, tmp_path):
+    lines = [sources[0], "=Собака бежит", "Der Hund sieht KEEP 7x."]
+    flags = ["--review", tmp_path / "review.tsv", "--output-format", "jsonl", "--keep", "KEEP 7.", "--keep", "^none"]
+    result = run(command, flags, stdin="\n".join(lines).encode())
+    found = [json.loads(line)["translations"][0] for line in result.out.splitlines()]
+    assert found[0]["reasons"] == [] and found[0]["confidence"] > 0.5 > found[1]["confidence"]
+    assert found[1]["reasons"] == translator.review(lines[1]).reasons == ["the model does not know this script"]
+    assert "KEEP 7x" in found[2]["text"]
+    with (tmp_path / "review.tsv").open(encoding="utf-8") as file:
+        header, *rows = csv.reader(file, csv.excel_tab)
+    assert header == ["line", "source", "result", "reason"]
+    assert rows[0] == ["2", "'=Собака бежит", "'=Собака бежит", "the model does not know this script"]
+    assert result.err.startswith(f"{len(rows)} of 3 lines need")
+
+
+@pytest.mark.parametrize("engine", ["torch", "onnx"])
+def test_the_length_limit_follows_the_sentence_and_not_its_batch(request, data, checkpoint, sources, engine):
+    model = (request.getfixturevalue("onnx_folder"),) if engine == "onnx" else (data, checkpoint)
+    translator = Translator(*model, max_len_a=0.6, max_len_b=1, checks=False)
+    together, alone = translator.review(sources[:12]), list(map(translator.review, sources[:12]))
+    assert [(one.text, one.reasons) for one in together] == [(one.text, one.reasons) for one in alone]
+    assert sum("the translation reached the length limit" in one.reasons for one in together) > 6
 
 
 @pytest.mark.parametrize(
@@ -71,14 +107,11 @@ def test_every_line_gets_one_line(command, sources, expected):
 )
 def test_search_flags_mean_what_they_do_in_fairseq(data, gtrans_run, text, sources, flags):
     early = gtrans_run / "checkpoint1.pt"  # unsure enough for the search to matter
-    ours = run("gtrans translate", data, "--path", early, "--input", text / "test.de", flags).out.splitlines()
-    assert ours == generate(data, early, "--remove-bpe sentencepiece", flags).last_fields("D")
-    assert ours != Translator(data, early).translate(sources)
-
-
-def test_cut_translations_are_counted(data, checkpoint, sources, caplog):
-    Translator(data, checkpoint, max_len_b=3).translate(sources)
-    assert caplog.messages[-1].startswith("40 translations reached the length limit, the first at line 1")
+    flags += " --batch-size 1" if "--max-len-a" in flags else ""  # fairseq's limit follows the batch
+    flags += "" if "--max-len" in flags else " --max-len-b 30"
+    ours = run("gtrans translate", data, "--path", early, "--input", text / "test.de", "--no-checks", flags)
+    assert ours.out.splitlines() == generate(data, early, "--remove-bpe sentencepiece", flags).last_fields("D")
+    assert ours.out.splitlines() != Translator(data, early, checks=False, max_len_b=30).translate(sources)
 
 
 @pytest.mark.parametrize("flag", ["int8", "fp16"])
@@ -87,7 +120,8 @@ def test_lower_precision_translates_nearly_the_same(data, checkpoint, translator
     rough = Translator(data, checkpoint, cpu=True, **{flag: True})
     assert sacrebleu.corpus_bleu(rough.translate(sources), [expected]).score > 85
     tokens = torch.tensor([[9, 30, 2]])
-    logits = [one.models[0](tokens.to(one.device), None, tokens.to(one.device))[0].cpu() for one in (rough, translator)]
+    engines = (rough.engine, translator.engine)
+    logits = [one.models[0](tokens.to(one.device), None, tokens.to(one.device))[0].cpu() for one in engines]
     assert 0 < (logits[0] - logits[1]).abs().mean() < 0.2
 
 
@@ -104,7 +138,8 @@ def test_a_bad_line_leaves_the_earlier_output_whole(command, tmp_path):
         ("--input missing.de", "cannot read missing.de"),
         ("--output .", "is a folder"),
         ("--path missing.pt", "--path is given twice"),
-        ("--beam 0", "--beam: must be at least 1"),
+        ("--beam 0", "--beam must be a whole number from 1"),
+        ("--keep (", "is not a regular expression"),
         ("--int8 --fp16", "exclude each other"),
         ("--model-overrides logit", "must be a dictionary"),
         ("--model-overrides {'groupmix':'logit'}", "no setting 'groupmix'"),

@@ -50,8 +50,8 @@ def test_characters_are_the_tokens_and_outputs_pass_200(text, tmp_path):
     checkpoint = tmp_path / "checkpoint_last.pt"
     long = generate(tmp_path, checkpoint, "--beam 1 --min-len 205 --num-shards 20").last_fields("P")
     assert min(len(scores.split()) for scores in long) > 205
-    assert Translator(tmp_path, checkpoint).generator.max_len_a == 2
-    assert Translator(tmp_path, checkpoint, max_len_b=300).generator.max_len_a == 2
+    assert Translator(tmp_path, checkpoint).engine.generator.max_len_a == 2
+    assert Translator(tmp_path, checkpoint, max_len_b=300).engine.generator.max_len_a == 2
 
 
 def test_prepare_prints_an_unfolding_that_fits(tmp_path):

@@ -1,61 +1,19 @@
 """Spans, glossaries and paragraphs, around stand-in models whose output is known exactly."""
 
-import io
-import re
-
 import pytest
-import sentencepiece
-from fairseq.data import Dictionary
 from hypothesis import given
 from hypothesis import strategies as st
+from support.stand_ins import codec, lexicon, lines_for, result, translate, word_by_word
 
 from gtrans_plugin import InputError
-from gtrans_plugin.corpus.placeholder_examples import PlaceholderExamples
-from gtrans_plugin.inference.lines import Lines
-from gtrans_plugin.inference.sentences import Copier, Translation
-from gtrans_plugin.text.codec import Codec
 from gtrans_plugin.text.glossary import Glossary
-from gtrans_plugin.text.lines import read_aligned
 from gtrans_plugin.text.placeholders import PLACEHOLDER, PLACEHOLDERS
 from gtrans_plugin.text.sentences import split_sentences
-from gtrans_plugin.text.spans import literal_spans
-from gtrans_plugin.text.subwords import learn_subwords
-from gtrans_plugin.text.tokenizers import SentencePiece
-
-ALPHABET = "abcdefghijklmnopqrstuvwxyzäöüß ABCDEFGHIJKLMNOPQRSTUVWXYZ 0123456789 .,!?'\"-():/@"
-WORDS = {"Ein": "A", "Eine": "A", "ein": "a", "Hund": "dog", "Frau": "woman"}
-WORDS |= {"läuft": "runs", "liest": "reads", "sieht": "sees"}
-
-
-def codec(placeholders=False, normalization="nfc"):
-    model = learn_subwords(iter([ALPHABET]), 0, 1, 1, "character", normalization, placeholders)
-    tokenizer, dictionary = SentencePiece(sentencepiece.SentencePieceProcessor(model_proto=model)), Dictionary()
-    dictionary.add_from_file(io.StringIO("".join(f"{symbol} 1\n" for symbol in tokenizer.symbols[4:])))
-    return Codec(tokenizer, dictionary)
-
+from gtrans_plugin.text.spans import mark
 
 UNTAUGHT, TAUGHT = codec(), codec(placeholders=True)
-
-
-def word_by_word(text):
-    """It stops after one sentence, and garbles links, as a small model does."""
-    text = re.sub(r"\w+", lambda word: WORDS.get(word[0], word[0]), text.replace("://", " "))
-    return re.split(r"(?<=[.!]) ", text)[0]
-
-
-def lines_for(vocabulary, model=word_by_word, glossary=None, splits=True, count=1, copies=True):
-    def search(sources):
-        for place, (_, text) in enumerate(sources):
-            assert vocabulary.can_spell(text) or not copies, text
-            found = model(text)
-            yield {place: [Translation(found, -1.0)] if isinstance(found, str) else found}
-
-    terms = glossary and Glossary([(number, *pair) for number, pair in enumerate(glossary.items(), 1)], "terms.tsv")
-    return Lines(search, Copier(vocabulary, vocabulary, copies, terms), "de", splits, count, are_samples=False)
-
-
-def translate(line, vocabulary=TAUGHT, **options):
-    return next(lines_for(vocabulary, **options).translate([line], 10, int))[0].text
+either_vocabulary = pytest.mark.parametrize("vocabulary", [TAUGHT, UNTAUGHT], ids=["taught", "untaught"])
+LONG_TAG = f'<img alt="a > b" src="data:{"x" * 3000}" hidden>'
 
 
 @pytest.mark.parametrize(
@@ -66,16 +24,29 @@ def translate(line, vocabulary=TAUGHT, **options):
         ("见https://a.cn/x的说明。", ["https://a.cn/x"]),
         ("An jo.ß+x@a-b.co.uk.", ["jo.ß+x@a-b.co.uk"]),
         ("{name} {0} {{ a.b }} ${x} %s %(n)d", ["{name}", "{0}", "{{ a.b }}", "${x}", "%s", "%(n)d"]),
+        (
+            "%.2f %5d %ld %.*s %-10s %2$s %% %<PRIu64>.",
+            ["%.2f", "%5d", "%ld", "%.*s", "%-10s", "%2$s", "%%", "%<PRIu64>"],
+        ),
+        ("Es sind {n, number, integer} und %1 in %PATH%.", ["{n, number, integer}", "%1", "%PATH%"]),
         ('<a href="https://a.de">b</a><br/>', ['<a href="https://a.de">', "</a>", "<br/>"]),
+        (f"Ein {LONG_TAG} Hund", [LONG_TAG]),
         ("👩🏽‍🚒🇩🇪 ❤️ 1️⃣", ["👩🏽‍🚒", "🇩🇪", "❤️", "1️⃣"]),
+        ("[X20X] #winterhund, @lena_k und ....... im", ["[X20X]", "#winterhund", "@lena_k", "......."]),
+        (
+            "Mit --dry-run oder -f in /usr/bin/x, ~/a und C:\\b\\c.",
+            ["--dry-run", "-f", "/usr/bin/x", "~/a", "C:\\b\\c"],
+        ),
+        ("max_size, getName, run(), a::b, notes.txt.", ["max_size", "getName", "run()", "a::b", "notes.txt"]),
         ("a < b und c > d, 50%der 3 # © @ x", []),
+        ("Er/sie z.B. im T-Shirt - so...und <dein Name> 5% mehr, Schnee.Eine LehrerInnen 3.14", []),
     ],
 )
 def test_what_is_a_span(line, spans):
-    assert [span.output for span in literal_spans(line)] == spans
+    assert [span.output for span in mark(line).spans] == spans
 
 
-@pytest.mark.parametrize("vocabulary", [TAUGHT, UNTAUGHT], ids=["taught", "untaught"])
+@either_vocabulary
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
@@ -83,7 +54,7 @@ def test_what_is_a_span(line, spans):
         ("🐕 Ein Hund läuft.", "🐕 A dog runs."),
         ("Ein Hund 🐕 läuft.", "A dog 🐕 runs."),
         ("Eine Frau sieht Łukasz.", "A woman sees Łukasz."),
-        ("Eine Frau sieht 5,99 € und €7.", "A woman sees 5,99 € und €7."),
+        ("Eine Frau sieht 5,99 € und €7.", "A woman sees 5,99 € and €7."),
         ("Eine Frau liest https://a.de/hund?x=1.", "A woman reads https://a.de/hund?x=1."),
         ("Eine Frau liest. https://a.de/hund", "A woman reads. https://a.de/hund"),
         ("Ein <b>Hund</b> sieht {hund}.", "A <b>dog</b> sees {hund}."),
@@ -100,35 +71,42 @@ def test_what_is_a_span(line, spans):
     ],
 )
 def test_spans_come_out_as_written_in_their_place(line, expected, vocabulary):
-    assert translate(line, vocabulary) == expected
+    assert translate(line, word_by_word, vocabulary) == expected
+
+
+def test_the_branches_of_an_icu_field_are_translated():
+    found = translate("Eine Frau sieht {n, plural, one {# Hund} other {# Hunde mit {x}}}.")
+    assert found == "A woman sees {n, plural, one {# dog} other {# dogs with {x}}}."
 
 
 def test_nfkc_changes_no_number():
-    assert translate("Eine Frau sieht 10⁶ Hund.", codec(normalization="nfkc")) == "A woman sees 10⁶ dog."
+    assert translate("Eine Frau sieht 10⁶ Hund.", word_by_word, codec(False, "nfkc")) == "A woman sees 10⁶ dog."
 
 
-def test_a_taught_model_moves_spans_and_its_mistakes_are_mended(caplog):
+def test_a_taught_model_moves_spans_and_its_mistakes_are_mended():
     line = "Łukasz sieht <b>Hund</b> bei {x}."
-    assert translate(line, model=lambda _: "At ⟦4⟧ a ⟦2⟧ dog ⟦3⟧ meets ⟦1⟧.") == "At {x} a <b>dog</b> meets Łukasz."
-    assert not caplog.messages
-    assert translate(line, model=lambda _: "⟦1⟧ ⟦1⟧ sees ⟦3⟧ dog ⟦2⟧ ⟦7⟧ at.") == "Łukasz sees <b>dog</b> at {x}."
-    assert caplog.messages == [
-        "1 copied spans or terms were placed by their position in the source, the first in line 1"
-    ]
+    found = result(line, lambda _: "At ⟦4⟧ a ⟦2⟧ dog ⟦3⟧ meets ⟦1⟧.")
+    assert (found.text, found.reasons) == ("At {x} a <b>dog</b> meets Łukasz.", [])
+    found = result(line, lambda _: "⟦1⟧ ⟦1⟧ sees ⟦3⟧ dog ⟦2⟧ ⟦7⟧ at.")
+    assert (found.text, found.reasons) == ("Łukasz sees <b>dog</b> at {x}.", ["the model gave “{x}” no place"])
 
 
-def test_an_untaught_model_that_copies_by_itself_keeps_its_wording(caplog):
-    assert translate("Ein Hund sieht a@b.de.", UNTAUGHT, model=lambda _: "a@b.de is seen.") == "a@b.de is seen."
-    assert not caplog.messages
-    translate("Ein Hund sieht Łukasz.", UNTAUGHT)
-    assert "--placeholders" in caplog.messages[0]
+def test_an_untaught_model_that_copies_by_itself_keeps_its_wording():
+    found = result("Ein Hund sieht a@b.de.", lambda _: "a@b.de is seen.", UNTAUGHT)
+    assert (found.text, found.reasons) == ("a@b.de is seen.", [])
 
 
 def test_copying_can_be_switched_off():
-    assert translate("Hund https://a.de 🐕", copies=False, model=lambda text: f"[{text}]") == "[Hund https://a.de 🐕]"
+    assert translate("Hund https://a.de 🐕", lambda text: f"[{text}]", copies=False) == "[Hund https://a.de 🐕]"
 
 
-SPANS = ["https://a.de/x", "jo@b.de", "🐕", "👩🏽‍🚒", "{name}", "<b>", "</b>", "<br/>", "Łukasz", "7 €", "⟦3⟧"]
+def test_a_users_pattern_is_kept_whole_even_across_a_link():
+    line = "Ein Hund sieht Frau Buch-7 und ::Hund https://a.de:: mit Buch."
+    found = translate(line, keep=[r"Buch-\d", "::.*::"])
+    assert found == "A dog sees woman Buch-7 and ::Hund https://a.de:: with book."
+
+
+SPANS = ["https://a.de/x", "jo@b.de", "🐕", "👩🏽‍🚒", "{name}", "<b>", "</b>", "<br/>", "Łukasz", "7 €", "⟦3⟧", "a_b"]
 
 
 @given(
@@ -137,12 +115,12 @@ SPANS = ["https://a.de/x", "jo@b.de", "🐕", "👩🏽‍🚒", "{name}", "<b>"
     vocabulary=st.sampled_from([TAUGHT, UNTAUGHT]),
 )
 def test_whatever_the_model_writes_each_span_comes_out_once(parts, output, vocabulary):
-    found = translate(" ".join(parts), vocabulary, model=lambda _: " ".join(output.split()))
+    found = translate(" ".join(parts), lambda _: " ".join(output.split()), vocabulary)
     assert [found.count(span) for span in SPANS] == [parts.count(span) for span in SPANS]
     assert set(PLACEHOLDER.findall(found)) <= {"⟦3⟧"}
 
 
-@pytest.mark.parametrize("vocabulary", [TAUGHT, UNTAUGHT], ids=["taught", "untaught"])
+@either_vocabulary
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
@@ -155,9 +133,8 @@ def test_whatever_the_model_writes_each_span_comes_out_once(parts, output, vocab
     ],
 )
 def test_a_glossarys_terms_are_used(line, expected, vocabulary):
-    assert (
-        translate(line, vocabulary, glossary={"hund": "hound", "läuft schnell": "sprints", "Frau": "woman"}) == expected
-    )
+    glossary = {"hund": "hound", "läuft schnell": "sprints", "Frau": "woman"}
+    assert translate(line, word_by_word, vocabulary, glossary=glossary) == expected
 
 
 @pytest.mark.parametrize(
@@ -179,60 +156,43 @@ def test_a_bad_glossary_names_its_line(rows, message):
         ("de", ["Dr. Müller liest z. B. am 3. Mai. ", "Ja! ", "Wirklich?"]),
         ("de", ["Siehe https://a.de/x.Y und notes.TXT. ", "<b>Gut.</b> ", "🐕 Nein."]),
         ("de", ["Sie sieht ca. 5 Hunde in Nr. 3 spielen. ", "2 Katzen schlafen."]),
-        ("zh", ["你好。", "世界！", "他说。"]),  # noqa: RUF001
+        ("de", ["„Ein Hund läuft. ", "Eine Frau liest!“ ", "(Ein Kind spielt. ", "Es lacht.)"]),
+        ("de", ["„Wer ist da?“, fragt sie. ", "„Ich!“ ruft er."]),
+        ("de", ["Er läuft im Schnee.", "Eine Frau liest."]),
+        ("de", ["ein hund läuft z. b. hier. ", "frauen lesen."]),
+        ("de", ["Ein Kind feiert seinen 5. Geburtstag. ", "Es ist 5. ", "Die Frau liest."]),
+        ("el", ["Τι κάνεις; ", "Είμαι καλά."]),  # noqa: RUF001
+        ("th", ["สุนัขวิ่งผ่านหิมะในสวน ", "ผู้หญิงอ่านหนังสือ 2 เล่ม"]),
+        ("zh", ["你好。", "世界！", "他说：“好。”", "走吧。"]),  # noqa: RUF001
         (None, ["One ends. ", "Another starts."]),
     ],
 )
 def test_sentences(language, sentences):
-    assert split_sentences("".join(sentences), language) == sentences
+    assert [one.text for one in split_sentences(mark("".join(sentences)), lexicon(language))] == sentences
 
 
-@given(
-    st.lists(st.sampled_from([*SPANS, "Ja", "nein", ". ", "。", "!", " ", "好", "é", "\u2026"]), max_size=20).map(
-        "".join
-    )
-)
-def test_splitting_loses_nothing_and_cuts_no_span(line):
-    line = " ".join(line.split())
-    sentences = split_sentences(line, "de")
-    assert "".join(sentences) == line
-    assert [one.output for text in sentences for one in literal_spans(text)] == [s.output for s in literal_spans(line)]
+@given(st.lists(st.sampled_from([*SPANS, "Ja", "nein", ". ", "。", "!", " ", "好", "é", "\u2026", '"']), max_size=20))
+def test_splitting_loses_nothing_and_cuts_no_span(parts):
+    line = mark(" ".join("".join(parts).split()))
+    sentences = split_sentences(line, lexicon("de"))
+    assert "".join(one.text for one in sentences) == line.text
+    found = [one.text[span.start : span.end] for one in sentences for span in one.spans]
+    assert found == [span.output for span in line.spans]
 
 
-def test_paragraphs_are_left_whole_with_one_warning_unless_the_caller_chooses(caplog):
+def test_a_paragraph_stays_whole_if_the_caller_says_so():
     lines = ["Ein Hund läuft.", *["Ein Hund läuft. Eine Frau liest."] * 2]
-    for splits, last, warnings in (
-        (True, "A dog runs. A woman reads.", 0),
-        (False, "A dog runs.", 0),
-        (None, "A dog runs.", 1),
-    ):
+    for rules, last in (({}, "A dog runs. A woman reads."), ({"splits": False, "checks": False}, "A dog runs.")):
         finished = []
-        found = list(lines_for(TAUGHT, splits=splits).translate(lines, 2, finished.append))
-        assert (found[-1][0].text, len(caplog.messages), sum(finished)) == (last, warnings, 3)
-    assert caplog.messages[0].startswith("line 2 seems to hold 2 sentences")
+        found = list(lines_for(**rules).translate(lines, 2, finished.append))
+        assert (found[-1][0].text, sum(finished)) == (last, 3)
 
 
 def test_unspaced_sentences_are_joined_without_a_space():
-    assert translate("Ein Hund läuft. Eine Frau liest.", model=lambda _: "好。") == "好。好。"
+    assert translate("Ein Hund läuft. Eine Frau liest.", lambda _: "好。") == "好。好。"
 
 
 def test_a_paragraphs_best_translations_are_the_best_combinations():
-    options = {"Eins.": [("a.", -1), ("b.", -2), ("c.", -9)], "Zwei.": [("x.", -1), ("y.", -4), ("z.", -5)]}
-    lines = lines_for(TAUGHT, lambda text: [Translation(*one) for one in options[text]], count=3)
-    assert next(lines.translate(["Eins. Zwei."], 1, int)) == [("a. x.", -1), ("b. x.", -1.5), ("a. y.", -2.5)]
-
-
-def test_lessons_mark_words_that_translate_each_other(text):
-    pairs = list(read_aligned(text / "train.de", text / "train.en"))
-    names = [
-        (f"{source} Zoe{n} Rex{n % 40}", f"Dog{n % 40} {target} Zoe{n}")
-        for n, (source, target) in enumerate(pairs[:400])
-    ]
-    lessons = PlaceholderExamples()
-    assert list(lessons.watch(names)) == names
-    taught = list(lessons)
-    assert len(taught) == 40
-    for source, target in taught:
-        assert sorted(PLACEHOLDER.findall(source)) == sorted(PLACEHOLDER.findall(target)) != []
-        assert ("Zoe" in source, "Rex" in source) == ("Zoe" in target, "Dog" in target)
-    assert any("Rex" not in source for source, _ in taught) and any("Zoe" not in source for source, _ in taught)
+    options = {"Hund.": [("A.", -1), ("B.", -2), ("C.", -9)], "Frau.": [("X.", -1), ("Y.", -4), ("Z.", -5)]}
+    lines = lines_for(options.get, count=3)
+    assert next(lines.translate(["Hund. Frau."], 1, int)) == [("A. X.", -1), ("B. X.", -1.5), ("A. Y.", -2.5)]

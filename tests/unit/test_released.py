@@ -22,7 +22,9 @@ def expecting(suffix):
 
 @expecting("en")
 def test_a_released_checkpoint_translates_as_it_did(name):
-    translator = Translator(RELEASED / "data", RELEASED / f"{name}.pt", cpu=True)
+    translator = Translator(
+        RELEASED / "data", RELEASED / f"{name}.pt", cpu=True, checks=False
+    )  # a repair would hide a change
     assert translator.translate(lines("sources.de")) == lines(f"{name}.en")
 
 
