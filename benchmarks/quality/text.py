@@ -1,4 +1,4 @@
-"""What survives a vocabulary, paragraphs, copied spans, a glossary, and their cost."""
+"""What survives a vocabulary, paragraphs, copied spans and a glossary."""
 
 import argparse
 import logging
@@ -29,7 +29,6 @@ TABLES = {
         with `--placeholders`, which adds 11% to its updates. {_MODEL}""",
     "text-glossary": f"""The terms are the rare nouns of the test set, each with the words of a reference. A taught
         model was prepared with `--placeholders`. {_MODEL}""",
-    "text-cost": f"The time outside the search is measured in the same call, and is the median of three. {_MODEL}",
 }
 Rows = tuple[list[str], list[list[str]]]  # a table's header, and its rows
 # Each kind's way to mark or replace a word, with a number to make it unique. They are generated, not from users.

@@ -18,7 +18,7 @@ class Once(argparse.Action):
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: str | None = None
     ) -> None:
         assert isinstance(parser, Parser)
-        earlier = getattr(namespace, self.dest, None)
+        earlier: Any = getattr(namespace, self.dest, None)
         if self.dest in parser.seen and value != earlier:
             if isinstance(value, list):
                 value = earlier + value

@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 from typing import IO
 
+from ..text.spreadsheet import as_text
 from .checks.corpus import CheckedPair
 from .checks.findings import Finding
 
@@ -19,7 +20,7 @@ class DroppedPairs:
         self._table.writerow([*HEADER, *languages])
 
     def add(self, reason: Finding, pair: CheckedPair) -> None:
-        self._table.writerow([reason.label, _as_text(pair.part.corpus), pair.line, *map(_as_text, pair.original)])
+        self._table.writerow([reason.label, as_text(pair.part.corpus), pair.line, *map(as_text, pair.original)])
 
 
 def earlier_languages(folder: Path) -> list[str]:
@@ -29,8 +30,3 @@ def earlier_languages(folder: Path) -> list[str]:
     with (folder / DROPPED_FILE).open(encoding="utf-8", errors="replace") as file:
         header = file.readline(1000).rstrip("\n").split("\t")
     return header[len(HEADER) :] if header[: len(HEADER)] == HEADER else []
-
-
-def _as_text(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return "'" + cell if cell.startswith(("=", "+", "-", "@")) else cell

@@ -10,12 +10,14 @@ from ..text.glossary import occurrences
 from ..text.marked import Marked
 from ..text.masking import Masked
 from ..text.spans import mark
+from ..text.words import size_of
 from .checks import Check, Fault, Languages, quoted
 from .checks.length import prose_size
 from .results import Draft, Hypothesis
 
 MOST_MENDINGS = 3  # one edit can uncover another fault
 REGRET_DISCOUNT = 0.8
+FULL_SIZE = 150  # letters
 LONG, SHORT = 250, 90  # letters: a sentence that may be too much for a small model, and one that is for none
 LOST = 0.4  # a mean probability below which a model has lost its way in a long sentence
 
@@ -46,8 +48,7 @@ class Judge:
             faults.append(Fault("the translation reached the length limit", 3, pieces=2))
         if self.checks and len(masked.source) > LONG and probability < LOST:
             faults.append(Fault("the sentence is too long for the model", pieces=math.ceil(len(source.text) / SHORT)))
-        sizes = sorted([prose_size(source) + 10, prose_size(text) + 10])
-        confidence = probability * (sizes[0] / sizes[1]) ** 0.5 * (REGRET_DISCOUNT if regret else 1)
+        confidence = _confidence(source, text, hypothesis) * (REGRET_DISCOUNT if regret else 1)
         return Draft(text, hypothesis.score, confidence, tuple(faults), regret, hypothesis.log_prob, sentences=1)
 
     def mended(self, source: Marked, text: Marked) -> tuple[Marked, list[Fault], float]:
@@ -71,3 +72,13 @@ class Judge:
         for term in sorted({span.output for span in source.spans if span.kind == "term"}, key=len, reverse=True):
             text = text.with_spans(occurrences(term, text.prose))
         return text
+
+
+def _confidence(source: Marked, text: Marked, hypothesis: Hypothesis) -> float:
+    """The model's probability for each four letters that it wrote, less for unlike lengths and for a short text.
+
+    A word that a model has to spell out costs it more for each letter, and a short text gives it little context.
+    """
+    sizes = prose_size(source), prose_size(text)
+    likeness, fullness = (min(sizes) + 10) / (max(sizes) + 10), min(1, (sizes[0] + 5) / FULL_SIZE)
+    return math.exp(4 * hypothesis.log_prob / (size_of(hypothesis.text) + 4)) * likeness**0.5 * fullness**0.2

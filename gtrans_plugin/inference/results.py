@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..text.marked import Marked
 from .checks import Fault
 
-LOW_CONFIDENCE = 0.3
+LOW_CONFIDENCE = 0.2
 FAULT_DISCOUNT = 0.9  # of the confidence, for each unit of a fault's weight
 
 

@@ -42,7 +42,7 @@ class Translator:
         for name in options.keys() - option_names():
             raise InputError(f"Translator has no option {name!r}{nearest(name, option_names())}")
         given = SimpleNamespace(**options)
-        outputs, running, wording = (group.from_args(given) for group in (Outputs, EngineOptions, Wording))
+        outputs, running, wording = Outputs.from_args(given), EngineOptions.from_args(given), Wording.from_args(given)
         keep = wording.patterns()
         folder, search, rules, start = _open(as_path(data), path, options)
         search = outputs.fitted(search, beam_is_given=options.get("beam") is not None)

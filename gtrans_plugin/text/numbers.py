@@ -57,7 +57,7 @@ def find_numbers(text: str) -> list[Number]:
         values = _readings(parts, bool(_AFTERNOON.match(text, found.end())))
         signed = tuple(f"-{value}" for value in values) if found["sign"] else values
         is_scaled = found.end() < len(text) and text[found.end()] in _MYRIADS
-        numbers.append(Number(*found.span(), found[0], signed, is_scaled))
+        numbers.append(Number(found.start(), found.end(), found[0], signed, is_scaled))
     return numbers
 
 

@@ -53,10 +53,10 @@ def in_style(translation: Marked, style: Style, source: Marked, lexicon: Lexicon
         is_copied = first in WORD.findall(source.text)[1:]
         if not first.istitle() or is_copied or not lexicon.usual(first).islower():
             return translation
-        return translation.edited([Edit(*words[0].span(), lexicon.lower(first))])
+        return translation.edited([Edit(words[0].start(), words[0].end(), lexicon.lower(first))])
     if style is Style.HEADLINE:
         words = [word for word in words if len(word[0]) > SHORT_WORD and lexicon.language == "en"]
-    return translation.edited(Edit(*word.span(), lexicon.capitalised(word[0])) for word in words)
+    return translation.edited(Edit(word.start(), word.end(), lexicon.capitalised(word[0])) for word in words)
 
 
 def _style(words: list[str], is_sentence: bool, lexicon: Lexicon) -> Style:
@@ -96,7 +96,10 @@ def _recased(sentence: Marked, changed: list[regex.Match], words: list[regex.Mat
         form = lexicon.usual(word[0])
         starts_sentence = word is words[0] and not any(map(str.isalnum, sentence.text[: word.start()]))
         is_initial = len(word[0]) == 1 and sentence.text.startswith("-", word.end())  # as in `T-Shirt`
-        if (starts_sentence and (word[0][0].isupper() or lexicon.expects_first_capital)) or is_initial:
+        if (
+            starts_sentence
+            and (lexicon.expects_first_capital or (word[0][0].isupper() and ends_sentence(sentence.text)))
+        ) or is_initial:
             form = lexicon.capitalised(form)
-        edits.append(Edit(*word.span(), form))
+        edits.append(Edit(word.start(), word.end(), form))
     return sentence.edited(edits)

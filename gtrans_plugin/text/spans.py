@@ -69,7 +69,12 @@ def mark(line: str, keep: Sequence[regex.Pattern[str]] = ()) -> Marked:
     marked = Marked(line, tuple(markup_spans(line)))
     if _MAY_HOLD_CODES.search(line):
         marked = marked.with_spans(span for gap in marked.gaps() for span in code_spans(line, *gap))
-    own = [Span(*found.span(), found[0], "code") for pattern in keep for found in pattern.finditer(line) if found[0]]
+    own = [
+        Span(found.start(), found.end(), found[0], "code")
+        for pattern in keep
+        for found in pattern.finditer(line)
+        if found[0]
+    ]
     return Marked(line, tuple(_merged(line, marked.with_spans(own).spans))) if own else marked
 
 
@@ -96,10 +101,10 @@ def glued_words(marked: Marked) -> Iterator[Span]:
     """The letters that touch a field, as in `sha%d` and `%luKB`. They are no words of their own."""
     for (start, end), before, after in zip(marked.gaps(), [None, *marked.spans], [*marked.spans, None], strict=True):
         if before and before.kind == "field" and (found := _GLUED_AFTER.match(marked.text, start, end))[0]:
-            yield Span(*found.span(), found[0])
+            yield Span(found.start(), found.end(), found[0])
             start = found.end()
         if after and after.kind == "field" and (found := _GLUED_BEFORE.match(marked.text, start, end))[0]:
-            yield Span(*found.span(), found[0])
+            yield Span(found.start(), found.end(), found[0])
 
 
 def unspellable_words(marked: Marked, can_spell: Callable[[str], bool]) -> Iterator[Span]:

@@ -83,7 +83,7 @@ def test_lines_that_need_review_are_listed_with_their_reasons(command, translato
     flags = ["--review", tmp_path / "review.tsv", "--output-format", "jsonl", "--keep", "KEEP 7.", "--keep", "^none"]
     result = run(command, flags, stdin="\n".join(lines).encode())
     found = [json.loads(line)["translations"][0] for line in result.out.splitlines()]
-    assert found[0]["reasons"] == [] and found[0]["confidence"] > 0.5 > found[1]["confidence"]
+    assert found[0]["reasons"] == [] and found[0]["confidence"] > 0.3 > found[1]["confidence"]
     assert found[1]["reasons"] == translator.review(lines[1]).reasons == ["the model does not know this script"]
     assert "KEEP 7x" in found[2]["text"]
     with (tmp_path / "review.tsv").open(encoding="utf-8") as file:

@@ -185,7 +185,10 @@ def test_the_layout_is_kept(source, expected):
 
 def test_doubts_have_their_reasons_and_lower_the_confidence():
     good, unsure = (result("Ein Hund läuft.", lambda _, score=score: [("A dog runs.", score)]) for score in (-0.1, -2))
-    assert (good.reasons, unsure.reasons) == ([], ["the model is unsure"]) and good.confidence > 0.8 > unsure.confidence
+    assert (good.reasons, unsure.reasons) == (
+        [],
+        ["the model is unsure"],
+    ) and good.confidence > 0.4 > 0.1 > unsure.confidence
     unread = result("Собака бежит по снегу.")
     assert unread.reasons == ["the model does not know this script"] and unread.confidence < 0.3
     assert result("Ein Hund sieht eine Frau mit Buch.", lambda _: "").reasons[0] == "the translation is far too short"

@@ -46,17 +46,19 @@ def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterato
         if script and script[0][0] != _script(name[0]):
             continue
         likeness = {other: _likeness(name, other[0]) for other in found}
-        nearest = max((other for other in found if likeness[other] >= LEAST_LIKENESS), key=likeness.get, default=None)
+        nearest = max(
+            (other for other in found if likeness[other] >= LEAST_LIKENESS), key=likeness.__getitem__, default=None
+        )
         twin = nearest[0] if nearest else ""
         if inflects and twin and shared_start(name, twin) >= max(3, min(len(name), len(twin)) - 3):
             continue
         if twin and twin.casefold() != name.casefold() and target.has_the_form(twin) and not own.has_the_form(name):
             continue  # it is translated by a word that looks like it
-        reason, hidden = f"the name {quoted(name)} is missing", (Span(*word.span(), name),)
+        reason, hidden = f"the name {quoted(name)} is missing", (Span(word.start(), word.end(), name),)
         is_twin_a_name = twin[:1].isupper() and not target.capitalises_nouns and target.is_strange(twin)
         if nearest and is_twin_a_name and own.casing:
             found.remove(nearest)
-            yield Fault(reason, WEIGHT, (Edit(*nearest.span(), name),), hide=hidden)
+            yield Fault(reason, WEIGHT, (Edit(nearest.start(), nearest.end(), name),), hide=hidden)
         elif is_twin_a_name or (
             _stands_like_a_name(word, own) and (own.casing or not inflects or _is_spelled_out(name, own))
         ):
