@@ -151,7 +151,7 @@ def test_a_released_record_keeps_every_result(state, released, tmp_path):
     record, steps = read_record(tmp_path), old["steps"]
     assert (record.request.minutes, record.request.flags) == (600, ["--max-update", "300"])
     assert (record.request.corpora, record.request.test) == (old["corpus"]["corpus"], old["corpus"]["--test"])
-    assert (record.plan.values(), record.split, record.config) == (steps["plan"], steps["split"], old["config"])
+    assert (record.plan.values(), record.split, record.config) == (steps["plan"], steps["split"][:-1], old["config"])
     assert (record.seconds, record.training_seconds) == (old["seconds"], steps["training seconds"])
     assert (record.prepared.test_tokens, record.leaks) == (steps["prepare"]["tokens"]["test"], None)
     assert (record.tested is None) == (state == "interrupted")
