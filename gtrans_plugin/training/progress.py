@@ -79,8 +79,8 @@ class Follower:
         self, progress: Progress, training: Training, label: str, curves: Path | None, every: int, own_start: Path
     ) -> None:
         self.progress, self.training, self.label, self.curves = progress, training, label, curves
-        self.every = int(value_of(training.flags, "--save-interval-updates") or every)
-        self.patience = int(value_of(training.flags, "--patience") or PATIENCE)
+        self.every = _count(training, "--save-interval-updates", every)
+        self.patience = _count(training, "--patience", PATIENCE)
         self.own_start = own_start
         self.validations = training.records("valid")
         self.first: tuple[float, float] | None = None  # an update, and when it was
@@ -88,15 +88,15 @@ class Follower:
         progress.score = _score(self.validations[-1]) if self.validations else ""
         progress.show(f"{label} starts")
 
-    def read(self, line: str) -> bool:
-        """Takes a line of the log, and tells whether it was a validation's."""
+    def read(self, line: str) -> dict[str, float] | None:
+        """Takes a line of the log, and returns its numbers if it is a validation's."""
         if valid := parse_record(line, "valid"):
             self._validated(valid)
         elif step := parse_record(line, "train_inner"):
             self._updated(step["num_updates"])
         elif "| WARNING |" in line and str(self.own_start) not in line:
             tqdm.write(f"fairseq-train: {line.split(' | ', 3)[-1].strip()}", sys.stderr)
-        return bool(valid)
+        return valid
 
     def finish(self) -> None:
         self.progress.earliest_end = None
@@ -121,6 +121,12 @@ class Follower:
         if self.curves and time.monotonic() > self.drawn + REDRAW_SECONDS:
             draw_curves(self.training, self.curves)
             self.drawn = time.monotonic()
+
+
+def _count(training: Training, flag: str, planned: int) -> int:
+    """Reads a flag's value. One that is no count switches the estimate off, and is fairseq-train's to refuse."""
+    value = value_of(training.flags, flag) or str(planned)
+    return int(value) if value.isdecimal() else 0
 
 
 def _score(valid: dict[str, float]) -> str:

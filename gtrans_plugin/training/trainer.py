@@ -84,8 +84,8 @@ def _carry_out(run: Run, training: Training, schedule: Schedule, label: str, cur
     follower = Follower(run.progress, training, label, curves, schedule.validate_every, own_start=reverse_model(run))
 
     def watch(line: str) -> None:
-        if follower.read(line):
-            verdict.stop_if_diverged(run, training)
+        if valid := follower.read(line):
+            verdict.stop_if_diverged(run, training, valid)
 
     try:
         training.run(watch)

@@ -48,12 +48,16 @@ def require_enough_to_judge(run: Run) -> None:
     raise FailureError(_too_little_data(_count(run, "train")))
 
 
-def stop_if_diverged(run: Run, training: Training) -> None:
-    """Ends a training at a validation, so that its remaining hours are not spent in vain."""
-    latest = [records[-1] for records in map(training.records, ("train_inner", "valid")) if records]
+def stop_if_diverged(run: Run, training: Training, valid: dict[str, float]) -> None:
+    """Ends a training at a validation, so that its remaining hours are not spent in vain.
+
+    The training loss must be lost too, since a model that only overfits may have a good earlier checkpoint.
+    """
     limit = _diverged_loss(run)
-    is_lost = all(_loss(record) > limit and record["num_updates"] >= SETTLED_UPDATES for record in latest)
-    if is_lost or any(_loss(record) == math.inf for record in latest):
+    is_lost = _loss(valid) > limit and valid["num_updates"] >= SETTLED_UPDATES
+    if _loss(valid) == math.inf or (
+        is_lost and any(_loss(step) > limit for step in training.records("train_inner")[-1:])
+    ):
         raise FailureError(_diverged(training))
 
 

@@ -124,8 +124,9 @@ def test_a_fine_tuning_must_not_end_below_its_start(make_run, pairs):
 )
 def test_a_training_is_stopped_only_when_it_is_lost(history, is_stopped, make_run):
     run = make_run(**history)
+    training = Training(run.layout.data, run.layout.checkpoints, [])
     with pytest.raises(FailureError, match="diverged") if is_stopped else nullcontext():
-        stop_if_diverged(run, Training(run.layout.data, run.layout.checkpoints, []))
+        stop_if_diverged(run, training, training.records("valid")[-1])
 
 
 def test_only_a_crash_over_infinite_gradients_is_a_failure(make_run):
