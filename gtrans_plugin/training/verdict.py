@@ -58,13 +58,13 @@ def stop_if_diverged(run: Run, training: Training, valid: dict[str, float]) -> N
     if _loss(valid) == math.inf or (
         is_lost and any(_loss(step) > limit for step in training.records("train_inner")[-1:])
     ):
-        raise FailureError(_diverged(training))
+        raise FailureError(_diverged(run, training))
 
 
 def explain_crash(run: Run, training: Training, crash: CrashError) -> None:
     """fairseq ends a training whose gradients are no longer finite. Any other crash is no failure of the training."""
     if NOT_FINITE.search(str(crash).rpartition(" (see ")[0]):
-        raise FailureError(_diverged(training)) from None
+        raise FailureError(_diverged(run, training)) from None
 
 
 def judge(run: Run, translations: Sequence[str], scores: Scores) -> None:
@@ -112,7 +112,7 @@ def matched_share(sources: Sequence[str], translations: Sequence[str], reference
 def _why_nothing_learned(run: Run, training: Training) -> str:
     steps, pairs = training.records("train_inner"), _count(run, "train")
     if _has_diverged(run, steps):
-        return _diverged(training)
+        return _diverged(run, training)
     last = (training.records("valid") or steps or [{}])[-1]
     updates, epochs = last.get("num_updates", 0), last.get("epoch", 0)
     if pairs < FEW_PAIRS:
@@ -129,7 +129,7 @@ def _why_nothing_learned(run: Run, training: Training) -> str:
 def _why_worse(run: Run, training: Training) -> str:
     steps = training.records("train_inner")
     if _has_diverged(run, steps):
-        return _diverged(training)
+        return _diverged(run, training)
     return (
         f"keep the model that it started from, or try a lower learning rate ({_lower_rate(steps)}), more --minutes, or "
         "more pairs like those of the validation set"
@@ -143,16 +143,17 @@ def _too_little_data(pairs: int) -> str:
     )
 
 
-def _diverged(training: Training) -> str:
+def _diverged(run: Run, training: Training) -> str:
     steps = training.records("train_inner")
     peak = max(map(_loss, steps), default=math.inf)
-    loss = f"rose to {peak:,.0f} bits a token" if peak < math.inf else "was no longer a number"
-    return f"the training diverged, and its loss {loss}. Try a lower learning rate ({_lower_rate(steps)})"
+    has_risen = _diverged_loss(run) < peak < math.inf
+    sign = f"its loss rose to {peak:,.0f} bits a token" if has_risen else "its numbers were no longer finite"
+    return f"it diverged, and {sign}. Try a lower learning rate ({_lower_rate(steps)})"
 
 
 def _lower_rate(steps: Sequence[dict[str, float]]) -> str:
     highest = max((step.get("lr", 0) for step in steps), default=0)
-    return f"-- --lr {min(highest / 4, 2e-3):.1g}" if highest else "-- --lr"
+    return f"-- --lr {min(highest / 4, 2e-3):.1g}" if highest else "with --lr, after --"
 
 
 def _has_diverged(run: Run, steps: Sequence[dict[str, float]]) -> bool:

@@ -186,7 +186,7 @@ def test_a_diverged_training_fails_again_and_leaves_the_earlier_model(copy):
     model = files(folder / "model")
     command = ["gtrans train --config", folder / "config.yaml", "--output", folder]
     message = refused(*command, "--overwrite -- --lr 10")
-    assert "the training diverged" in message and "lower learning rate" in message and "earlier model" in message
+    assert "failed: it diverged" in message and "lower learning rate" in message and "earlier model" in message
     assert log_of(folder / "checkpoints", "valid")[-1]["num_updates"] < UPDATES
     before = files(folder)
     assert refused(*command, "-- --lr 10") == message
