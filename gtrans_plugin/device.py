@@ -15,7 +15,7 @@ import torch
 from .errors import InputError
 
 HALF_PRECISIONS = ("--fp16", "--bf16", "--amp", "--memory-efficient-fp16", "--memory-efficient-bf16")
-FULL_PRECISION = "--fp32"  # our own flag, since fairseq has none for its default
+FULL_PRECISION = "--fp32"  # the package adds it to fairseq-train, which has no flag for its default
 LAST_CHECKPOINT = "checkpoint_last.pt"
 MOST_LOADER_WORKERS = 4
 GPU_ENVIRONMENT = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": 1}
@@ -115,11 +115,6 @@ class Device:
         fairseq_allows_bf16 = ddp_backend != "fully_sharded" and not _has_tpu_library()
         has_bf16 = fairseq_allows_bf16 and torch.cuda.is_bf16_supported(including_emulation=False)
         return ["--bf16" if has_bf16 else "--fp16"]
-
-
-def fairseq_flags(flags: Sequence[str]) -> list[str]:
-    """Returns the flags without `--fp32`, which only this policy reads."""
-    return [flag for flag in flags if flag != FULL_PRECISION]
 
 
 def _parse(flags: Sequence[str]) -> argparse.Namespace:
