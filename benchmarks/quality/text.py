@@ -159,7 +159,7 @@ def glossary_table(corpus: Multi30k) -> Rows:
             for path in (None, file.name):
                 outputs = Translator(*model, glossary=path, split_sentences=False).translate(corpus.sources)
                 used = [
-                    occurrences(one, output) > 0 for output, each in zip(outputs, wanted, strict=True) for one in each
+                    any(occurrences(one, output)) for output, each in zip(outputs, wanted, strict=True) for one in each
                 ]
                 row += [f"{sum(used):,}", bleu(outputs, corpus.references)]
             rows.append(row)

@@ -223,7 +223,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--again", action="store_true", help="repeat the runs whose scores are stored, too")
-    parser.add_argument("--tiny", action="store_true", help="a few lines and a tenth of the time, to see that the script works")
+    parser.add_argument(
+        "--tiny", action="store_true", help="a few lines and a tenth of the time, to see that the script works"
+    )
     args = parser.parse_args()
     logging.disable(logging.INFO)  # fairseq's, which would go into the table
     store = Store.of(__file__, TABLES, args.again, rehearsal=args.tiny)

@@ -154,8 +154,8 @@ def load(model: tuple[Path, ...], is_forced: bool, **settings: Any) -> Any:
     """Loads a model folder, or a data folder and a checkpoint. A forced one writes `FORCED_LENGTH` tokens."""
     from gtrans_plugin import Translator
 
-    limits = {"max_len_a": 0, "max_len_b": FORCED_LENGTH} if is_forced else {}
-    loaded: Any = Translator(*model, split_sentences=False, **limits, **settings)
+    limits: dict[str, Any] = {"max_len_a": 0, "max_len_b": FORCED_LENGTH, "checks": False} if is_forced else {}
+    loaded: Any = Translator(model[0], model[1:] or None, split_sentences=False, **limits, **settings)
     if is_forced and model[1:]:
         loaded.engine.generator.min_len = FORCED_LENGTH
     elif is_forced:

@@ -25,7 +25,8 @@ def bleu_for(references: Sequence[str], language: str | None, tokenize: str | No
     """It does not warn of tokenised text, which is for its caller to judge."""
     chosen = choose_tokenizer(references, language, tokenize)
     try:
-        return BLEU(tokenize=chosen, **options | {"force": True})
+        options["force"] = True
+        return BLEU(tokenize=chosen, **options)
     except (ImportError, RuntimeError, OSError) as error:  # it lacks a package, or cannot download its model
         raise InputError(f"--tokenize {chosen}: {' '.join(str(error).split())}") from None
 
