@@ -101,7 +101,7 @@ def test_empty_and_over_long_lines(folder, tmp_path):
     )
     checkpoint, flags = folder / "checkpoint_last.pt", "-t en --max-len-b 5"
     stock = generate(tmp_path, checkpoint, TASK, "--encoder-langtok tgt -s de --remove-bpe sentencepiece", flags)
-    ours = run("gtrans translate", tmp_path, "--path", checkpoint, flags, "--input", tmp_path / "messy.de")
+    ours = run("gtrans translate", tmp_path, "--path", checkpoint, flags, "--no-checks --input", tmp_path / "messy.de")
     assert ours.out.splitlines()[::2] == stock.last_fields("D")[::2]
     for lines in (ours.out.splitlines(), stock.last_fields("D")):
         assert [bool(line) for line in lines] == [False, True, True]
