@@ -159,7 +159,7 @@ def load(model: tuple[Path, ...], is_forced: bool, **settings: Any) -> Any:
     if is_forced and model[1:]:
         loaded.engine.generator.min_len = FORCED_LENGTH
     elif is_forced:
-        loaded.engine.options["min_length"] = np.array([FORCED_LENGTH])
+        loaded.engine.inputs["min_length"] = np.array([FORCED_LENGTH])
     return loaded
 
 
@@ -168,7 +168,15 @@ translator = functools.cache(load)
 
 def search(model: tuple[Path, ...], lines: list[str], batch_size: int, is_forced: bool, **settings: Any) -> float:
     """Times ours from ids to ids, as the peers are timed. A single sentence is a call of its own."""
-    engine = translator(model, is_forced, **settings).engine
+    from gtrans_plugin.inference.batches import BATCH_TOKENS, batches_by_length
+
+    engine, found = translator(model, is_forced, **settings).engine, list[Any]()
     ids = engine.source.encode(lines)
-    calls = [ids] if batch_size > 1 else [[one] for one in ids]
-    return timed(lambda: [list(engine.search(call, batch_size)) for call in calls])
+    batches = list(batches_by_length([len(one) for one in ids], BATCH_TOKENS, batch_size))
+    calls = [(ids, batches)] if batch_size > 1 else [([one], [[0]]) for one in ids]
+    seconds = timed(
+        lambda: found.extend(one for call in calls for batch in engine.search(*call) for one in batch.values())
+    )
+    if is_forced and (lengths := {len(best[0]) - 1 for best, *_ in found}) != {FORCED_LENGTH}:
+        raise RuntimeError(f"the translations have {sorted(lengths)} tokens, not {FORCED_LENGTH}")
+    return seconds

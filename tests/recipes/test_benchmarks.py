@@ -151,6 +151,14 @@ def test_the_figures_show_the_stored_points(plots, monkeypatch, tmp_path):
     assert f"{curves[1]['ByteNet'][200]:.2f}" == docs.stored_tables()["length"].rows[0][1]
 
 
+@pytest.mark.parametrize(("folder", "batch_size"), [("data", 64), ("data", 1), ("onnx", 64)])
+def test_the_timed_search_reaches_the_forced_length(released, folder, batch_size):
+    if folder == "onnx":
+        pytest.importorskip("onnxruntime")
+    model = (released / "onnx",) if folder == "onnx" else (released / "data", released / "gtrans.pt")
+    assert load("benchmarks.speed.workers").search(model, ["Der Hund.", "Die Katze schläft."], batch_size, True) > 0
+
+
 def test_the_stock_peers_processes_never_import_our_package():
     modules = ["speed.speed", "speed.deploy", "speed.decoding", "gpu.speed", "gpu.__main__"]
     imports = "; ".join(f"import benchmarks.{name}" for name in modules)

@@ -347,3 +347,14 @@ def test_bart_translates(on_small_multi30k, pretrained, tmp_path):
     )
     run = tmp_path / "my runs/bart-tuned"
     assert_score_is_true(result, run / "test.en", run / "text/test_2016_flickr.en")
+
+
+def test_the_real_barts_peer_from_scratch_trains_for_as_long(on_small_multi30k, pretrained, tmp_path):
+    narrow = "--source-layers 1 --source-embed-dim 16 --source-ffn-embed-dim 16 --decoder-layers 2 --fp32"
+    on_small_multi30k(
+        "bart_base_translation", pretrained, narrow, SMALL.replace("--share-all-embeddings", ""), UPDATES="2"
+    )
+    run = tmp_path / "my runs/bart-base-translation"
+    first, second = (read_checkpoint(run / start / "checkpoint_last.pt") for start in ("pretrained", "scratch"))
+    seconds = first["extra_state"]["previous_training_time"]
+    assert 3600 * second["cfg"]["optimization"]["stop_time_hours"] == pytest.approx(seconds, abs=max(2, seconds))
