@@ -5,13 +5,12 @@ The speed part's processes import this file again, so it must not import our pac
 
 import argparse
 import importlib
-import os
 import sys
 from pathlib import Path
 
 from ..paths import RUNS
 from ..store import RESULTS
-from .report import Report, print_report
+from .report import Report, describe_machine, print_report
 
 PARTS = ("tests", "speed", "quality")
 
@@ -47,8 +46,7 @@ def main() -> None:
     args = parse()
     if args.part == "table":
         return print_reports(args.output)
-    if args.rehearse:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # for this process and all that it starts
+    describe_machine(args.rehearse)  # without a GPU it refuses here, before the slow imports
     part = importlib.import_module(f"benchmarks.gpu.{args.part}")
     report = Report(args.output, args.part, args.rehearse, part.TABLES[f"gpu-{args.part}"], part.tabulate)
     chosen = part.choose(args.only)

@@ -1,5 +1,6 @@
 """The results of one part of the GPU benchmark. They are stored as they come, so a run that is cut keeps them."""
 
+import os
 import platform
 import sys
 import threading
@@ -22,14 +23,16 @@ def among(known: Collection[str], asked: list[str]) -> list[str]:
     return [name for name in known if name in asked or not asked]
 
 
-def _device_name(rehearsal: bool) -> str:
+def describe_machine(rehearsal: bool) -> str:
+    """Names the GPU and the versions. A rehearsal hides any GPU, and otherwise the lack of one ends the benchmark."""
     if rehearsal:
-        return "CPU"
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # for this process and all that it starts
     import torch  # late: a table needs none
 
-    if not torch.cuda.is_available():
+    if not (rehearsal or torch.cuda.is_available()):
         sys.exit(f"error: torch {torch.__version__} finds no CUDA GPU; --rehearse runs at a small size on the CPU")
-    return torch.cuda.get_device_name()
+    versions = [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in ("torch", "numpy"))]
+    return ", ".join(["CPU" if rehearsal else torch.cuda.get_device_name(), *versions])
 
 
 class Report:
@@ -43,8 +46,7 @@ class Report:
         self.failures: dict[str, str] = {}
         self._table, self._tabulate, self._is_finished = f"gpu-{part}", tabulate, False
         self._store = Store(self.path, {self._table: method}, f"bash benchmarks/gpu.sh {part}")
-        versions = [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in ("torch", "numpy"))]
-        self._machine = ", ".join([_device_name(rehearsal), *versions])
+        self._machine = describe_machine(rehearsal)
         self._start, self._lock = time.monotonic(), threading.RLock()
 
     def begin(self) -> None:

@@ -350,7 +350,8 @@ def test_bart_translates(on_small_multi30k, pretrained, tmp_path):
 
 
 def test_the_real_barts_peer_from_scratch_trains_for_as_long(on_small_multi30k, pretrained, tmp_path):
-    narrow = "--source-layers 1 --source-embed-dim 16 --source-ffn-embed-dim 16 --decoder-layers 2 --fp32"
+    narrow = "--source-layers 1 --source-embed-dim 16 --source-ffn-embed-dim 16 --fp32"
+    narrow += " --encoder-attention-heads 4 --decoder-attention-heads 4"
     on_small_multi30k(
         "bart_base_translation", pretrained, narrow, SMALL.replace("--share-all-embeddings", ""), UPDATES="2"
     )
