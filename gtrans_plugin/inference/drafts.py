@@ -1,7 +1,7 @@
 """Turns the model's hypotheses into drafts: puts the spans back, runs the checks, and mends what an edit can mend."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import regex
@@ -9,7 +9,7 @@ import regex
 from ..text.glossary import occurrences
 from ..text.marked import Marked
 from ..text.masking import Masked
-from ..text.spans import mark
+from ..text.spans import mark, markup_spans
 from ..text.words import size_of
 from .checks import Check, Fault, Languages, quoted
 from .checks.length import prose_size
@@ -29,7 +29,7 @@ class Judge:
     keep: Sequence[regex.Pattern[str]]
     copies: bool
 
-    def best(self, source: Marked, masked: Masked, found: Sequence[Hypothesis], count: int) -> list[Draft]:
+    def best(self, source: Marked, masked: Masked, found: Iterable[Hypothesis], count: int) -> list[Draft]:
         """The `count` drafts with the least wrong in them. Among equals, the search's order holds."""
         drafts, faultless = [], 0
         for hypothesis in found:
@@ -65,6 +65,8 @@ class Judge:
 
     def _with_copied_spans(self, source: Marked, text: Marked) -> Marked:
         """Marks what the model wrote by itself: any markup, and the source's codes and terms."""
+        if not source.spans:
+            return text.with_spans(invented) if (invented := markup_spans(text.text)) else text
         wanted = {span.output for span in source.spans}
         own = [span.moved(start) for start, end in text.gaps() for span in mark(text.text[start:end], self.keep).spans]
         if own := [span for span in own if span.kind != "code" or span.output in wanted]:

@@ -8,6 +8,7 @@ from typing import Protocol
 from ..text.codec import Codec
 from .batches import BATCH_TOKENS, batches_by_length
 from .results import Hypothesis
+from .steps import Found
 
 Scored = tuple[list[int], float]  # a translation's ids, with its end, and its score
 
@@ -38,7 +39,7 @@ class Searcher:
         limit = self.engine.max_source_length
         return len(text.encode()) + 2 <= limit or len(self.engine.source.encode([text])[0]) <= limit
 
-    def __call__(self, texts: Sequence[str]) -> Iterator[dict[int, list[Hypothesis]]]:
+    def __call__(self, texts: Sequence[str]) -> Iterator[dict[int, Found]]:
         engine = self.engine
         sources = [[*ids[: engine.max_source_length - 1], end] for *ids, end in engine.source.encode(list(texts))]
         limits = [engine.length_limit(len(ids)) for ids in sources]
@@ -61,12 +62,21 @@ class Searcher:
         batches = batches_by_length(lengths, BATCH_TOKENS, self.batch_size, self.engine.beam)
         return [[places[at] for at in batch] for batch in batches]
 
-    def _decoded(self, found: dict[int, list[Scored]], limits: list[int]) -> dict[int, list[Hypothesis]]:
-        decode = self.engine.target.decode
-        return {
-            place: [
-                Hypothesis(decode(ids), score, score * len(ids) ** self.lenpen, len(ids), len(ids) > limits[place])
-                for ids, score in hypotheses
-            ]
-            for place, hypotheses in found.items()
-        }
+    def _decoded(self, found: dict[int, list[Scored]], limits: list[int]) -> dict[int, Found]:
+        return {place: Decoded(one, self.engine.target, self.lenpen, limits[place]) for place, one in found.items()}
+
+
+@dataclass
+class Decoded:
+    """It turns ids into text only when they are asked for, since the first hypothesis usually does."""
+
+    hypotheses: list[Scored]
+    codec: Codec
+    lenpen: float
+    limit: int
+
+    def __iter__(self) -> Iterator[Hypothesis]:
+        for ids, score in self.hypotheses:
+            yield Hypothesis(
+                self.codec.decode(ids), score, score * len(ids) ** self.lenpen, len(ids), len(ids) > self.limit
+            )

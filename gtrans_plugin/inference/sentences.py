@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import regex
 
@@ -115,7 +116,7 @@ class Sentences:
             return [Draft(text, faults=tuple(faults), log_prob=COPY_LOG_PROB)] * self.count
         (found,) = yield [self._plain(masked.source)]
         if self.are_samples or not self.judge.checks:
-            drafts = [self.judge.draft(source, masked, hypothesis) for hypothesis in found[: self.count]]
+            drafts = [self.judge.draft(source, masked, hypothesis) for hypothesis in islice(found, self.count)]
         else:
             drafts = self.judge.best(source, masked, found, self.count)
         if not self.fits(masked.source):

@@ -1,14 +1,14 @@
 """Work that pauses whenever it needs the model, so that many lines can share its batches."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
 from .results import Hypothesis
 
 Result = TypeVar("Result")
-Found = list[Hypothesis]
+Found = Iterable[Hypothesis]  # a sentence's hypotheses, best first
 
 # It yields the sentences that it wants translated, and is sent the hypotheses of each.
 Steps = Generator[list[str], list[Found], Result]

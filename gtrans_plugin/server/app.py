@@ -14,9 +14,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ..errors import InputError
-from ..text.lines import require_text, require_texts
 from .batching import Batcher
 from .models import Models, Route
+from .request import TranslationRequest
 
 logger = logging.getLogger(__name__)
 
@@ -94,21 +94,12 @@ async def _fields(request: Request, max_bytes: int) -> Mapping[str, Any]:
 
 
 async def _answer(fields: Mapping[str, Any], models: Models, batcher: Batcher) -> dict[str, Any]:
-    for name in ("q", "source", "target"):
-        if fields.get(name) is None:
-            raise InputError(f"missing {name} parameter")
-    is_one = isinstance(fields["q"], str)
-    texts = list(require_texts(fields["q"] if isinstance(fields["q"], list) else [fields["q"]], "q"))
-    source, target = models.direction(*(require_text(fields[name], name) for name in ("source", "target")))
-    if (fields.get("format") or "text") not in ("text", "html"):  # tags are copied in either
-        raise InputError("format is text or html")
-    if not (alternatives := str(fields.get("alternatives") or 0)[:9]).isdecimal():
-        raise InputError("alternatives must be a whole number of at least 0")
-
-    found = await batcher.translate(Route(source, target, 1 + min(int(alternatives), MOST_ALTERNATIVES)), texts)
+    asked = TranslationRequest.from_fields(fields)
+    source, target = models.direction(asked.source, asked.target)
+    found = await batcher.translate(Route(source, target, 1 + min(asked.alternatives, MOST_ALTERNATIVES)), asked.texts)
     columns: dict[str, list[Any]] = {"translatedText": [best for best, *_ in found]}
-    if fields["source"] == "auto":
-        columns["detectedLanguage"] = [{"language": source, "confidence": 0}] * len(texts)  # assumed, not detected
-    if int(alternatives):
+    if asked.source == "auto":
+        columns["detectedLanguage"] = [{"language": source, "confidence": 0}] * len(found)  # assumed, not detected
+    if asked.alternatives:
         columns["alternatives"] = [list(dict.fromkeys(ranked))[1:] for ranked in found]
-    return {name: column[0] if is_one else column for name, column in columns.items()}
+    return {name: column[0] if isinstance(asked.q, str) else column for name, column in columns.items()}

@@ -103,7 +103,7 @@ def test_every_answer_goes_to_its_own_request(port, onnx_folder, text):
         (ASKED | {"target": "fr"}, 400, "fr is not supported"),
         (ASKED | {"source": "en"}, 400, "en is not supported as a source"),
         (ASKED | {"source": ["de"]}, 400, "must be a str"),
-        (ASKED | {"format": "pdf"}, 400, "text or html"),
+        (ASKED | {"format": "pdf"}, 400, "one of text, html"),
         (ASKED | {"alternatives": -1}, 400, "whole number"),
         (ASKED | {"api_key": ["x"]}, 403, "API key"),
         (ASKED | {"q": "a" * 6000}, 413, "5000 bytes"),

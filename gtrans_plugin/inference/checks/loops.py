@@ -33,8 +33,9 @@ def _repeated_phrases(text: str) -> int:
 
 def _loops(text: str) -> list[regex.Match]:
     """Many languages double a short word, as in `die die` and `nous nous`, so that alone is no loop."""
-    phrases = [found for found in _PHRASE_AGAIN.finditer(text) if len(found[1]) > 4 or _extent(found) > 6]
-    return [*phrases, *_LETTERS_AGAIN.finditer(text)]
+    words = text.lower().replace(",", " ").replace(".", " ").split()
+    again = _PHRASE_AGAIN.finditer(text) if len(set(words)) < len(words) else ()
+    return [*(one for one in again if len(one[1]) > 4 or _extent(one) > 6), *_LETTERS_AGAIN.finditer(text)]
 
 
 def _extent(loop: regex.Match) -> int:

@@ -90,8 +90,11 @@ def _stands_like_a_name(word: regex.Match, own: Lexicon) -> bool:
 
 
 def _likeness(first: str, second: str) -> float:
-    matcher = SequenceMatcher(None, first.casefold(), second.casefold())
-    return matcher.ratio() if matcher.real_quick_ratio() >= 0.8 and matcher.quick_ratio() >= LEAST_LIKENESS else 0
+    first, second = first.casefold(), second.casefold()
+    mean = (len(first) + len(second)) / 2
+    if min(len(first), len(second)) < 0.8 * mean or sum(map(second.__contains__, first)) < LEAST_LIKENESS * mean:
+        return 0
+    return SequenceMatcher(None, first, second).ratio()
 
 
 def _script(letter: str) -> str:
