@@ -116,13 +116,14 @@ class Masked:
         """The translation with each span once, and those that the model gave no place."""
         if not self.groups and "⟦" not in translation:
             return Marked(translation), []
-        text = ""
         places: dict[Group, int] = {}
-        for piece in _PLACEHOLDER_APART.split(translation):
-            if piece in self.slots:
-                places.setdefault(self.slots[piece], len(text))
-            elif not PLACEHOLDER.fullmatch(piece):
-                text += piece
+        text, *others = _PLACEHOLDER_APART.split(translation)
+        for symbol, after in zip(others[::2], others[1::2], strict=True):
+            if symbol in self.slots and self.slots[symbol] not in places:
+                places[self.slots[symbol]] = len(text)
+            elif after[:1] in (".", ",") and len(text) not in places.values():
+                text = text.removesuffix(" ")
+            text += after
         guessed = self._guess_places([group for group in self.groups if group not in places], text)
         places |= guessed
         for opening, closing in partners(self.groups).items():
@@ -183,10 +184,12 @@ class Masked:
         return not group.is_word or not self.sentence[group.end : group.end + 1].isalnum()
 
     def _sticks(self, group: Group) -> tuple[bool, bool]:
-        """Whether a tag or an emoji touches the text to its left and right, as it did in the source."""
-        left = group.start > 0 and self.sentence[group.start - 1] != " " and not group.spans[0].is_word
-        right = group.end < len(self.sentence) and self.sentence[group.end] != " " and not group.spans[-1].is_word
-        return left and group.spans[0].depth <= 0, right and group.spans[-1].depth >= 0
+        """Whether a tag, an emoji or a bracket touches the text to its left and right, as it did in the source."""
+        first, last = group.spans[0], group.spans[-1]
+        left = first.output[0] in ")]" or (not first.is_word and first.depth <= 0)
+        right = last.output[-1] in "([" or (not last.is_word and last.depth >= 0)
+        before, after = self.sentence[group.start - 1 : group.start], self.sentence[group.end : group.end + 1]
+        return left and bool(before.strip()), right and bool(after.strip())
 
 
 def _opens(text: str) -> bool:

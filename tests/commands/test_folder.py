@@ -122,9 +122,9 @@ def test_a_pretrained_bart_opens_in_fairseq(released, tmp_path):
 def test_a_stock_model_and_its_moving_average(once, data, sources, tmp_path):
     checkpoint = stock_checkpoint(once, data, "post")
     folder = export(data, checkpoint, tmp_path / "model", "--ema --max-len-a 0 --max-len-b 20")
-    expected = Translator(data, checkpoint, ema=True, **FIXED_LIMIT).translate(sources)
-    assert expected != Translator(data, checkpoint, **FIXED_LIMIT).translate(sources)
-    assert Translator(folder).translate(sources) == expected
+    expected = Translator(data, checkpoint, ema=True, checks=False, **FIXED_LIMIT).translate(sources)
+    assert expected != Translator(data, checkpoint, checks=False, **FIXED_LIMIT).translate(sources)
+    assert Translator(folder, checks=False).translate(sources) == expected
     assert interactive(folder, sources, USER_DIR, "--max-len-b 20").last_fields("D") == expected
     assert TransformerModel.from_pretrained(str(folder)).translate(sources) == expected
 
@@ -149,19 +149,21 @@ def test_a_multilingual_model(text, sources, tmp_path):
     train(data, tmp_path, GTRANS, task, "--lang-pairs de-en,en-de --max-update 60 --lang-dict", tmp_path / "languages")
     checkpoint = tmp_path / "checkpoint_last.pt"
     expected = {
-        one: Translator(data, checkpoint, target_lang=one, max_len_a=0, max_len_b=9).translate(sources)
+        one: Translator(data, checkpoint, target_lang=one, max_len_a=0, max_len_b=9, checks=False).translate(sources)
         for one in ("de", "en")
     }
     folder = export(data, checkpoint, tmp_path / "model", "--max-len-a 0")
     gtrans("average", checkpoint, "--output", tmp_path / "mean.pt")
     (tmp_path / "languages").unlink()
     assert (
-        Translator(data, tmp_path / "mean.pt", target_lang="en", max_len_a=0, max_len_b=9).translate(sources)
+        Translator(data, tmp_path / "mean.pt", target_lang="en", max_len_a=0, max_len_b=9, checks=False).translate(
+            sources
+        )
         == expected["en"]
     )
     assert expected["de"] != expected["en"]
     for language, lines in expected.items():
-        assert Translator(folder, target_lang=language, max_len_b=9).translate(sources) == lines
+        assert Translator(folder, target_lang=language, max_len_b=9, checks=False).translate(sources) == lines
         assert interactive(folder, sources, USER_DIR, "--max-len-b 9 -t", language).last_fields("D") == lines
     hub = GTransModel.from_pretrained(str(folder), source_lang="de", target_lang="en")
     assert hub.translate(sources, max_len_b=9) == expected["en"]

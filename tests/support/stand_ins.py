@@ -26,12 +26,14 @@ COMMON = ["ein", "eine", "und", "mit", "die", "a", "and", "the"]
 
 
 @cache
-def codec(placeholders=False, normalization="nfc"):
+def codec(placeholders=False, normalization="nfc", extra=""):
     """Each common word is one subword, and every other word is spelled out."""
     from fairseq.data import Dictionary
 
-    text = [*ALPHABET, *COMMON * 50]
-    model = learn_subwords(iter(text), 102 + 8 * placeholders, 1, 1, "subword", normalization, placeholders)
+    text = [*ALPHABET, *extra, *COMMON * 50]
+    model = learn_subwords(
+        iter(text), 102 + len(extra) + 8 * placeholders, 1, 1, "subword", normalization, placeholders
+    )
     tokenizer, dictionary = SentencePiece(sentencepiece.SentencePieceProcessor(model_proto=model)), Dictionary()
     dictionary.add_from_file(io.StringIO("".join(f"{symbol} 1\n" for symbol in tokenizer.symbols[4:])))
     return Codec(tokenizer, dictionary)

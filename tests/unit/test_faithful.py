@@ -46,6 +46,7 @@ def test_a_targets_own_way_to_write_a_number_is_no_fault(source, translation, pa
     [
         ("386", ["A dog sees 3866 dogs."]),
         ("47", ["A dog sees 4 dogs."]),
+        ("2007", ["A dog sees 207s dogs."]),
         ("47", ["A dog sees four dogs.", "A dog sees 47 dogs."]),
         ("47", ["A dog sees many dogs."]),
         ("3,14", ["A dog sees 314 dogs."]),
@@ -76,6 +77,7 @@ def test_a_number_that_may_stand_for_an_unknown_languages_word_is_flagged_and_st
         ("Frau {} sieht {:d} Hunde", ["⟦2⟧ dogs see woman ⟦1⟧"], "{1:d} dogs see woman {0}"),
         ("Frau %(a)s sieht %(b)d Hunde", ["⟦2⟧ dogs see woman ⟦1⟧"], "%(b)d dogs see woman %(a)s"),
         ("Frau %s sieht Hunde", ["Woman ⟦1⟧ sees %d dogs % <b>"], "Woman %s sees dogs"),
+        ("Frau %s sieht Hunde.", ["Woman ⟦1⟧ sees (⟦1⟧) dogs ⟦3⟧."], "Woman %s sees dogs."),
         (
             "<a>Frau</a> mit <b>Hund</b> hier",
             ["⟦1⟧ Woman ⟦3⟧ with ⟦2⟧ dog ⟦4⟧ here"],
@@ -101,6 +103,11 @@ def test_fields_keep_their_order_or_get_numbers_and_tags_nest(source, hypotheses
 )
 def test_any_letter_case_is_translated_as_ordinary_text_and_comes_back(source, expected):
     assert translate(source) == expected
+
+
+def test_lost_brackets_are_put_back():
+    lines = lines_for(says("A dog runs with book"), codec(True, extra="[]"))
+    assert next(lines.translate(["Ein Hund läuft [mit Buch]"], 1, int))[0].text == "A dog runs [with book]"
 
 
 def test_a_message_in_lower_case_keeps_the_targets_nouns():

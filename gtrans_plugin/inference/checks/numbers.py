@@ -11,6 +11,7 @@ from . import SERIOUS, Fault, Languages, quoted
 
 LEAST_LIKENESS = 0.5
 _DIGIT = regex.compile(r"\d")
+_PLURAL = regex.compile(r"(?:'?s\b)?")
 _WORD_BEFORE = regex.compile(r"(?r)\p{Cased}*+")
 _WORD_AFTER = regex.compile(r"\p{Cased}*+")
 
@@ -28,7 +29,9 @@ def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterato
         garbled = max(invented, key=likeness.__getitem__, default=None)
         if garbled and (likeness[garbled] >= LEAST_LIKENESS or len(own) == len(found) == 1):
             invented.remove(garbled)
-            yield Fault(reason, SERIOUS, (Edit(garbled.start, garbled.end, number.text),), hide=hidden)
+            is_plain = hidden[0].end == number.end  # and so no decade, as in `1990s`
+            end = _PLURAL.match(result.prose, garbled.end).end() if is_plain else garbled.end
+            yield Fault(reason, SERIOUS, (Edit(garbled.start, end, number.text),), hide=hidden)
         else:
             yield Fault(reason, SERIOUS, hide=hidden)
 
