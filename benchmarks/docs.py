@@ -20,7 +20,7 @@ from .store import RESULTS, Table, tables_in
 
 OPENING = "<!-- table:"
 MARKED = re.compile(
-    r"^(<!-- table: ([\w.-]+)(, without method)? -->\n)(?:(?!<!-- table:).*\n)*?(<!-- end of table -->)", re.MULTILINE
+    r"^(<!-- table: ([\w. -]+)(, without method)? -->\n)(?:(?!<!-- table:).*\n)*?(<!-- end of table -->)", re.MULTILINE
 )
 
 

@@ -8,7 +8,7 @@ import argparse
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
 
@@ -77,6 +77,8 @@ def flag_name(name: str) -> str:
 class Options:
     """A set of options, each declared with `flag`. Making one checks their values."""
 
+    default_wording = "default: {}"
+
     def __post_init__(self) -> None:
         for item in fields(self):
             value, kind = getattr(self, item.name), item.metadata["kind"]
@@ -88,6 +90,14 @@ class Options:
         return replace(self, **{name: values[name] for name in vars(self) if values.get(name) is not None})
 
     @classmethod
+    def help_of(cls, item: Field[Any]) -> str | None:
+        """An option's help, with its default if it has one and the help does not state it."""
+        help: str | None = item.metadata["help"]
+        if help is None or "(default: " in help or item.default is False or item.default in (None, ""):
+            return help
+        return f"{help} ({cls.default_wording.format('on' if item.default is True else item.default)})"
+
+    @classmethod
     def add_flags(cls, parser: argparse._ActionsContainer) -> None:
         """A flag that is not given stays out of the parsed arguments, so that a stored setting can take its place."""
         for item in fields(cls):
@@ -96,7 +106,7 @@ class Options:
                 parser.add_argument(
                     flag_name(item.name),
                     *about["aliases"],
-                    help=about["help"],
+                    help=cls.help_of(item),
                     default=argparse.SUPPRESS,
                     **about["kind"].parser_options,
                 )

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True).add_argument
     source("--source-lang", "-s", type=language, metavar="LANG", help="the source's file suffix, column or tag")
     source("--lang-pairs", type=language_pairs, metavar="PAIRS", help="several pairs, like de-en,en-fr")
-    add("--target-lang", "-t", type=language, metavar="LANG", help="the same for the target, if there is one")
+    add("--target-lang", "-t", type=language, metavar="LANG", help="the target's file suffix, column or tag, if there is a target")
     add(
         "--trainpref",
         required=True,
@@ -49,8 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--testpref", action="append", metavar="P", help="test text")
     add("--destdir", action=Destination, required=True, type=Path, metavar="D", help="the folder to write")
     add("--vocab", type=Path, metavar="DIR", help="keep the vocabulary of this data folder, model or checkpoint")
-    add("--source-vocab", type=Path, metavar="DIR", help="the same, for the source alone")
-    add("--target-vocab", type=Path, metavar="DIR", help="the same, for the target alone")
+    add("--source-vocab", type=Path, metavar="DIR", help="keep such a vocabulary for the source alone")
+    add("--target-vocab", type=Path, metavar="DIR", help="keep such a vocabulary for the target alone")
     PrepareOptions.add_flags(parser)
 
 

@@ -28,7 +28,7 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add_reading_arguments(parser)
     parser.add_argument(
-        "--output", action=Output, default="-", metavar="F", help="plain or .gz (default: standard output)"
+        "--output", action=Output, default="-", metavar="F", help="the file to write, plain or .gz (default: standard output)"
     )
     add_progress_argument(parser)
 
@@ -86,7 +86,7 @@ def _scores(scorer: "Scorer", rows: Iterator[tuple[str, ...]], per_token: bool) 
 def _add_phrase_arguments(parser: argparse.ArgumentParser) -> None:
     _add_shared_arguments(parser)
     add = parser.add_argument
-    add("--input", type=input_file, metavar="TABLE", help="plain or .gz (default: standard input)")
+    add("--input", type=input_file, metavar="TABLE", help="the file to read, plain or .gz (default: standard input)")
     add("--unknown-penalty", action="store_true", help="also append e to the number of words unknown to the model")
 
 
@@ -105,7 +105,7 @@ def _feature_name(text: str) -> str:
 def _add_nbest_arguments(parser: argparse.ArgumentParser) -> None:
     _add_shared_arguments(parser)
     add = parser.add_argument
-    add("--input", type=input_file, metavar="LIST", help="plain or .gz (default: standard input)")
+    add("--input", type=input_file, metavar="LIST", help="the file to read, plain or .gz (default: standard input)")
     add("--source", type=Path, metavar="F", help="the sentences that were translated, for a translation model")
     add("--name", type=_feature_name, help="the feature's name (default: NeuralTM0 or NeuralLM0)")
     add("--unknown-penalty", action="store_true", help="a second value: the number of words unknown to the model")

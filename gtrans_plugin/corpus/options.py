@@ -38,7 +38,7 @@ class PrepareOptions(Options):
         False, SWITCH, "train on pairs that share a sentence with the validation or test text, as published set-ups do"
     )
     max_length: int = flag(1024, COUNT, "drop pairs with more tokens on a side (default: 1024)")
-    workers: int = flag(min(os.cpu_count() or 1, 1024), _THREADS, "threads (default: all cores)")
+    workers: int = flag(min(os.cpu_count() or 1, 1024), _THREADS, "the threads to use (default: all cores)")
 
     @property
     def unit(self) -> str:

@@ -61,5 +61,5 @@ class GraftOptions(SourceOptions):
     """The options of `gtrans graft`."""
 
     encoder_group_layers: int | None = flag(None, COUNT, "layers in each encoder group (default: half of them)")
-    decoder_group_layers: int | None = flag(None, COUNT, "the same for the decoder")
+    decoder_group_layers: int | None = flag(None, COUNT, "layers in each decoder group (default: half of them)")
     fade_in: int = flag(200, COUNT, "updates until the lower groups count (default: 200)")

@@ -108,7 +108,7 @@ class Outputs(Options):
     sampling_topp: float | None = flag(None, SHARE, "draw from the likeliest subwords whose probabilities sum to P")
     temperature: float = flag(1.0, POSITIVE, "a value above 1 flattens the probabilities", needs_torch=True)
     seed: int | None = flag(
-        None, whole("a whole number", lambda _: True), "the seed of the samples; by default it is 1"
+        None, whole("a whole number", lambda _: True), "the seed of the samples (default: 1)"
     )
 
     def __post_init__(self) -> None:

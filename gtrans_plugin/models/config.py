@@ -48,6 +48,8 @@ FILE_START: dict[str, Any] = {"training_only": True, "needs_file": True}  # a fl
 class Config(Options):
     """Holds the settings of a model. Whatever depends on a flag's facts asks the methods here."""
 
+    default_wording = "default: {}, unless the architecture sets it"
+
     @classmethod
     def facts(cls) -> dict[str, Facts]:
         """Gives each flag's facts, with those that follow from the declared ones."""

@@ -167,7 +167,7 @@ class GTransModel(TransformerCore):
 
 
 DEEP_LAYERS = {"encoder_layers": 60, "decoder_layers": 36}
-# Plain residuals and dense groups learn far more slowly at this depth: see docs/deep-models.md.
+# Plain residuals and dense groups learn far more slowly at this depth: see docs/results.md.
 DEEP = DEEP_LAYERS | {
     "encoder_group_layers": 6,
     "decoder_group_layers": 6,
@@ -175,7 +175,7 @@ DEEP = DEEP_LAYERS | {
     "residual": "admin",
     "admin_init": "analytic",
 }
-# Ours, not the paper's: see docs/gtrans.md.
+# Ours, not the paper's: see docs/architectures.md.
 V2 = {
     "residual": "pre",
     **dict.fromkeys(["rotary_positions", "swiglu", "qk_norm", "word_shortcut", "value_fusion"], True),

@@ -79,7 +79,7 @@ class TransformerConfig(TranslatorConfig):
     def add_flags(cls, parser: ArgumentParser) -> None:  # type: ignore[override]
         super().add_flags(parser)
         for name in NORMALIZE_BEFORE:
-            parser.add_argument(flag_name(name), action="store_true", default=SUPPRESS, help="both mean --residual pre")
+            parser.add_argument(flag_name(name), action="store_true", default=SUPPRESS, help="given for both sides, it means --residual pre")
 
     @classmethod
     def adapt_preset(cls, args: Any, preset: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -16,7 +16,7 @@ class Decoding(Options):
 
     beam: int = flag(5, BEAM, "how many translations the search follows at once")
     lenpen: float = flag(1.0, PENALTY, "the length penalty; a value above 1 favours long translations")
-    max_len_a: float | None = flag(None, at_least(0), "see --max-len-b")
+    max_len_a: float | None = flag(None, at_least(0), "the A of the length limit that --max-len-b describes")
     max_len_b: int | None = flag(None, COUNT, "a translation has at most A times its source's subwords, plus B")
     no_repeat_ngram_size: int = flag(0, WHOLE, "forbid a translation to repeat any N subwords", needs_torch=True)
 

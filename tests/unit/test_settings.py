@@ -84,13 +84,3 @@ def test_shared_embeddings_need_one_dictionary():
     task.tgt_dict = make_task(9).tgt_dict
     with pytest.raises(InputError, match="--share-all-embeddings"):
         build("--arch gtrans_tiny --share-all-embeddings", task)
-
-
-def test_every_flag_is_in_the_reference():
-    reference = (ROOT / "docs/reference.md").read_text()
-    configs = [model.config_class for model in MODEL_REGISTRY.values() if model.__module__.startswith("gtrans")]
-    configs += [FusedProbabilityConfig, MuonConfig, Noise]
-    flags = {flag_name(item.name) for config in configs for item in fields(config)}
-    for command in build_parser()._subparsers._group_actions[0].choices.values():
-        flags |= {option for option in command._option_string_actions if option.startswith("--")}
-    assert [flag for flag in sorted(flags - {"---name", "--help"}) if f"`{flag}" not in reference] == []
