@@ -42,8 +42,10 @@ def declared_kinds(options: type[Options] = Options) -> dict[tuple[str, str | No
 
 
 def as_markdown(help: str) -> str:
-    """Sets flags and tags as code, so that a page shows them as they are typed."""
-    return re.sub(r"`[^`]*`|(--[a-z][\w-]*|</?\w+>)", lambda found: f"`{found[1]}`" if found[1] else found[0], help)
+    """Sets flags, tags and variables as code, so that a page shows them as they are typed."""
+    return re.sub(
+        r"`[^`]*`|(--[a-z][\w-]*|</?\w+>|\$\w+)", lambda found: f"`{found[1]}`" if found[1] else found[0], help
+    )
 
 
 def flag_rows(add_arguments: Callable[[argparse.ArgumentParser], Any]) -> list[tuple[str, ...]]:

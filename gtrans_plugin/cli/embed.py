@@ -21,7 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     given("--words", type=Path, metavar="F", help="a word on each line (default: the vocabulary, commonest first)")
     given("--phrases", type=Path, metavar="F", help="a phrase on each line, in the source language")
     add("--side", choices=["source", "target"], default="source", help="whose word embeddings (default: source)")
-    add("--output", action=Output, default="-", metavar="F", help="the file to write, plain or .gz (default: standard output)")
+    add(
+        "--output",
+        action=Output,
+        default="-",
+        metavar="F",
+        help="the file to write, plain or .gz (default: standard output)",
+    )
     add("--plot", action=Output, type=Path, metavar="IMAGE", help="draw a t-SNE map as .png, .pdf or .svg")
     add("--plot-points", type=count, metavar="N", help=f"the map has the first N (default: {PLOT_POINTS})")
 

@@ -16,11 +16,22 @@ TOKENIZERS = ("13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none", "spm"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("hypotheses", nargs="+", type=Path, metavar="HYPOTHESES", help="plain text, or fairseq-generate's output")
-    add("--reference", required=True, action="append", type=Path, metavar="FILE", help="the reference, as raw text; repeat it for several")
+    add(
+        "--reference",
+        required=True,
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="the reference, as raw text; repeat it for several",
+    )
     add("--target-lang", "-t", metavar="LANG", help="the references' language, which chooses BLEU's tokeniser")
     add("--source", type=Path, metavar="FILE", help="lengths are counted on this, and not on the reference")
     add("--lowercase", action="store_true", help="ignore case")
-    add("--tokenize", choices=TOKENIZERS, help="BLEU's tokeniser (default: 13a, or what the language or its script needs)")
+    add(
+        "--tokenize",
+        choices=TOKENIZERS,
+        help="BLEU's tokeniser (default: 13a, or what the language or its script needs)",
+    )
     add(
         "--json",
         action=Output,

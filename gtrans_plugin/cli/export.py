@@ -24,7 +24,11 @@ CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
-    add("--format", choices=FORMATS, help="what to write (default: folder; for a .pt file, fairseq, or gtrans if groups are chosen)")
+    add(
+        "--format",
+        choices=FORMATS,
+        help="what to write (default: folder; for a .pt file, fairseq, or gtrans if groups are chosen)",
+    )
     add(
         "--output",
         action=Destination,

@@ -24,7 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
     add("--input", type=input_file, metavar="F", help="the file to read, plain or .gz (default: standard input)")
-    add("--output", action=Output, default="-", metavar="F", help="the file to write, plain or .gz (default: standard output)")
+    add(
+        "--output",
+        action=Output,
+        default="-",
+        metavar="F",
+        help="the file to write, plain or .gz (default: standard output)",
+    )
     add(
         "--input-format",
         choices=["text", "words", "conll"],

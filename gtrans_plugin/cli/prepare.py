@@ -37,7 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True).add_argument
     source("--source-lang", "-s", type=language, metavar="LANG", help="the source's file suffix, column or tag")
     source("--lang-pairs", type=language_pairs, metavar="PAIRS", help="several pairs, like de-en,en-fr")
-    add("--target-lang", "-t", type=language, metavar="LANG", help="the target's file suffix, column or tag, if there is a target")
+    add(
+        "--target-lang",
+        "-t",
+        type=language,
+        metavar="LANG",
+        help="the target's file suffix, column or tag, if there is a target",
+    )
     add(
         "--trainpref",
         required=True,

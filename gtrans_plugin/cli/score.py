@@ -28,7 +28,11 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add_reading_arguments(parser)
     parser.add_argument(
-        "--output", action=Output, default="-", metavar="F", help="the file to write, plain or .gz (default: standard output)"
+        "--output",
+        action=Output,
+        default="-",
+        metavar="F",
+        help="the file to write, plain or .gz (default: standard output)",
     )
     add_progress_argument(parser)
 

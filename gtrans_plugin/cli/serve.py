@@ -18,9 +18,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folders", nargs="+", type=Path, metavar="FOLDER", help="a model folder or an ONNX export")
     add("--host", default="127.0.0.1", metavar="H", help="the address to listen on (default: this machine only)")
-    add("--port", type=bounded(int, 0, 65535), default=5000, metavar="P", help="the port; 0 takes a free one (default: 5000)")
+    add(
+        "--port",
+        type=bounded(int, 0, 65535),
+        default=5000,
+        metavar="P",
+        help="the port; 0 takes a free one (default: 5000)",
+    )
     add("--api-key", metavar="KEY", help=f"require it of each translation (default: ${KEY_VARIABLE})")
-    add("--max-bytes", type=bounded(int, 1, MAX_LINE_BYTES), default=100_000, metavar="N", help="the longest body of a request (default: 100000)")
+    add(
+        "--max-bytes",
+        type=bounded(int, 1, MAX_LINE_BYTES),
+        default=100_000,
+        metavar="N",
+        help="the longest body of a request (default: 100000)",
+    )
     add("--max-queue", type=count, default=256, metavar="N", help="requests that may wait (default: 256)")
     add("--cpu", action="store_true", help="do not use a GPU")
 

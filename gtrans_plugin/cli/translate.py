@@ -22,7 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, type=str, help=f"the checkpoint; join several with {os.pathsep!r} for an ensemble")
     add = parser.add_argument
     add("--input", type=input_file, metavar="F", help="UTF-8 text, plain or .gz (default: standard input)")
-    add("--output", action=Output, default="-", metavar="F", help="the file to write, plain or .gz (default: standard output)")
+    add(
+        "--output",
+        action=Output,
+        default="-",
+        metavar="F",
+        help="the file to write, plain or .gz (default: standard output)",
+    )
     add("--review", action=Output, metavar="F", help="list the lines that need review, as a TSV file")
     add("--scores", action="store_true", help="put each translation's score and a tab before it")
     add(

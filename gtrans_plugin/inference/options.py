@@ -107,9 +107,7 @@ class Outputs(Options):
     sampling_topk: int | None = flag(None, COUNT, "draw from the N likeliest subwords")
     sampling_topp: float | None = flag(None, SHARE, "draw from the likeliest subwords whose probabilities sum to P")
     temperature: float = flag(1.0, POSITIVE, "a value above 1 flattens the probabilities", needs_torch=True)
-    seed: int | None = flag(
-        None, whole("a whole number", lambda _: True), "the seed of the samples (default: 1)"
-    )
+    seed: int | None = flag(None, whole("a whole number", lambda _: True), "the seed of the samples (default: 1)")
 
     def __post_init__(self) -> None:
         super().__post_init__()

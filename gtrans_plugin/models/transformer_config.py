@@ -79,7 +79,12 @@ class TransformerConfig(TranslatorConfig):
     def add_flags(cls, parser: ArgumentParser) -> None:  # type: ignore[override]
         super().add_flags(parser)
         for name in NORMALIZE_BEFORE:
-            parser.add_argument(flag_name(name), action="store_true", default=SUPPRESS, help="given for both sides, it means --residual pre")
+            parser.add_argument(
+                flag_name(name),
+                action="store_true",
+                default=SUPPRESS,
+                help="given for both sides, it makes the model pre-LN",
+            )
 
     @classmethod
     def adapt_preset(cls, args: Any, preset: Mapping[str, Any]) -> Mapping[str, Any]:

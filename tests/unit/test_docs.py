@@ -1,14 +1,16 @@
 """The manual's generated tables are current, and its links lead somewhere."""
 
 import re
+import sys
 from dataclasses import dataclass
 
 import pytest
+from support.commands import ROOT
 
+sys.path.append(str(ROOT))
 from docs import reference
 from gtrans_plugin.options import COUNT, ON_OR_OFF, SWITCH, Options, flag
 
-ROOT = reference.PAGE.parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 

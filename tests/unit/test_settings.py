@@ -1,18 +1,10 @@
 """Presets, and settings that cannot work."""
 
-from dataclasses import fields
-
 import pytest
-from fairseq.models import MODEL_REGISTRY
 from support.building import build, make_task, parse
-from support.commands import ROOT, SCHEDULE, USER_DIR, refused
+from support.commands import SCHEDULE, USER_DIR, refused
 
 from gtrans_plugin import InputError
-from gtrans_plugin.cli import build_parser
-from gtrans_plugin.criterions.fused_probability import FusedProbabilityConfig
-from gtrans_plugin.optim.muon import MuonConfig
-from gtrans_plugin.options import flag_name
-from gtrans_plugin.tasks.noise import Noise
 
 
 @pytest.mark.parametrize(
