@@ -56,7 +56,7 @@ def flag_rows(add_arguments: Callable[[argparse.ArgumentParser], Any]) -> list[t
 
 
 def flag_row(action: argparse.Action, kind: Kind | None) -> tuple[str, ...]:
-    names = ", ".join(f"`{name}`" for name in action.option_strings or [action.metavar or action.dest.upper()])
+    names = ", ".join(f"`{name}`" for name in action.option_strings or [str(action.metavar or action.dest.upper())])
     meaning, _, default = (action.help or "").replace("%%", "%").partition(" (default: ")
     default = default.removesuffix(")").removesuffix(", unless the architecture sets it")
     if not default and action.nargs != 0 and action.default not in (None, argparse.SUPPRESS, "", "???", []):
