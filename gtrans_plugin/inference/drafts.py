@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import regex
 
@@ -61,7 +61,8 @@ class Judge:
                 break
             regret += sum(fault.weight for fault in faults if fault.edits and fault.is_last_resort)
             text = text.edited(edits)
-        return text, faults, regret
+        regret += sum(fault.weight for fault in faults if fault.is_mended_later)
+        return text, [fault for fault in faults if not fault.is_mended_later], regret
 
     def _with_copied_spans(self, source: Marked, text: Marked) -> Marked:
         """Marks what the model wrote by itself: any markup, and the source's codes and terms."""
@@ -70,6 +71,13 @@ class Judge:
         wanted = {span.output for span in source.spans}
         own = [span.moved(start) for start, end in text.gaps() for span in mark(text.text[start:end], self.keep).spans]
         if own := [span for span in own if span.kind != "code" or span.output in wanted]:
+            # Of like spans, the first that the model copied is taken for the source's first.
+            placed = {span.origin for span in text.spans}
+            free = [span for span in source.spans if span.origin not in placed]
+            for place, span in enumerate(own):
+                if twin := next((one for one in free if one.output == span.output), None):
+                    free.remove(twin)
+                    own[place] = replace(span, origin=twin.origin)
             text = text.with_spans(own)
         for term in sorted({span.output for span in source.spans if span.kind == "term"}, key=len, reverse=True):
             text = text.with_spans(occurrences(term, text.prose))

@@ -1,22 +1,26 @@
-"""From lines of raw text to their translations, around any search. It needs no torch."""
+"""From raw text to its translations, around any search. It needs no torch."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import count, islice
 
 import regex
 
 from ..text.icu import NUMBER_SIGN, branches
 from ..text.layout import Part, has_letters, split_columns
 from ..text.marked import Edit, Marked, Span
+from ..text.positions import with_numbered_fields
 from ..text.sentences import split_sentences
 from ..text.spans import mark
 from ..text.words import as_source, without_layout_marks
-from .results import Draft, Translation
-from .sentences import Sentences, with_spaces_apart
+from .joining import Drafts, with_spaces_apart
+from .results import Translation
+from .sentences import Sentences
 from .steps import Search, Steps, run_jobs, together
 
 _SPACES = regex.compile(r"[\s\x1c-\x1f]+")
+
+Patterns = Sequence[regex.Pattern[str]]
 
 
 @dataclass
@@ -25,52 +29,57 @@ class Lines:
     sentences: Sentences
 
     def translate(
-        self, lines: Iterable[str], buffer_size: int, progress: Callable[[int], object]
+        self, texts: Iterable[str], buffer_size: int, progress: Callable[[int], object]
     ) -> Iterator[list[Translation]]:
-        """Each line's translations, best first."""
-        remaining = iter(lines)
-        while jobs := [self.steps(line) for line in islice(remaining, buffer_size)]:
+        """Each text's translations, best first. A text is a line, or several with their line breaks."""
+        remaining = iter(texts)
+        while jobs := [self._translations(text) for text in islice(remaining, buffer_size)]:
             yield from run_jobs(jobs, self.search, progress, merges_repeats=not self.sentences.are_samples)
 
-    def steps(self, line: str) -> Steps[list[Translation]]:
-        judge = self.sentences.judge
-        if judge.checks and not has_letters(line):
-            return [Translation(line, 0.0)] * self.sentences.count
-        drafts = yield from self._drafts(without_layout_marks(line) if judge.checks else as_source(line), judge.keep)
-        return [draft.finished() for draft in drafts]
+    def _translations(self, text: str) -> Steps[list[Translation]]:
+        drafts = yield from self._drafts(text, self.sentences.judge.keep)
+        return [replace(draft, text=with_numbered_fields(draft.text)).finished() for draft in drafts]
 
-    def _drafts(self, text: str, keep: Sequence[regex.Pattern[str]]) -> Steps[list[Draft]]:
-        marked = mark(text, keep) if self.sentences.judge.copies else Marked(text)
-        if "{" not in text:
-            return (yield from self.sentences.translate_parts(self._parts(marked)))
-        fields = yield from together([self._with_branches_translated(span, keep) for span in marked.spans])
-        drafts = yield from self.sentences.translate_parts(self._parts(Marked(text, tuple(span for span, _ in fields))))
-        return [draft.with_doubts_of([branch for _, own in fields for branch in own]) for draft in drafts]
+    def _drafts(self, text: str, keep: Patterns) -> Steps[Drafts]:
+        judge, origins = self.sentences.judge, count()
+        parts: list[Part] = []
+        inner: Drafts = []
+        for number, line in enumerate(text.split("\n")):
+            parts += ["\n"] if number else []
+            if judge.checks and not has_letters(line) and "{" not in line:  # `{}` counts among the fields
+                parts += [line]
+                continue
+            line = without_layout_marks(line) if judge.checks else as_source(line)
+            marked = _with_origins(mark(line, keep), origins) if judge.copies else Marked(line)
+            if "{" in line:
+                fields = yield from together([self._with_branches_translated(span, keep) for span in marked.spans])
+                marked = Marked(line, tuple(span for span, _ in fields))
+                inner += (branch for _, own in fields for branch in own)
+            parts += self._parts(marked)
+        drafts = yield from self.sentences.translate_parts(parts)
+        return [draft.with_doubts_of(inner) for draft in drafts] if inner else drafts
 
-    def _with_branches_translated(
-        self, span: Span, keep: Sequence[regex.Pattern[str]]
-    ) -> Steps[tuple[Span, list[Draft]]]:
+    def _with_branches_translated(self, span: Span, keep: Patterns) -> Steps[tuple[Span, Drafts]]:
         places = list(branches(span.output)) if span.kind == "field" else []
-        found = yield from together(
-            [self._drafts(span.output[start:end], [*keep, NUMBER_SIGN]) for start, end in places]
-        )
+        found = yield from together([self._drafts(span.output[a:b], [*keep, NUMBER_SIGN]) for a, b in places])
         edits = (Edit(*place, drafts[0].text.text) for place, drafts in zip(places, found, strict=True))
         return replace(span, output=Marked(span.output).edited(edits).text), [drafts[0] for drafts in found]
 
-    def _parts(self, marked: Marked) -> list[Part]:
+    def _parts(self, line: Marked) -> list[Part]:
         """A line's sentences, and the layout around them."""
         judge = self.sentences.judge
         parts: list[Part] = []
-        for column in split_columns(marked) if judge.checks else [marked]:
+        for column in split_columns(line) if judge.checks else [line]:
             if isinstance(column, str):
                 parts += [column] if column else []
-            else:
-                tidy = column if column.text.isprintable() and "  " not in column.text else column.rewritten(_one_space)
-                parts += with_spaces_apart(
-                    split_sentences(tidy, judge.languages.source) if self.sentences.splits else [tidy]
-                )
+                continue
+            if "  " in column.text or not column.text.isprintable():
+                column = column.rewritten(lambda text: _SPACES.sub(" ", text))
+            parts += with_spaces_apart(
+                split_sentences(column, judge.languages.source) if self.sentences.splits else [column]
+            )
         return parts
 
 
-def _one_space(text: str) -> str:
-    return _SPACES.sub(" ", text)
+def _with_origins(line: Marked, origins: Iterator[int]) -> Marked:
+    return Marked(line.text, tuple(replace(span, origin=next(origins)) for span in line.spans)) if line.spans else line

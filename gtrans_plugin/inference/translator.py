@@ -1,7 +1,6 @@
 """Raw text in, raw text out."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, overload
@@ -81,9 +80,8 @@ class Translator:
     def review(self, text: Iterable[str]) -> list[Translation]: ...
     def review(self, text: str | Iterable[str]) -> Translation | list[Translation]:
         """Like `translate`, but each result has its `text`, `score`, `confidence` and `reasons` for doubt."""
-        texts = [one.split("\n") for one in require_texts([text] if isinstance(text, str) else text, "the text")]
-        found = self.lines.translate((line for lines in texts for line in lines), BUFFER_SIZE, int)
-        results = [join_lines([ranked[0] for ranked in islice(found, len(lines))]) for lines in texts]
+        texts = require_texts([text] if isinstance(text, str) else text, "the text")
+        results = [found[0] for found in self.lines.translate(texts, BUFFER_SIZE, int)]
         return results[0] if isinstance(text, str) else results
 
     def stream(
@@ -103,17 +101,6 @@ class Translator:
             raise InputError(f"--buffer-size must be {COUNT.description}, not {buffer_size!r}")
         given = require_texts(lines.removesuffix("\n").split("\n") if isinstance(lines, str) else lines, "the lines")
         return self.lines.translate(map(_one_line, given), buffer_size, progress or int)
-
-
-def join_lines(lines: Sequence[Translation]) -> Translation:
-    """A text's result from those of its lines. It is as doubtful as the worst of them."""
-    scores = [line.score for line in lines if line.score] or [0.0]
-    return Translation(
-        "\n".join(line.text for line in lines),
-        sum(scores) / len(scores),
-        min(line.confidence for line in lines),
-        list(dict.fromkeys(reason for line in lines for reason in line.reasons)),
-    )
 
 
 def _open(

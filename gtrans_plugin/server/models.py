@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,10 +53,9 @@ class Models:
 
     def translate(self, route: Route, texts: Sequence[str]) -> list[list[str]]:
         """Each text's translations, best first. Its line breaks stay."""
-        split = [text.split("\n") for text in texts]
-        found = self._translator(route).lines.translate((line for lines in split for line in lines), BUFFER_SIZE, int)
-        by_text = (zip(*islice(found, len(lines)), strict=False) for lines in split)
-        return [["\n".join(one.text for one in lines) for lines in ranks] for ranks in by_text]
+        return [
+            [one.text for one in found] for found in self._translator(route).lines.translate(texts, BUFFER_SIZE, int)
+        ]
 
     def _load(self, route: Route) -> Translator:
         folder = self.folders[route.source, route.target]

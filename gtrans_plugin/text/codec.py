@@ -38,7 +38,7 @@ class Codec:
         ids: list[int] = []
         ends = []
         # A byte-level tokeniser marks the start of a word by its space, which a sentence's first word lacks.
-        for own in self.encode([" " * bool(place) + tidy(word) for place, word in enumerate(words)]):
+        for own in self.encode([f" {tidy(word)}" if place else tidy(word) for place, word in enumerate(words)]):
             ids += own[:-1] or [self.dictionary.unk()]
             ends.append(len(ids))
         return [*ids, self.dictionary.eos()], ends

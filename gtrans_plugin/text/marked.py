@@ -25,7 +25,7 @@ class Span:
     end: int
     output: str
     kind: Kind = "word"
-    origin: int | None = None  # in a translation: where it started in the source, if it was hidden from the model
+    origin: int | None = None  # its number among the spans of the whole source, which it keeps in a translation
 
     @property
     def is_word(self) -> bool:

@@ -43,7 +43,7 @@ class Group:
         parts: list[Marked | str] = []
         for span, end in zip(self.spans, [self.start, *(one.end for one in self.spans)], strict=False):
             parts += [self.sentence[end : span.start]]
-            parts += [span.output if span.kind == "word" else Marked.span(span.output, span.kind, span.start)]
+            parts += [span.output if span.kind == "word" else Marked.span(span.output, span.kind, span.origin)]
         return Marked.join(parts)
 
 

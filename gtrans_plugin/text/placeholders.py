@@ -12,4 +12,4 @@ def set_off(before: str, placeholder: str, after: str) -> str:
     """The placeholder with spaces toward the words beside it, so that these keep their usual subwords."""
     left = before[-1:].strip() and not is_unspaced(before[-1])
     right = after[:1].isalnum() and not is_unspaced(after[0])
-    return " " * bool(left) + placeholder + " " * right
+    return (" " if left else "") + placeholder + (" " if right else "")

@@ -6,6 +6,7 @@ import sentencepiece
 from fairseq.data import Dictionary, data_utils
 from support import commands
 from support.commands import words
+from support.corpora import contents
 
 from gtrans_plugin import InputError
 from gtrans_plugin.cli import parse_arguments, prepare
@@ -39,10 +40,6 @@ def refused(run):
         return str(error.value)
 
     return refused
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def decoded(folder, split, language):

@@ -4,9 +4,8 @@ import os
 
 import pytest
 from support.commands import run
-from support.corpora import WRITERS, as_csv, as_tmx, unit, write
+from support.corpora import WRITERS, as_csv, as_tmx, contents, unit, write
 
-from commands.test_prepare import contents
 from gtrans_plugin import InputError
 from gtrans_plugin.corpus.sources import find_sources
 

@@ -60,3 +60,7 @@ WRITERS = {
     "split.json": lambda pairs: as_json([{"columns": EN_FR[::-1], "data": [pair[::-1] for pair in pairs]}]),
     "memory.tmx": lambda pairs: as_tmx(*(unit(fr_FR=escape(fr), EN=escape(en)) for en, fr in pairs)),
 }
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}

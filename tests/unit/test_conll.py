@@ -3,12 +3,12 @@
 import gzip
 
 import pytest
+from support.fuzzing import fuzzed, saved, soup
 
 from gtrans_plugin import InputError
 from gtrans_plugin.text.conll import read_conll
 from gtrans_plugin.text.lines import tidy
 from gtrans_plugin.text.spans import words_and_marks
-from unit.test_parsers import fuzzed, saved, soup
 
 CLEAN = "Ada\tB-PER\n#\tO\n\n\u00a0\tO\n"
 SENTENCES = [(["Ada", "#"], ["B-PER", "O"]), (["\u00a0"], ["O"])]

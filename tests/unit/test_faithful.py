@@ -105,6 +105,14 @@ def test_any_letter_case_is_translated_as_ordinary_text_and_comes_back(source, e
     assert translate(source) == expected
 
 
+def test_fields_are_numbered_through_the_whole_text():
+    def model(text):
+        return "⟦2⟧ dogs see woman ⟦1⟧." if "Frau" in text else word_by_word(text)
+
+    found = translate("Hund %c läuft. Frau %s sieht %d Hunde. %u\n  Hund %x liest.\n", model)
+    assert found == "Dog %1$c runs. %3$d dogs see woman %2$s. %4$u\n  Dog %5$x reads.\n"
+
+
 def test_lost_brackets_are_put_back():
     lines = lines_for(says("A dog runs with book"), codec(True, extra="[]"))
     assert next(lines.translate(["Ein Hund läuft [mit Buch]"], 1, int))[0].text == "A dog runs [with book]"

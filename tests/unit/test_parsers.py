@@ -4,19 +4,15 @@ They are seeded and quick. `GTRANS_FUZZ_SECONDS=600` gives each that long, with 
 """
 
 import csv
-import functools
 import io
 import json
-import os
-import tempfile
-import time
 from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 from xml.sax.saxutils import escape
 
-from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from support.fuzzing import fuzzed, saved, soup
+from support.stand_ins import lexicon
 
 from gtrans_plugin import InputError
 from gtrans_plugin.analysis.translations import read_translations
@@ -28,54 +24,12 @@ from gtrans_plugin.text.languages import split_pair
 from gtrans_plugin.text.lines import read_exact_lines, read_lines, tidy
 from gtrans_plugin.text.masking import Masked
 from gtrans_plugin.text.sentences import split_sentences
-from gtrans_plugin.text.spans import copied_spans
+from gtrans_plugin.text.spans import mark, unspellable_words
 from gtrans_plugin.text.symbols import Symbols
 from gtrans_plugin.training.config import read_settings
 from gtrans_plugin.training.launch import parse_record
 
-SECONDS = float(os.environ.get("GTRANS_FUZZ_SECONDS", 0))
 LANGUAGES = ("de", "en")
-
-
-def fuzzed(*strategies):
-    def decorate(check):
-        cases = 0
-
-        @given(st.tuples(*strategies))
-        def seeded(arguments):
-            nonlocal cases
-            cases += 1
-            check(*arguments)
-
-        def test():
-            if not SECONDS:
-                return seeded()
-            fresh = settings(max_examples=500, derandomize=False, suppress_health_check=list(HealthCheck))(seeded)
-            end = time.monotonic() + SECONDS
-            while time.monotonic() < end:
-                fresh()
-            print(f"\n{check.__name__}: {cases} cases")
-
-        return test
-
-    return decorate
-
-
-def soup(*pieces, size=25):
-    """Text that is mostly made of a format's own marks."""
-    piece = st.one_of(st.sampled_from(pieces), st.sampled_from(pieces), st.sampled_from("ab \n"), st.text(max_size=2))
-    return st.lists(piece, max_size=size).map("".join)
-
-
-@functools.cache
-def scratch():
-    return tempfile.TemporaryDirectory()
-
-
-def saved(name, content):
-    path = Path(scratch().name, name)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
 
 
 VALUES = st.recursive(
@@ -185,16 +139,17 @@ def test_moses(content):
 
 @fuzzed(MARKED, MARKED, st.booleans())
 def test_spans_come_back_whatever_the_model_writes(line, translation, has_placeholders):
-    spans = copied_spans(line, str.isascii)
+    marked = mark(line)
+    spans = marked.with_spans(unspellable_words(marked, str.isascii)).spans
     assert all(line[span.start : span.end] == span.output for span in spans)
     assert all(first.end <= second.start for first, second in pairwise(spans))
     restored, _ = Masked(line, spans, has_placeholders).restore(translation)
-    assert all(span.output in restored for span in spans)
+    assert all(span.output in restored.text for span in spans)
 
 
 @fuzzed(MARKED, st.sampled_from(["de", "zh", "ar", None]))
 def test_sentences_join_to_their_line(line, language):
-    assert "".join(split_sentences(line, language)) == line
+    assert "".join(one.text for one in split_sentences(mark(line), lexicon(language))) == line
 
 
 @fuzzed(st.lists(st.tuples(soup("A", "中", "İ", "-", size=3), st.just("x")), max_size=3), soup("A", "中", "İ", "-"))

@@ -26,6 +26,7 @@ class Fault(NamedTuple):
     weight: float = 1  # of two faulty translations, the lighter is delivered
     edits: tuple[Edit, ...] = ()  # changes to the result that mend it
     is_last_resort: bool = False  # a hypothesis that needs no such edits is better
+    is_mended_later: bool = False  # by a last resort that needs the whole text
     hide: tuple[Span, ...] = ()  # spans of the source to hide from the model in the next attempt
     is_suspicion: bool = False  # it is a fault only if the model is much surer of the sentence once that is hidden
     pieces: int = 0  # the source may come out right in so many pieces
