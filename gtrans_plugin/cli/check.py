@@ -10,8 +10,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ..corpus.rows import format_suffix
 from ..errors import InputError
 from ..files import check_outputs
 from ..files.rules import STANDARD_OUTPUT
@@ -20,7 +21,6 @@ from .prepare import language
 from .progress import add_progress_argument, progress_bar
 
 if TYPE_CHECKING:
-    from ..corpus.checks.corpus import CheckedCorpora
     from ..inference.scorer import Scorer
 
 WRITTEN_FORMATS = (".tsv", ".csv", ".jsonl")
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..corpus.checks.corpus import check_corpora
     from ..corpus.checks.findings import DROPPED, has
-    from ..corpus.checks.report import report_lines
+    from ..corpus.checks.report import as_json, report_lines
     from ..corpus.checks.scores import mark_low_scores, score_gains
     from ..corpus.formats import corpus_files, describe_corpus, refuse_idle_columns
 
@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> None:
                 say(f"{args.model} understands too little of this text to judge it, so no pair is dropped by its score")
         say(*report_lines(checked), sep="\n")
         if args.json:
-            write_json(args.json, _as_json(checked, gains))
+            write_json(args.json, as_json(checked, gains))
         if outputs:
             is_dropped = has(checked.findings, DROPPED)
             if is_dropped.all():
@@ -111,31 +111,8 @@ def _per_token(scorer: "Scorer", targets: Sequence[str], sources: Sequence[str])
     return scores
 
 
-def _as_json(checked: "CheckedCorpora", gains: Any) -> list[dict[str, Any]]:
-    from ..corpus.checks.report import MEANINGS, stretches
-
-    results = []
-    for part in checked.parts:
-        lines = checked.lines[part.rows]
-        findings = [
-            {"kind": kind.label, "action": kind.action, **stretch._asdict()}
-            for kind in MEANINGS
-            for stretch in stretches(checked, part, kind)
-        ]
-        result = {"corpus": part.corpus, "pairs": len(lines), "flaws": list(part.flaws.values()), "findings": findings}
-        if gains is not None:
-            scores = zip(lines.tolist(), gains[part.rows].tolist(), strict=True)
-            result["scores"] = [[line, round(gain, 3)] for line, gain in scores if math.isfinite(gain)]
-        results.append(result)
-    return results
-
-
-def _format(name: str) -> str:
-    return Path(name.removesuffix(".gz")).suffix.lower()
-
-
 def _output_names(output: str, languages: tuple[str, str]) -> list[str]:
-    if _format(output) in WRITTEN_FORMATS or output == "-":
+    if format_suffix(Path(output)) in WRITTEN_FORMATS or output == "-":
         return [output]
     if Path(output).suffix.lower() in OTHER_FORMATS or output.endswith("/"):
         raise InputError(f"--output {output} must be a prefix, or a name that ends in {', '.join(WRITTEN_FORMATS)}")
@@ -143,19 +120,18 @@ def _output_names(output: str, languages: tuple[str, str]) -> list[str]:
 
 
 def _write_corpus(pairs: Iterable[Sequence[str]], names: list[str], languages: tuple[str, str]) -> None:
+    suffix = format_suffix(Path(names[0]))
     with ExitStack() as stack:
         files = [io.TextIOWrapper(stack.enter_context(open_output(name)), "utf-8", newline="") for name in names]
         if len(files) == 2:
             for pair in pairs:
                 for file, text in zip(files, pair, strict=True):
                     file.write(f"{text}\n")
-        elif _format(names[0]) == ".jsonl":
+        elif suffix == ".jsonl":
             records = (dict(zip(languages, pair, strict=True)) for pair in pairs)
             files[0].writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
         else:
-            table = csv.writer(
-                files[0], csv.excel if _format(names[0]) == ".csv" else csv.excel_tab, lineterminator="\n"
-            )
+            table = csv.writer(files[0], csv.excel if suffix == ".csv" else csv.excel_tab, lineterminator="\n")
             table.writerow(languages)
             table.writerows(pairs)
         for file in files:

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from ..errors import InputError
 from ..text.lines import find_corpus_file
-from .columns import Reading
+from .columns import Numbered, Reading
 from .plain import read_plain
 from .records import read_json
 from .rows import format_suffix
@@ -21,32 +19,19 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".xlf", ".xliff", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst")
 
 
-class Pair(NamedTuple):
-    """A tidied pair of sentences, and the line on which it starts. Of two files, `path` is the source's."""
-
-    source: str
-    target: str
-    path: Path
-    line: int
-
-    @property
-    def place(self) -> str:
-        return f"{self.path}, line {self.line}"
-
-
-def read_pairs(corpus: str, languages: tuple[str, str], columns: str | None = None) -> Iterator[Pair]:
+def read_pairs(corpus: str, languages: tuple[str, str], columns: str | None = None) -> Iterator[Numbered]:
     """Reads a prefix of two files, or a TSV, CSV, JSON or TMX file. A side may be empty."""
     paths = corpus_files(corpus, languages)
     pairs = iter(open_corpus(paths, languages, columns))
     if (first := next(pairs, None)) is None:
         raise InputError(f"{paths[0]} holds no pair")
-    for line, source, target in chain([first], pairs):
-        yield Pair(source, target, paths[0], line)
+    yield first
+    yield from pairs
 
 
 def read_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> Iterator[tuple[str, str]]:
-    """The same pairs, without their places."""
-    return (pair[:2] for pair in read_pairs(corpus, languages, columns))
+    """The same pairs, without their lines' numbers."""
+    return (pair[1:] for pair in read_pairs(corpus, languages, columns))
 
 
 def describe_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> str:

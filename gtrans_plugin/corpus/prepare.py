@@ -113,7 +113,8 @@ def _training_text(sources: Mapping[Languages, Splits], wanted: Sequence[str], o
             if not source.is_one_file:
                 sides = [side for side in sides if source.paths[side] not in read]
                 read.update(source.paths)
-            yield from (row[side] for row in overlap.training_rows(source) if all(row) for side in sides)
+            if sides:
+                yield from (row[side] for row in overlap.training_rows(source) if all(row) for side in sides)
 
 
 def _learn_codec(text: Iterator[str], options: PrepareOptions, destination: Path, languages: Sequence[str]) -> Codec:

@@ -25,8 +25,7 @@ def read_rows(lines: Iterator[str], path: Path, has_header: Callable[[list[Row]]
         head[0], delimiter = "", stated[1]
     else:
         delimiter = _find_delimiter(head, path, has_header) if format_suffix(path) == ".csv" else "\t"
-    lines = chain(head, lines)
-    rows = _tsv_rows(lines, path) if delimiter == "\t" else _csv_rows(lines, delimiter, path)
+    rows = _rows(chain(head, lines), delimiter, path)
     return (row for row in rows if any(map(str.strip, row[1]))), DELIMITERS[delimiter]
 
 
@@ -37,6 +36,10 @@ def format_suffix(path: Path) -> str:
 
 def filled(cells: list[str]) -> list[int]:
     return [place for place, cell in enumerate(cells) if cell.strip()]
+
+
+def _rows(lines: Iterator[str], delimiter: str, path: Path) -> Iterator[Row]:
+    return _tsv_rows(lines, path) if delimiter == "\t" else _csv_rows(lines, delimiter, path)
 
 
 def _tsv_rows(lines: Iterator[str], path: Path) -> Iterator[Row]:
@@ -70,8 +73,7 @@ def _find_delimiter(head: list[str], path: Path, has_header: Callable[[list[Row]
     for delimiter in DELIMITERS:
         rows: list[Row] = []
         with suppress(InputError):  # the rows before a wrong or cut quotation still count
-            split = _tsv_rows(iter(head), path) if delimiter == "\t" else _csv_rows(head, delimiter, path)
-            rows.extend(row for row in split if filled(row[1]))
+            rows.extend(row for row in _rows(iter(head), delimiter, path) if filled(row[1]))
         widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
         scores[delimiter] = (has_header(rows), max(widths.values(), default=0))
     best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]

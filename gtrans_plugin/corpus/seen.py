@@ -35,8 +35,11 @@ def sentence_key(sentence: str) -> str:
 
 def sentence_hashes(sentences: Iterable[str]) -> Hashes:
     """Returns 64 bits of each sentence's key. Stored records hold these, so neither may ever change."""
-    digests = (blake2b(sentence_key(sentence).encode(), digest_size=8).digest() for sentence in sentences)
-    return np.fromiter(digests, "S8").view("<u8")
+    return exact_hashes(map(sentence_key, sentences))
+
+
+def exact_hashes(texts: Iterable[str]) -> Hashes:
+    return np.fromiter((blake2b(text.encode(), digest_size=8).digest() for text in texts), "S8").view("<u8")
 
 
 def is_among(hashes: Hashes, known: Hashes) -> NDArray[np.bool_]:

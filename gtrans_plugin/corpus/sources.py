@@ -47,7 +47,7 @@ Splits = dict[str, list[Source]]
 
 
 def find_sources(corpora: Sequence[Languages], prefixes: Prefixes, columns: str | None) -> dict[Languages, Splits]:
-    """Each language pair's corpora by split, read once to find a bad one before the slow part."""
+    """Each language pair's corpora by split. Each is read as far as its first whole pair."""
     names = {split: [given] if isinstance(given, str) else given for split, given in prefixes.items()}
     found: dict[Languages, Splits] = {}
     for languages in map(tuple, corpora):
@@ -59,7 +59,7 @@ def find_sources(corpora: Sequence[Languages], prefixes: Prefixes, columns: str 
     refuse_idle_columns(columns, [source.paths for source in sources if source.is_one_file])
     _refuse_shared_tables(sources)
     for source in sources:
-        if sum(map(all, source.rows())) == 0:
+        if not any(map(all, source.rows())):
             raise InputError(f"{' and '.join(map(str, source.paths))}: no line has text on both sides")
     return found
 

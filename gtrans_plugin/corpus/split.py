@@ -1,5 +1,6 @@
 """Turns users' corpora into clean training, validation and test text."""
 
+import csv
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,15 +13,16 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..files import staging_folder
+from ..files.owners import DROPPED_FILE, SPLITS
 from ..files.rules import check_output_folder
+from ..text.spreadsheet import as_text
 from .checks.corpus import CheckedCorpora, Part, check_corpora
 from .checks.findings import DROPPED, REPAIRED, Finding, count_kinds, has, listed, mark
-from .dropped import DROPPED_FILE, DroppedPairs, earlier_languages
 from .formats import corpus_files, describe_corpus, refuse_idle_columns
 from .held_out import choose_held_out, shares_sentence
 from .seen import Seen
 
-SPLITS = ("train", "valid", "test")
+DROPPED_HEADER = ["reason", "corpus", "line"]  # and then the languages
 # A given set is scored as the user has it. These may make its scores differ from those on clean text.
 NOTED_IN_GIVEN_SETS = REPAIRED | Finding.SHIFTED | Finding.MISALIGNED | Finding.WRONG_LANGUAGE
 
@@ -70,12 +72,13 @@ def write_splits(
     `seen`, the record of a model that is to be fine-tuned. A corpus that looks swapped, shifted or in another language
     as a whole is refused, unless it is trusted. `show` is told each corpus's first pair before the slow work starts.
     """
+    seen = seen or Seen()
     given = {split: corpus for split, corpus in (("valid", valid), ("test", test)) if corpus is not None}
     every_corpus = [*corpora, *given.values()]
     inputs = [corpus_files(corpus, languages) for corpus in every_corpus]
     refuse_idle_columns(columns, inputs)
     written = _names(languages)
-    own = set(written) & set(_names(earlier_languages(folder)))
+    own = set(written) & set(_earlier_names(folder))
     check_output_folder("the folder", folder, written, own, chain.from_iterable(inputs))
     for corpus, files in zip(every_corpus, inputs, strict=True):
         if show and all(map(Path.is_file, files)):  # a pipe can be read only once
@@ -94,9 +97,9 @@ def write_splits(
         checked.mark_ratios_and_duplicates()
         parts = dict(zip(given, checked.parts[len(corpora) :], strict=True))
         noted = {split: count_kinds(checked.findings[part.rows], NOTED_IN_GIVEN_SETS) for split, part in parts.items()}
-        places = _place_given_sets(checked, parts, seen or Seen())
+        places = _place_given_sets(checked, parts, seen)
         overlap = _leave_out_given_sentences(checked, places, list(given))
-        _hold_out(checked, places, [split for split in SPLITS[1:] if split not in given], seen or Seen(), corpora)
+        _hold_out(checked, places, [split for split in SPLITS[1:] if split not in given], seen, corpora)
         _write(checked, places, list(parts.values()), staging)
 
     is_kept = ~has(checked.findings, DROPPED)
@@ -113,6 +116,15 @@ def _names(languages: Sequence[str]) -> list[str]:
     return [DROPPED_FILE, *(f"{split}.{language}" for split in SPLITS for language in languages)] if languages else []
 
 
+def _earlier_names(folder: Path) -> list[str]:
+    """Returns what an earlier run wrote in a folder. The header of its table of dropped pairs names its languages."""
+    if not (folder / DROPPED_FILE).is_file():
+        return []
+    with (folder / DROPPED_FILE).open(encoding="utf-8", errors="replace") as file:
+        header = file.readline(1000).rstrip("\n").split("\t")
+    return _names(header[len(DROPPED_HEADER) :]) if header[: len(DROPPED_HEADER)] == DROPPED_HEADER else []
+
+
 def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], seen: Seen) -> Places:
     """A given set loses only its pairs with an empty side, and those that the starting model was trained on."""
     places = np.zeros(len(checked.findings), np.uint8)
@@ -122,7 +134,7 @@ def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], seen: 
         findings &= int(Finding.EMPTY)
         if findings.all():
             raise InputError(f"{part.corpus} has no pair with text on both sides")
-        mark(findings, np.logical_or(*seen.holds(checked.sentences[part.rows]).T), Finding.SEEN_BY_STARTING_MODEL)
+        mark(findings, seen.holds(checked.sentences[part.rows]).any(axis=1), Finding.SEEN_BY_STARTING_MODEL)
         if findings.all():
             raise InputError(f"the starting model was trained on all of {part.corpus}; give other pairs as --{split}")
     return places
@@ -167,12 +179,13 @@ def _write(checked: CheckedCorpora, places: Places, given: Sequence[Part], folde
             return stack.enter_context(file)
 
         files = [[create(f"{split}.{language}") for language in checked.languages] for split in SPLITS]
-        dropped = DroppedPairs(create(DROPPED_FILE), checked.languages)
-        for pair, reason, place in zip(
-            checked.pairs(), (checked.findings & int(DROPPED)).data, places.data, strict=True
-        ):
+        dropped = csv.writer(create(DROPPED_FILE), csv.excel_tab, lineterminator="\n")
+        dropped.writerow([*DROPPED_HEADER, *checked.languages])
+        reasons = checked.findings & int(DROPPED)
+        for pair, reason, place in zip(checked.pairs(), reasons.data, places.data, strict=True):
             if reason:
-                dropped.add(Finding(reason), pair)
+                origin = as_text(pair.part.corpus), pair.line
+                dropped.writerow([Finding(reason).label, *origin, *map(as_text, pair.original)])
             else:
                 source, target = pair.original if place and pair.part in given else (pair.source, pair.target)
                 files[place][0].write(source + "\n")

@@ -27,7 +27,7 @@ PART = re.compile(
 )
 SIGNS = ("*.idx", "gtrans.json", "*_vocabulary.json", "*.safetensors")
 SPLIT_FILE = re.compile(r"(?:train|valid|test)\.(.+)")
-DROPPED_PAIRS = "dropped.tsv"
+SPLITS, DROPPED_FILE = ("train", "valid", "test"), "dropped.tsv"
 OLD_TORCH_MAGIC = b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"  # from before torch saved zip files
 
 _own_runs: list[Path] = []
@@ -97,11 +97,11 @@ def owner_of(path: Path) -> str | None:
 def _is_split(path: Path) -> bool:
     """Whether `write_splits` wrote it."""
     folder, found = path.parent, SPLIT_FILE.fullmatch(path.name)
-    if not (path.exists() and (folder / DROPPED_PAIRS).exists()):
+    if not (path.exists() and (folder / DROPPED_FILE).exists()):
         return False
     if found:
-        return all((folder / f"{split}.{found[1]}").exists() for split in ("train", "valid", "test"))
-    return path.name == DROPPED_PAIRS and any(map(_is_split, folder.glob("train.*")))
+        return all((folder / f"{split}.{found[1]}").exists() for split in SPLITS)
+    return path.name == DROPPED_FILE and any(map(_is_split, folder.glob("train.*")))
 
 
 def is_model_file(path: Path) -> bool:

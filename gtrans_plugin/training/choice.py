@@ -9,7 +9,7 @@ from ..store.checkpoint import read_checkpoint
 from .delivery import score
 from .layout import VALID_SAMPLE
 from .plan import Plan
-from .record import Choice, Chosen, Prepared
+from .record import Choice, Chosen, Prepared, Scores
 from .run import Run
 from .verdict import judge
 
@@ -19,19 +19,20 @@ PENALTIES = (0.6, 1.0, 1.5, 2.0, 3.0)
 def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
     """Returns the best candidate, or raises `FailureError` if even that is not worth delivering."""
     sources, references = run.layout.lines(VALID_SAMPLE)
-    translations: dict[Choice, list[str]] = {}
+    results: dict[Choice, tuple[list[str], Scores]] = {}
 
     def bleu(choice: Choice) -> float:
         run.progress.show(f"trying {choice}")
         decoding, text = run.defaults(choice)
         search = asdict(decoding) | {"split_sentences": text.split_sentences, "copy_spans": text.copy_spans}
         model = run.translator(run.layout.data, run.layout.checkpoints / choice.checkpoint, ema=choice.ema, **search)
-        translations[choice] = model.translate(sources)
-        return score(run, translations[choice], references).bleu
+        translations = model.translate(sources)
+        results[choice] = translations, (scored := score(run, translations, references))
+        return scored.bleu
 
     test_seconds = run.decoding_seconds(plan, prepared.test_tokens)
     best, scores = choose(candidates(run.layout.checkpoints), bleu, lambda: run.clock.left() - test_seconds)
-    judge(run, translations[best], score(run, translations[best], references))
+    judge(run, *results[best])
     return Chosen(best, scores[best], len(sources), {str(one): value for one, value in scores.items()})
 
 

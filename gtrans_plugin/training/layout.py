@@ -1,12 +1,10 @@
 """Where a run keeps its files, and which files in its folder are its own."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..corpus.split import DROPPED_FILE, SPLITS
-from ..files.owners import RUN_CHECKPOINT, RUN_MODEL
+from ..files.owners import DROPPED_FILE, RUN_CHECKPOINT, RUN_MODEL, SPLITS
 from ..store.folder import MODEL_NAME, companion_files
 from ..text.lines import read_lines
 from ..text.tokenizers import CODES_FILE, TOKENIZER_FILES, dictionary_name
@@ -15,51 +13,19 @@ VALID_SAMPLE = "valid-sample"  # the validation pairs that are used
 SAVED_BY_TRAINING = re.compile(rf"{RUN_CHECKPOINT.pattern}(\.tmp)?|train\.log|\.first-save")
 
 
-@dataclass(frozen=True)
 class Layout:
-    root: Path
-    languages: tuple[str, str]
-
-    @property
-    def text(self) -> Path:
-        return self.root / "text"
-
-    @property
-    def data(self) -> Path:
-        return self.root / "data"
-
-    @property
-    def start(self) -> Path:
-        """The model that is fine-tuned, with the characters that its vocabulary lacked."""
-        return self.root / "start"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.root / "checkpoints"
-
-    @property
-    def reverse(self) -> Path:
-        return self.root / "reverse"
-
-    @property
-    def tensorboard(self) -> Path:
-        return self.root / "tensorboard"
-
-    @property
-    def model(self) -> Path:
-        return self.root / RUN_MODEL
-
-    @property
-    def curves(self) -> Path:
-        return self.root / "curves.png"
-
-    @property
-    def test_translations(self) -> Path:
-        return self.root / "test.txt"
-
-    @property
-    def config(self) -> Path:
-        return self.root / "config.yaml"
+    def __init__(self, root: Path, languages: Sequence[str]) -> None:
+        self.root, self.languages = root, (languages[0], languages[1])
+        self.text = root / "text"
+        self.data = root / "data"
+        self.start = root / "start"  # the model that is fine-tuned, with the characters that its vocabulary lacked
+        self.checkpoints = root / "checkpoints"
+        self.reverse = root / "reverse"
+        self.tensorboard = root / "tensorboard"
+        self.model = root / RUN_MODEL
+        self.curves = root / "curves.png"
+        self.test_translations = root / "test.txt"
+        self.config = root / "config.yaml"
 
     def files(self, split: str) -> list[Path]:
         return [self.text / f"{split}.{language}" for language in self.languages]

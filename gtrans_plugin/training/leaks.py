@@ -41,7 +41,7 @@ def seen_by(model: Path) -> Seen:
     if not (folder / SEEN_FILE).exists() and (folder.parent / RUN_RECORD).is_file():
         with suppress(InputError):  # a run that is damaged, or has lost its text, tells nothing
             record = read_record(folder.parent)
-            layout = Layout(folder.parent, (record.request.languages[0], record.request.languages[1]))
+            layout = Layout(folder.parent, record.request.languages)
             if record.tested and folder == layout.model and _has_vocabulary_of_run(layout):
                 return _seen_in_run(layout, record, _start_of(layout, record))
     return Seen.read(folder)

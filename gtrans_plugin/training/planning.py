@@ -43,18 +43,20 @@ class Survey:
 
     @classmethod
     def of(cls, files: Iterable[Path]) -> "Survey":
-        pairs, size = 0, 0
+        pairs, largest = 0, 0
         characters: set[str] = set()
         words: set[str] = set()
         for path in files:
-            lines, pairs, size = read_lines(path), 0, max(size, path.stat().st_size)
+            lines, pairs, size = read_lines(path), 0, 0
             while batch := list(islice(lines, 10_000)):
                 text = " ".join(batch)
                 pairs += len(batch)
+                size += len(text.encode()) + 1  # the file may be compressed
                 characters.update(text)
                 if len(words) < BASE.vocab_size:
                     words.update(WORD.findall(text))
-        return cls(pairs, size // BYTES_PER_TOKEN + pairs, frozenset(characters), len(words))
+            largest = max(largest, size)
+        return cls(pairs, largest // BYTES_PER_TOKEN + pairs, frozenset(characters), len(words))
 
 
 def make_plan(

@@ -46,10 +46,7 @@ class Progress:
         layout = "{percentage:3.0f}%|{bar:15}| {desc}" if clock.limit else "{desc}"
         self.bar = tqdm(total=clock.limit, bar_format=layout, disable=None, leave=False, dynamic_ncols=True)
 
-    def __enter__(self) -> "Progress":
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self.bar.close()
 
     def say(self, text: str) -> None:

@@ -6,8 +6,6 @@ from .plan import Plan
 from .run import Run
 from .trainer import optimizer_of
 
-UNCERTAIN = "; may be too high"
-
 
 def show_plan(run: Run, plan: Plan) -> None:
     settings, schedule, shape = run.settings, plan.schedule, plan.shape
@@ -75,4 +73,4 @@ def failure(run: Run, cause: str) -> str:
 
 
 def _doubt(run: Run) -> str:
-    return "" if run.record.leaks and run.record.leaks.is_certain else UNCERTAIN
+    return "" if run.record.leaks and run.record.leaks.is_certain else "; may be too high"

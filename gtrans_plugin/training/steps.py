@@ -1,6 +1,7 @@
 """`gtrans train`, step by step. Each step is done once, so the same command goes on where it was stopped."""
 
 import time
+from contextlib import closing
 from pathlib import Path
 
 from ..device import Device
@@ -32,7 +33,7 @@ def train(
     if settings.monolingual and not any(read_lines(Path(settings.monolingual))):
         raise InputError(f"--monolingual {settings.monolingual} is empty")
 
-    with open_workspace(output, settings, config, overwrite) as record, Progress(clock) as progress:
+    with open_workspace(output, settings, config, overwrite) as record, closing(Progress(clock)) as progress:
         clock.count_as_spent(record.seconds)
         run = Run(settings, Layout(output, settings.languages), record, device, start, clock, progress)
         if record.tested:

@@ -74,7 +74,7 @@ def _start(folder: Path, request: Request, config: Path | None) -> Record:
 def _resume_or_replace(folder: Path, settings: Settings, request: Request, overwrite: bool) -> Record:
     """Replaces a run only under --overwrite, or if it has nothing to lose: it failed, or saved no checkpoint."""
     old = read_record(folder)
-    layout = Layout(folder, (old.request.languages[0], old.request.languages[1]))
+    layout = Layout(folder, old.request.languages)
     difference = _difference(old, request, settings)
     has_ended = bool(old.tested or old.failure)
     has_work = layout.has_checkpoints()

@@ -171,7 +171,7 @@ def test_a_corpus_is_shown_with_its_direction_and_how_it_was_found(tmp_path):
 )
 def test_a_pair_has_its_files_own_line(tmp_path, name, content, lines):
     path = write(tmp_path, name, content)
-    assert [pair.place for pair in read_pairs(str(path), EN_FR)] == [f"{path}, line {line}" for line in lines]
+    assert [line for line, _, _ in read_pairs(str(path), EN_FR)] == lines
 
 
 BARE = [(f"Room {n}.", f"Chambre {n}.") for n in range(300)]
@@ -223,8 +223,8 @@ def test_two_files_may_each_be_a_saved_column(tmp_path, column):
     for language, lines in zip(EN_FR, zip(*pairs, strict=True), strict=True):
         write(tmp_path, f"text.{language}", column(language, lines))
     found = list(read_pairs(str(tmp_path / "text"), EN_FR))
-    assert [pair[:2] for pair in found] == pairs
-    assert found[-1].line == len((tmp_path / "text.en").read_text("utf-8").splitlines())
+    assert [pair[1:] for pair in found] == pairs
+    assert found[-1][0] == len((tmp_path / "text.en").read_text("utf-8").splitlines())
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The parts of `gtrans train` that need no training: its plan, schedule, settings and choice."""
 
+import gzip
 import json
 from argparse import Namespace
 from dataclasses import replace
@@ -109,6 +110,13 @@ def test_the_vocabulary_can_be_learned_from_any_text(lines, tmp_path):
     (tmp_path / "text").write_text("\n".join(lines), "utf-8")
     size = planning.choose_shape(planning.Survey.of([tmp_path / "text"]), CPU, None).vocab_size
     assert learn_subwords(iter(lines), size, 1.0, 1, placeholders=True)
+
+
+def test_compressed_text_has_as_many_tokens_as_plain_text(tmp_path):
+    text = b"A dog runs.\n" * 1000
+    (tmp_path / "text").write_bytes(text)
+    (tmp_path / "text.gz").write_bytes(gzip.compress(text))
+    assert [planning.Survey.of([tmp_path / name]).tokens for name in ("text", "text.gz")] == [4000, 4000]
 
 
 def planned_flags(given, seconds=MINUTE):

@@ -5,7 +5,6 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..formats import corpus_files, read_pairs
-from ..seen import sentence_hashes
+from ..seen import exact_hashes, sentence_hashes
 from .alignment import OFFSETS, UNRELATED, Aligner, best_states, overall_offset
 from .findings import DROPPED, Finding, has, mark
 from .repair import without_entities, without_mojibake
@@ -107,26 +106,25 @@ class CheckedCorpora:
             ratio = (target / scale + LENGTH_SLACK) / (source * scale + LENGTH_SLACK)
             mark(self.findings, (ratio > MAX_LENGTH_RATIO) | (ratio < 1 / MAX_LENGTH_RATIO), Finding.LENGTH_RATIO)
         rows = np.flatnonzero(~has(self.findings, DROPPED))
-        self.findings[np.delete(rows, np.unique(self.pair_hashes[rows], return_index=True)[1])] |= int(
-            Finding.DUPLICATE
-        )
+        _, firsts = np.unique(self.pair_hashes[rows], return_index=True)
+        self.findings[np.delete(rows, firsts)] |= int(Finding.DUPLICATE)
 
     def _read(self, corpus: str, columns: str | None, repairs: "array[int]", lines: "array[int]") -> None:
         block = Block()
-        for pair in read_pairs(corpus, self.languages, columns):
+        for line, source, target in read_pairs(corpus, self.languages, columns):
             if block.is_full:
                 self._spool.add(block)
                 block = Block()
-            original = pair.source, pair.target
-            legible = without_mojibake(pair.source), without_mojibake(pair.target)
-            repaired = without_entities(*legible) if "&" in pair.source or "&" in pair.target else legible
+            original = source, target
+            legible = without_mojibake(source), without_mojibake(target)
+            repaired = without_entities(*legible) if "&" in source or "&" in target else legible
             repairs.append(0)
             if repaired != original:
                 block.unrepaired[len(block)] = original
                 repairs[-1] |= Finding.MOJIBAKE if legible != original else 0
                 repairs[-1] |= Finding.STRAY_ENTITIES if repaired != legible else 0
-            block.add(*repaired, pair.line)
-            lines.append(pair.line)
+            block.add(*repaired, line)
+            lines.append(line)
         self._spool.add(block)
 
     def _blocks(self) -> Iterator[tuple[slice, Block]]:
@@ -159,12 +157,10 @@ class CheckedCorpora:
         findings, pairs = self.findings[rows], list(zip(block.sources, block.targets, strict=True))
         lengths = self._lengths[rows] = block.lengths()
         hashes = self.sentences[rows] = np.stack([sentence_hashes(block.sources), sentence_hashes(block.targets)], 1)
-        digests = (blake2b(f"{source}\t{target}".encode(), digest_size=8).digest() for source, target in pairs)
-        self.pair_hashes[rows] = np.fromiter(digests, "S8").view("<u8")
+        self.pair_hashes[rows] = exact_hashes(map("\t".join, pairs))
         mark(findings, (lengths == 0).any(axis=1), Finding.EMPTY)
-        is_long = np.array([source.count(" ") >= SHORT_WORDS for source in block.sources]) | (
-            lengths[:, 0] > SHORT_LENGTH
-        )
+        spaces = np.array([source.count(" ") for source in block.sources])
+        is_long = (spaces >= SHORT_WORDS) | (lengths[:, 0] > SHORT_LENGTH)
         mark(findings, (hashes[:, 0] == hashes[:, 1]) & is_long, Finding.UNTRANSLATED)
         has_lost = np.array([(REPLACEMENT in source) != (REPLACEMENT in target) for source, target in pairs])
         mark(findings, has_lost, Finding.LOST_CHARACTERS)

@@ -1,10 +1,12 @@
 """Tells what the checks found, by kind and line."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .corpus import CheckedCorpora, CheckedPair, Part, describe_offset
 from .findings import DROPPED, REPAIRED, Finding, has
@@ -72,6 +74,23 @@ def report_lines(checked: CheckedCorpora) -> Iterator[str]:
     dropped, repaired = int(is_dropped.sum()), int(np.sum(has(checked.findings, REPAIRED) & ~is_dropped))
     sound = len(is_dropped) - dropped - repaired
     yield f"{_pairs(len(is_dropped))}: {sound:,} to keep as they are, {repaired:,} to repair, {dropped:,} to drop"
+
+
+def as_json(checked: CheckedCorpora, gains: NDArray[np.float32] | None) -> list[dict[str, Any]]:
+    results = []
+    for part in checked.parts:
+        lines = checked.lines[part.rows]
+        findings = [
+            {"kind": kind.label, "action": kind.action, **stretch._asdict()}
+            for kind in MEANINGS
+            for stretch in stretches(checked, part, kind)
+        ]
+        result = {"corpus": part.corpus, "pairs": len(lines), "flaws": list(part.flaws.values()), "findings": findings}
+        if gains is not None:
+            scores = zip(lines.tolist(), gains[part.rows].tolist(), strict=True)
+            result["scores"] = [[line, round(gain, 3)] for line, gain in scores if math.isfinite(gain)]
+        results.append(result)
+    return results
 
 
 def _pairs(count: int) -> str:
