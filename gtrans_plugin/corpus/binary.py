@@ -20,7 +20,7 @@ from .options import PrepareOptions
 from .placeholder_examples import PlaceholderExamples
 from .sources import Languages, Source
 
-BATCH_LINES = 10_000
+BATCH_LINES = 1000  # the lists of a larger batch outlive the garbage collector's quick passes, and cause slow ones
 
 
 class BinaryWriter:

@@ -3,9 +3,9 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import sentencepiece
@@ -19,7 +19,7 @@ from ..text.casing import CaseCounter, read_casing
 from ..text.codec import Codec
 from ..text.subwords import SPECIAL_IDS, Normalization, learn_subwords
 from ..text.tokenizers import SentencePiece, dictionary_name, load_tokenizer, save_tokenizers
-from .binary import SplitReport, SplitWriter, source_names, split_stems
+from .binary import BATCH_LINES, SplitReport, SplitWriter, source_names, split_stems
 from .destination import check_destination, keep_earlier_vocabulary, own_files
 from .options import VOCAB_SIZE, PrepareOptions
 from .overlap import Overlap
@@ -148,12 +148,12 @@ def _write_vocabularies(codecs: Mapping[str, Codec], folder: Path) -> None:
 
 
 def _counting_case(
-    rows: Iterable[Sequence[str]], languages: Languages, counters: Mapping[str, CaseCounter]
+    rows: Iterator[Sequence[str]], languages: Languages, counters: Mapping[str, CaseCounter]
 ) -> Iterator[Sequence[str]]:
-    for row in rows:
-        for language, sentence in zip(languages, row, strict=True):
-            counters[language].add(sentence)
-        yield row
+    while batch := list(islice(rows, BATCH_LINES)):
+        for side, language in enumerate(languages):
+            counters[language].add(row[side] for row in batch)
+        yield from batch
 
 
 def _write_casing(counters: Mapping[str, CaseCounter], kept: Mapping[str, Path], folder: Path) -> None:

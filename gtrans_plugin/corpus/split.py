@@ -134,7 +134,7 @@ def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], seen: 
         findings &= int(Finding.EMPTY)
         if findings.all():
             raise InputError(f"{part.corpus} has no pair with text on both sides")
-        mark(findings, seen.holds(checked.sentences[part.rows]).any(axis=1), Finding.SEEN_BY_STARTING_MODEL)
+        mark(findings, np.logical_or(*seen.holds(checked.sentences[part.rows]).T), Finding.SEEN_BY_STARTING_MODEL)
         if findings.all():
             raise InputError(f"the starting model was trained on all of {part.corpus}; give other pairs as --{split}")
     return places

@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import regex
@@ -43,14 +44,20 @@ class CaseCounter:
         self._inner: Counter[str] = Counter()
         self._first: Counter[str] = Counter()
 
-    def add(self, sentence: str) -> None:
-        if len(self._seen) >= MOST_SENTENCES or (key := hash(sentence)) in self._seen:
-            return
-        self._seen.add(key)
-        if words := WORD.findall(sentence):
-            self._first[words[0]] += 1
-            if not (sentence.isupper() or sentence.istitle()):
-                self._inner.update(set(words[1:]).difference(words[:1]))
+    def add(self, sentences: Iterable[str]) -> None:
+        self._inner.update(chain.from_iterable(self._inner_words(sentences)))  # a call for each sentence is slow
+
+    def _inner_words(self, sentences: Iterable[str]) -> Iterator[set[str]]:
+        """Counts each new sentence's first word, and yields its others."""
+        for sentence in sentences:
+            if len(self._seen) >= MOST_SENTENCES:
+                return
+            if (key := hash(sentence)) not in self._seen:
+                self._seen.add(key)
+                if words := WORD.findall(sentence):
+                    self._first[words[0]] += 1
+                    if not (sentence.isupper() or sentence.istitle()):
+                        yield set(words) - {words[0]}
 
     def casing(self) -> Casing:
         forms: defaultdict[str, list[str]] = defaultdict(list)
@@ -72,8 +79,7 @@ class CaseCounter:
 
 def count_casing(sentences: Iterable[str]) -> Casing:
     counter = CaseCounter()
-    for sentence in sentences:
-        counter.add(sentence)
+    counter.add(sentences)
     return counter.casing()
 
 
