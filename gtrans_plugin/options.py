@@ -7,7 +7,7 @@ reference page all read them there, and what nobody declared is refused.
 import argparse
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeVar
@@ -26,7 +26,10 @@ class Kind(NamedTuple):
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    try:
+        return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    except OverflowError:  # a whole number that no float holds
+        return False
 
 
 def number(description: str, allows: Callable[[Any], bool], metavar: str = "X") -> Kind:
@@ -39,6 +42,10 @@ def whole(description: str, allows: Callable[[Any], bool]) -> Kind:
         lambda value: _is_number(value) and isinstance(value, Integral) and allows(value),
         {"type": int, "metavar": "N"},
     )
+
+
+def between(low: int, high: int) -> Kind:
+    return whole(f"a whole number from {low:,} to {high:,}", lambda value: low <= value <= high)
 
 
 def at_least(low: float) -> Kind:
@@ -65,12 +72,33 @@ ON_OR_OFF = SWITCH._replace(parser_options={"action": argparse.BooleanOptionalAc
 
 
 def flag(default: Any, kind: Kind, help: str | None, *aliases: str, **facts: Any) -> Any:
-    """Declares an option. One without `help` is not on the command line. `facts` are for its class to read."""
+    """Declares an option. One without `help` is not on the command line. `facts` are for its class to read.
+
+    The fact `spelled` is the flag, where that cannot be the field's name.
+    """
     return field(default=default, metadata={"kind": kind, "help": help, "aliases": aliases, **facts})
 
 
 def flag_name(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def require_known(name: str, known: Collection[str], where: object) -> None:
+    """Refuses a setting that nobody declared, in the file or the request `where`."""
+    if name not in known:
+        raise InputError(
+            f"{where} has a setting {name!r}, which is not one of {', '.join(known)}{nearest(name, known)}"
+        )
+
+
+def _flag_of(item: Field[Any]) -> str:
+    return item.metadata.get("spelled") or flag_name(item.name)
+
+
+def _require_allowed(item: Field[Any], value: Any, called: str) -> None:
+    kind = item.metadata["kind"]
+    if not (value is None and item.default is None) and not kind.allows(value):
+        raise InputError(f"{called} must be {kind.description}, not {value!r:.80}")
 
 
 @dataclass
@@ -81,9 +109,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for item in fields(self):
-            value, kind = getattr(self, item.name), item.metadata["kind"]
-            if not (value is None and item.default is None) and not kind.allows(value):
-                raise InputError(f"{flag_name(item.name)} must be {kind.description}, not {value!r:.80}")
+            _require_allowed(item, getattr(self, item.name), _flag_of(item))
 
     def with_given(self: OptionsT, values: Mapping[str, Any]) -> OptionsT:
         """A copy in which those of `values` that are its own, and are not None, have replaced its settings."""
@@ -104,8 +130,9 @@ class Options:
             about = item.metadata
             if about["help"] is not None:
                 parser.add_argument(
-                    flag_name(item.name),
+                    _flag_of(item),
                     *about["aliases"],
+                    dest=item.name,
                     help=cls.help_of(item),
                     default=argparse.SUPPRESS,
                     **about["kind"].parser_options,
@@ -122,11 +149,6 @@ class Options:
         """Takes the options of a file or a request. Its errors name `where`, and an option as it is written there."""
         known = {item.name: item for item in fields(cls)}
         for name, value in values.items():
-            if name not in known:
-                raise InputError(
-                    f"{where} has a setting {name!r}, which is not one of {', '.join(known)}{nearest(name, known)}"
-                )
-            kind = known[name].metadata["kind"]
-            if not (value is None and known[name].default is None) and not kind.allows(value):
-                raise InputError(f"{where}: {name} must be {kind.description}, not {value!r:.80}")
+            require_known(name, known, where)
+            _require_allowed(known[name], value, f"{where}: {name}")
         return cls(**values)

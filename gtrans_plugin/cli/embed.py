@@ -6,28 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..inference.options import Reading
 from ..text.lines import read_lines
-from .options import add_model_arguments, add_reading_arguments, count, reading_options
-from .outputs import Output, open_output
+from .options import add_model_arguments, count, reading_options
+from .outputs import Output, add_output_argument, open_output
 
 PLOT_POINTS = 500
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    add_reading_arguments(parser)
+    Reading.add_flags(parser)
     add = parser.add_argument
     given = parser.add_mutually_exclusive_group().add_argument
     given("--words", type=Path, metavar="F", help="a word on each line (default: the vocabulary, commonest first)")
     given("--phrases", type=Path, metavar="F", help="a phrase on each line, in the source language")
     add("--side", choices=["source", "target"], default="source", help="whose word embeddings (default: source)")
-    add(
-        "--output",
-        action=Output,
-        default="-",
-        metavar="F",
-        help="the file to write, plain or .gz (default: standard output)",
-    )
+    add_output_argument(parser)
     add("--plot", action=Output, type=Path, metavar="IMAGE", help="draw a t-SNE map as .png, .pdf or .svg")
     add("--plot-points", type=count, metavar="N", help=f"the map has the first N (default: {PLOT_POINTS})")
 

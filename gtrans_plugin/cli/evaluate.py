@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import InputError
 from ..text.lines import read_lines, without_blank_end
 from .options import print_table
-from .outputs import Output, write_json
+from .outputs import Output, add_json_argument, write_json
 from .progress import add_progress_argument, progress_bar
 
 TOKENIZERS = ("13a", "intl", "zh", "ja-mecab", "ko-mecab", "char", "none", "spm", "flores101", "flores200", "spBLEU-1K")
@@ -32,12 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=TOKENIZERS,
         help="BLEU's tokeniser (default: 13a, or what the language or its script needs)",
     )
-    add(
-        "--json",
-        action=Output,
-        metavar="FILE",
-        help="write the results as JSON too; - puts them in place of the tables",
-    )
+    add_json_argument(parser)
     add("--plot", action=Output, type=Path, metavar="IMAGE", help="draw BLEU by length as .png, .pdf or .svg")
     add_progress_argument(parser)
 

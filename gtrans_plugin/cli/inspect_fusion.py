@@ -5,23 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..inference.options import Reading
 from ..text.lines import read_aligned
-from .options import add_model_arguments, add_reading_arguments, print_table, reading_options
-from .outputs import Output, write_json
+from .options import add_model_arguments, print_table, reading_options
+from .outputs import Output, add_json_argument, write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, nargs="+", help="one or more checkpoints of a run, if MODEL is its data folder")
-    add_reading_arguments(parser)
+    Reading.add_flags(parser)
     add = parser.add_argument
     add("--source", type=Path, metavar="FILE", help="text for the latest checkpoint to translate with each group")
     add("--reference", type=Path, metavar="FILE", help="its reference translation")
-    add(
-        "--json",
-        action=Output,
-        metavar="FILE",
-        help="write the results as JSON too; - puts them in place of the tables",
-    )
+    add_json_argument(parser)
     add("--plot", action=Output, type=Path, metavar="IMAGE", help="draw them as .png, .pdf or .svg")
 
 

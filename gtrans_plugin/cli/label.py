@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..text.conll import read_conll
 from ..text.lines import input_name, read_lines
 from .options import add_model_arguments, input_file
-from .outputs import Output, open_output
+from .outputs import add_output_argument, open_output
 from .progress import add_progress_argument, progress_bar
 
 if TYPE_CHECKING:
@@ -24,13 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
     add("--input", type=input_file, metavar="F", help="the file to read, plain or .gz (default: standard input)")
-    add(
-        "--output",
-        action=Output,
-        default="-",
-        metavar="F",
-        help="the file to write, plain or .gz (default: standard output)",
-    )
+    add_output_argument(parser)
     add(
         "--input-format",
         choices=["text", "words", "conll"],

@@ -1,28 +1,26 @@
 """Arguments and tables that the commands share."""
 
 import argparse
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..inference.options import Reading
+from ..options import COUNT, Kind
 
-Number = TypeVar("Number", int, float)
 
+def number_type(kind: Kind) -> Callable[[str], Any]:
+    """Gives argparse's `type` for a number that is no field of an `Options`."""
 
-def bounded(parse: Callable[[str], Number], low: float, high: float = math.inf) -> Callable[[str], Number]:
-    def number(text: str) -> Number:
-        value = parse(text)
-        if not (low <= value <= high and math.isfinite(value)):
-            limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-            raise argparse.ArgumentTypeError(f"must be {limits}, not {text}")
+    def number(text: str) -> Any:
+        if not kind.allows(value := kind.parser_options["type"](text)):
+            raise argparse.ArgumentTypeError(f"must be {kind.description}, not {text}")
         return value
 
     return number
 
 
-count = bounded(int, 1)
+count = number_type(COUNT)
 
 
 def input_file(text: str) -> Path | None:
@@ -34,10 +32,6 @@ def add_model_arguments(parser: argparse.ArgumentParser, **path_options: Any) ->
     parser.add_argument("data", type=Path, metavar="MODEL", help="a model folder; or, with --path, a data folder")
     defaults: dict[str, Any] = {"type": Path, "help": "the checkpoint, if MODEL is a data folder"}
     parser.add_argument("--path", metavar="CHECKPOINT", **defaults | path_options)
-
-
-def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
-    Reading.add_flags(parser)
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:

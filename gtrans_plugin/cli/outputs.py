@@ -38,6 +38,16 @@ class Destination(Output):
         return None
 
 
+def add_output_argument(parser: argparse.ArgumentParser) -> None:
+    help = "the file to write, plain or .gz (default: standard output)"
+    parser.add_argument("--output", action=Output, default="-", metavar="F", help=help)
+
+
+def add_json_argument(parser: argparse.ArgumentParser) -> None:
+    help = "write the results as JSON too; - puts them in place of the tables"
+    parser.add_argument("--json", action=Output, metavar="FILE", help=help)
+
+
 def check_files(args: argparse.Namespace) -> None:
     """Applies the rule for outputs to a command's arguments. Every path that is no `Output` is an input."""
     written: dict[str, Output] = getattr(args, "written", {})

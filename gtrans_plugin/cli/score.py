@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from ..inference.options import Reading
 from ..text.lines import read_aligned, read_lines
 from .command import Command
-from .options import add_model_arguments, add_reading_arguments, input_file, reading_options
-from .outputs import Output, open_output
+from .options import add_model_arguments, input_file, reading_options
+from .outputs import add_output_argument, open_output
 from .progress import add_progress_argument, progress_bar
 
 if TYPE_CHECKING:
@@ -26,14 +27,8 @@ BUFFER_LINES = 2000
 
 def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    add_reading_arguments(parser)
-    parser.add_argument(
-        "--output",
-        action=Output,
-        default="-",
-        metavar="F",
-        help="the file to write, plain or .gz (default: standard output)",
-    )
+    Reading.add_flags(parser)
+    add_output_argument(parser)
     add_progress_argument(parser)
 
 

@@ -7,8 +7,9 @@ import socket
 from pathlib import Path
 
 from ..errors import InputError, require
+from ..options import between
 from ..text.lines import MAX_LINE_BYTES
-from .options import bounded, count
+from .options import count, number_type
 
 KEY_VARIABLE = "GTRANS_API_KEY"
 CLOSING_SECONDS = 120  # for the requests in flight, so that a stalled client cannot keep the server up
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--host", default="127.0.0.1", metavar="H", help="the address to listen on (default: this machine only)")
     add(
         "--port",
-        type=bounded(int, 0, 65535),
+        type=number_type(between(0, 65535)),
         default=5000,
         metavar="P",
         help="the port; 0 takes a free one (default: 5000)",
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--api-key", metavar="KEY", help=f"require it of each translation (default: ${KEY_VARIABLE})")
     add(
         "--max-bytes",
-        type=bounded(int, 1, MAX_LINE_BYTES),
+        type=number_type(between(1, MAX_LINE_BYTES)),
         default=100_000,
         metavar="N",
         help="the longest body of a request (default: 100000)",

@@ -14,7 +14,7 @@ from ..inference.results import Translation
 from ..text.lines import read_written_lines
 from ..text.spreadsheet import spreadsheet_row
 from .options import add_group_arguments, add_model_arguments, count, group_overrides, input_file
-from .outputs import Output, open_output
+from .outputs import Output, add_output_argument, open_output
 from .progress import add_progress_argument, progress_bar
 
 
@@ -22,13 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, type=str, help=f"the checkpoint; join several with {os.pathsep!r} for an ensemble")
     add = parser.add_argument
     add("--input", type=input_file, metavar="F", help="UTF-8 text, plain or .gz (default: standard input)")
-    add(
-        "--output",
-        action=Output,
-        default="-",
-        metavar="F",
-        help="the file to write, plain or .gz (default: standard output)",
-    )
+    add_output_argument(parser)
     add("--review", action=Output, metavar="F", help="list the lines that need review, as a TSV file")
     add("--scores", action="store_true", help="put each translation's score and a tab before it")
     add(

@@ -51,8 +51,7 @@ def copy_gradients(_stock: Any, optimizer: Any) -> None:
 @torch.no_grad()
 def copy_weights(_stock: Any, optimizer: Any) -> None:
     halves, values, _ = _copies(optimizer)
-    trained = [(half, value) for half, value in zip(halves, values, strict=True) if half.requires_grad]
-    _copy_all(trained)
+    _copy_all([(half, value) for half, value in zip(halves, values, strict=True) if half.requires_grad])
 
 
 def by_name(model: nn.Module, optimizer: Any) -> dict[str, Tensor]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..loading.models import Loaded
 from ..models.config import store
 from ..models.matching import architecture_of, as_dict
-from ..store.checkpoint import IN_FOLDER, save_checkpoint_as
+from ..store.checkpoint import DERIVED, IN_FOLDER, save_checkpoint_as
 from ..store.folder import MODEL_NAME, Description, check_destination, companion_files, is_model_folder, writing_folder
 from ..store.vocabulary import load_dictionary
 from ..tasks.raw_text import raw_text_settings
@@ -32,6 +32,7 @@ def _check(export: Export) -> None:
 
 def _write(export: Export, loaded: Loaded) -> None:
     state = export.source.checkpoint(loaded, loaded.model.state_dict())
+    del state[DERIVED]  # the description has them, or what the user gave in their place
     config = state["cfg"]
     # fairseq's `from_pretrained` takes its defaults from here.
     search = {name: value for name, value in asdict(export.decoding).items() if name in config["generation"]}

@@ -6,18 +6,19 @@ fairseq stores a training's whole command line, several times over, with its pat
 import argparse
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from fairseq.criterions import CRITERION_REGISTRY
-from fairseq.dataclass.configs import CommonConfig, DatasetConfig, FairseqConfig, GenerationConfig
+from fairseq.dataclass.configs import CommonConfig, DatasetConfig, GenerationConfig
 from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.tasks import TASK_REGISTRY
 from omegaconf import OmegaConf
 from torch import Tensor
 
-from ..models.matching import architecture_of, as_dict, own_config
+from ..models.matching import architecture_of, as_dict, declared_flags, general_flags, own_config
+from ..store.checkpoint import DERIVED
 from ..text.lines import read_lines
 
 # What fairseq and this package record beside a model's flags.
@@ -45,6 +46,7 @@ def portable_checkpoint(
         "optimizer_history": [history | {"lr_scheduler_state": {}, "num_updates": last.get("num_updates", 0)}],
         "extra_state": {"train_iterator": {name: position[name] for name in POSITION if name in position}},
         "origin": origin,
+        DERIVED: state.get(DERIVED),
     }
 
 
@@ -83,20 +85,9 @@ def _section(section: Any, registry: Mapping[str, Any], also: Collection[str] = 
         return section and _without_files(section, "")
     flags = vars(section)
     owner = registry.get(flags.get("_name") or architecture_of(flags))
-    names = {*MARKS, *SHARED, *also, *(_declared_by(owner) if owner else flags.keys() - _flags_of_a_run())}
+    # Checkpoints of another `--user-dir` can be averaged without it. Their own flags are then all but the general ones.
+    names = {*MARKS, *SHARED, *also, *(declared_flags(owner) if owner else flags.keys() - general_flags())}
     return argparse.Namespace(**_without_files({name: flags[name] for name in flags if name in names}, None))
-
-
-def _declared_by(owner: Any) -> list[str]:
-    parser = argparse.ArgumentParser(add_help=False)
-    owner.add_args(parser)
-    return [action.dest for action in parser._actions]
-
-
-def _flags_of_a_run() -> set[str]:
-    """Checkpoints of another `--user-dir` can be averaged without it. Their own flags are then all but these."""
-    sections = filter(is_dataclass, vars(FairseqConfig()).values())
-    return {item.name for section in sections for item in fields(section)}
 
 
 def _without_files(flags: Mapping[str, Any], blank: str | None) -> dict[str, Any]:

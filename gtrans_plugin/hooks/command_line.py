@@ -20,7 +20,15 @@ from ..models.vocabulary import is_new_model
 from ..options import flag_name
 from ..search.limits import check_beam
 from ..store.checkpoint import read_checkpoint
-from .defaults import PRECISIONS, CheckpointDefaults, checkpoint_to_train, given_flags, model_settings, overrides_of
+from .defaults import (
+    PRECISIONS,
+    CheckpointDefaults,
+    FairseqCommand,
+    checkpoint_to_train,
+    given_flags,
+    model_settings,
+    overrides_of,
+)
 
 READ_BY_FAIRSEQ = ("_name", "arch", "base_layers", *LIMITS)  # from any model's section of a config
 TRAINING_SWITCHES = {
@@ -40,20 +48,22 @@ def parse(stock: Any, parser: Any, input_args: Any = None, parse_known: bool = F
         report_mistakes_plainly()
     for word in words:
         refuse_interpolation(word)
-    if "--max-epoch" in parser._option_string_actions:
+    command = FairseqCommand.of(parser)
+    if command.trains:
         for name, help in TRAINING_SWITCHES.items():
             parser.add_argument(flag_name(name), action="store_true", help=help)
 
-    defaults = CheckpointDefaults(parser, words)
-    if defaults.trains and not (defaults.values.get("arch") or given_flags(parser, words).get("arch")):
+    defaults = CheckpointDefaults(parser, words, command)
+    if command.trains and not (defaults.values.get("arch") or given_flags(parser, words).get("arch")):
         raise InputError(f"give --arch: there is no checkpoint {defaults.wanted} to take a model from")
     args, unknown = stock(parser, input_args, True, modify_parser=defaults.apply)
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}{_hint(parser, args, unknown[0].partition('=')[0])}")
     given = given_flags(parser, words)
     defaults.complete(args, given)
-    _refuse_idle_flags(args, given)
-    check_beam(getattr(args, "beam", 1))
+    _refuse_idle_flags(command, given)
+    if command.decodes:
+        check_beam(args.beam)
     _check_model_overrides(args)
     flags_given.set(frozenset(given))
     for name in TRAINING_SWITCHES:
@@ -90,12 +100,12 @@ def _unsupported(architecture: str) -> str:
     return f"; fairseq's own Transformer has it, but it is unsupported with --arch {architecture}"
 
 
-def _refuse_idle_flags(args: Namespace, given: Mapping[str, Any]) -> None:
+def _refuse_idle_flags(command: FairseqCommand, given: Mapping[str, Any]) -> None:
     if "fp32" in given and (others := [name for name in PRECISIONS[1:] if name in given]):
         raise InputError(f"--fp32 excludes {flag_name(others[0])}")
     if ("lm_path" in given) != ("lm_weight" in given):
         raise InputError("--lm-path and --lm-weight have an effect only together")
-    for name in NOT_READ_BY_INTERACTIVE if hasattr(args, "buffer_size") else ():
+    for name in NOT_READ_BY_INTERACTIVE if command.is_interactive else ():
         if given.get(name):
             raise InputError(f"{flag_name(name)} has no effect in fairseq-interactive; use fairseq-generate")
 

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fairseq import utils
 from fairseq.data import data_utils
@@ -23,13 +23,12 @@ from fairseq.registry import REGISTRIES
 from fairseq.tasks import TASK_REGISTRY
 
 from ..errors import InputError
-from ..loading.kinds import language_pairs
+from ..loading.kinds import choose_direction
 from ..models.inheritance import inherited_settings
-from ..models.matching import FRAME, architecture_of, as_dict, flag_names, own_config
+from ..models.matching import FRAME, architecture_of, as_dict, declared_flags, flag_names, general_flags, own_config
 from ..options import flag_name
 from ..store.checkpoint import model_flags, read_checkpoint
-from ..store.folder import MODEL_NAME, is_model_folder, open_folder
-from ..text.languages import choose_languages
+from ..store.folder import is_in_model_folder, model_file, open_folder
 from ..text.tokenizers import dictionary_name
 
 logger = logging.getLogger(__name__)
@@ -64,6 +63,19 @@ OF_ONE_TRAINING = re.compile(
 )
 
 
+class FairseqCommand(NamedTuple):
+    """What the running command does. A parser does not say whose it is, but its flags show."""
+
+    trains: bool
+    decodes: bool
+    is_interactive: bool
+
+    @classmethod
+    def of(cls, parser: ArgumentParser) -> "FairseqCommand":
+        flags = parser._option_string_actions
+        return cls("--max-epoch" in flags, "--beam" in flags, "--buffer-size" in flags)
+
+
 def given_flags(parser: ArgumentParser, words: Sequence[str]) -> dict[str, Any]:
     """The values of the flags that `words` hold, of those that the parser knows so far."""
     blank = Namespace(**dict.fromkeys([*parser._defaults, *(action.dest for action in parser._actions)]))
@@ -73,26 +85,25 @@ def given_flags(parser: ArgumentParser, words: Sequence[str]) -> dict[str, Any]:
 class CheckpointDefaults:
     """The settings of the checkpoint that one command line is about to load, if there is one."""
 
-    def __init__(self, parser: ArgumentParser, words: Sequence[str]) -> None:
+    def __init__(self, parser: ArgumentParser, words: Sequence[str], command: FairseqCommand) -> None:
+        self.words, self.command = words, command
         args, unparsed = parser.parse_known_args(words)
-        given, self.trains = given_flags(parser, words), hasattr(args, "max_epoch")
-        path, self.resumes = checkpoint_to_train(vars(args)) if self.trains else (_checkpoint_to_decode(args), False)
+        given = given_flags(parser, words)
+        path, self.resumes = checkpoint_to_train(vars(args)) if command.trains else (_checkpoint_to_decode(args), False)
         self.wanted, self.path = path, path if path and path.is_file() else None
         self.state = read_checkpoint(self.path) if self.path else {}
         self.task = _task_settings(self.state, given.get("task"), unparsed)
-        self.values: dict[str, Any] = {}
         if self.resumes and self.path and not getattr(args, "reset_settings", False):
             logger.info("the flags that are not given are those of %s", path)
             self.values = _run_settings(self.state, given)
         else:
             self.values = {name: value for name, value in self.task.items() if not OF_ONE_TRAINING.fullmatch(name)}
-        if self.trains:
+        if command.trains:
             self.values |= model_settings(self.state, given.get("arch"), self.resumes)
         elif self.path:
             self.values |= {name: value for name, value in overrides_of(args).items() if name in self.values}
-            if hasattr(args, "beam") and self.path.name == MODEL_NAME and is_model_folder(self.path.parent):
+            if command.decodes and is_in_model_folder(self.path):
                 self.values |= _decoding_settings(self.path.parent, given)
-        self.words = words
 
     def apply(self, parser: ArgumentParser) -> None:
         """fairseq calls this before and after it adds the flags of the model, the task and the other parts."""
@@ -111,14 +122,17 @@ class CheckpointDefaults:
             self._refuse_another_start(given)
         if not self.task:
             return
-        if not self.trains:
+        if not self.command.trains:
             for name in FRAME:
                 if name in given and name in self.task and given[name] != self.values[name]:
                     raise InputError(f"{self.path} was trained with {flag_name(name)} {self.task[name]}; leave it out")
         if not getattr(args, "lang_pairs", None):
             self._take_direction(args)
-        elif hasattr(args, "beam") and not (args.source_lang and args.target_lang):
-            _choose_direction(args)
+        elif self.command.decodes and not (args.source_lang and args.target_lang):
+            needs_source = not self.command.is_interactive  # the other command finds its files by it
+            args.source_lang, args.target_lang = choose_direction(
+                args, args.source_lang, args.target_lang, needs_source
+            )
 
     def _take_direction(self, args: Namespace) -> None:
         stored = {side: self.task.get(side) for side in DIRECTION}
@@ -134,9 +148,9 @@ class CheckpointDefaults:
         files = ["finetune_from_model", "encoder_embed_path", "decoder_embed_path"]
         files += [name for name, facts in config.facts().items() if facts.needs_file] if config else []
         for name, value in given.items():
-            if name in files and isinstance(value, str) and not _may_be_same_file(stored.get(name), given[name]):
+            if name in files and isinstance(value, str) and not _may_be_same_file(stored.get(name), value):
                 raise InputError(
-                    f"{self.path} is of a run that did not start from {flag_name(name)} {given[name]}; "
+                    f"{self.path} is of a run that did not start from {flag_name(name)} {value}; "
                     "leave that flag out to resume the run, or choose another --save-dir"
                 )
 
@@ -194,19 +208,13 @@ def _task_settings(state: Mapping[str, Any], asked: str | None, unparsed: Sequen
     name = stored.get("_name") or stored.get("task")
     if name not in TASK_REGISTRY or asked not in (None, name):
         return {}
-    parser = ArgumentParser(add_help=False)
-    TASK_REGISTRY[name].add_args(parser)
-    general = {item.name for section in fields(configs.FairseqConfig) for item in _fields_of(section.type)}
-    settings = {one.dest: stored[one.dest] for one in parser._actions if one.dest in stored.keys() - general}
+    own = stored.keys() - general_flags()
+    settings = {flag: stored[flag] for flag in declared_flags(TASK_REGISTRY[name]) if flag in own}
     if asked is None and "source_lang" not in settings and any(map(_is_parallel_text, unparsed)):
         return {}  # a model of one language, such as a pretrained BART, is being taught to translate
     if list(settings.get("langtoks") or ()) == ["main"] and any(map(settings.get, FRAME)):
         del settings["langtoks"]  # the task derives it from the flags for tags, and it would override those
     return settings | {"task": name}
-
-
-def _fields_of(section: Any) -> Sequence[Any]:
-    return fields(section) if hasattr(section, "__dataclass_fields__") else ()
 
 
 def _is_parallel_text(word: str) -> bool:
@@ -256,17 +264,9 @@ def _decoding_settings(folder: Path, given: Mapping[str, Any]) -> dict[str, Any]
     return settings
 
 
-def _choose_direction(args: Namespace) -> None:
-    """Completes a multilingual model's direction. Only `fairseq-interactive` may leave the source open."""
-    sources, targets = (sorted(set(side)) for side in zip(*language_pairs(args), strict=True))
-    needs_source = getattr(args, "encoder_langtok", None) == "src" or not hasattr(args, "buffer_size")
-    direction = choose_languages(sources, targets, needs_source, args.source_lang, args.target_lang)
-    args.source_lang, args.target_lang = direction
-
-
 def _may_be_same_file(stored: str | None, given: str) -> bool:
     """A run's folder may have been moved or copied since it began, with the file in it."""
     if not stored or not Path(stored).exists():
         return bool(stored)
-    old, new = (Path(one, MODEL_NAME) if Path(one).is_dir() else Path(one) for one in (stored, given))
+    old, new = model_file(stored), model_file(given)
     return new.is_file() and (old.samefile(new) or filecmp.cmp(old, new))

@@ -13,6 +13,7 @@ from fairseq.trainer import Trainer
 from ..errors import InputError
 from ..models.matching import Identity, refuse_differences
 from ..store.checkpoint import read_checkpoint
+from .defaults import LAST
 from .starting import Start
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,8 @@ def claim(start: Start) -> None:
         raise InputError(f"there is no checkpoint file {start.path} to start from")
     if trainer.cfg.checkpoint.no_save or (start.state and start.path.resolve() == last.resolve()):
         return
-    if start.state and start.path.parent.resolve() == last.parent.resolve() and _is_named(trainer):
+    is_named = trainer.cfg.checkpoint.restore_file != LAST
+    if start.state and start.path.parent.resolve() == last.parent.resolve() and is_named:
         if last.is_file():  # the run is being rewound
             own = Identity.of(trainer.cfg.model, trainer.cfg.task)
             differences = Identity.stored(read_checkpoint(last)).differences(own)
@@ -70,10 +72,6 @@ def _own_file(trainer: Trainer, name: str) -> Path:
 
 def _last(trainer: Trainer) -> Path:
     return Path(trainer.cfg.checkpoint.save_dir, f"checkpoint_last{trainer.checkpoint_suffix}.pt")
-
-
-def _is_named(trainer: Trainer) -> bool:
-    return trainer.cfg.checkpoint.restore_file != "checkpoint_last.pt"
 
 
 def _checkpoints(trainer: Trainer) -> list[Path]:

@@ -82,10 +82,7 @@ def check_shards(trainer: Trainer) -> None:
                 differences = [f"their dictionaries ({path.name})"] if own != other else []
                 refuse_differences(first, shard, differences, f"prepare each shard with --vocab {first}")
         if isinstance(trainer.task, TranslationTask):
-            source, target, split = (
-                trainer.cfg.task.source_lang,
-                trainer.cfg.task.target_lang,
-                trainer.cfg.dataset.train_subset,
-            )
+            cfg = trainer.cfg
+            source, target, split = cfg.task.source_lang, cfg.task.target_lang, cfg.dataset.train_subset
             if not any(any(shard.glob(f"{split}.{pair}.*")) for pair in (f"{source}-{target}", f"{target}-{source}")):
                 raise InputError(f"the shard {shard} has no {split} set of {source} to {target}")

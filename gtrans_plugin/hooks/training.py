@@ -1,4 +1,4 @@
-"""What we add to a trainer as it is made, as it starts its run, and before each update."""
+"""What we add to a trainer as it is made, as it starts its run, before each update, and as it saves."""
 
 import logging
 from collections.abc import Iterator
@@ -13,10 +13,11 @@ from fairseq.trainer import Trainer
 from omegaconf import OmegaConf
 
 from ..errors import InputError
+from ..loading.defaults import derived_settings
 from ..models.base import StagedModel
 from ..optim.adam import AdamFamily
 from ..optim.timed import TimedSchedule
-from ..store.checkpoint import read_checkpoint
+from ..store.checkpoint import DERIVED, read_checkpoint
 from . import restarts, save_dir
 from .loading import MisfitError
 from .starting import Start, check_checkpoint, check_shards
@@ -126,3 +127,9 @@ def tell_time(trainer: Trainer) -> None:
     if agreed and isinstance(trainer.lr_scheduler, TimedSchedule):
         trainer.lr_scheduler.seconds = float(trainer.cumulative_training_time())
         trainer.lr_step_update()
+
+
+def record_defaults(stock: Any, trainer: Trainer) -> dict[str, Any]:
+    """A checkpoint says what its training set shows: how long its outputs are, and whether it summarises."""
+    state = stock(trainer)
+    return state | {DERIVED: derived_settings(state)}

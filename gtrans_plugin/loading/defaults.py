@@ -11,8 +11,8 @@ from fairseq import utils
 from fairseq.data.indexed_dataset import MMapIndexedDataset, infer_dataset_impl
 
 from ..models.matching import Identity, as_dict
-from ..store.checkpoint import read_checkpoint
-from ..store.folder import MODEL_NAME, is_model_folder, open_folder
+from ..store.checkpoint import DERIVED, read_checkpoint
+from ..store.folder import is_in_model_folder, is_model_folder, open_folder
 from ..store.settings import Decoding, TextRules
 from ..text.tokenizers import EARLIER_VOCABULARY
 from .kinds import SETUPS, Direction, task_setup
@@ -29,15 +29,26 @@ def stored_defaults(data: Path, checkpoint: Path, given: Mapping[str, Any] | Non
     `data` is the folder that has the checkpoint's vocabulary. The settings in `given` win, unless they are None.
     """
     given, decoding, text = given or {}, Decoding(), TextRules()
-    is_in_folder = checkpoint.name == MODEL_NAME and is_model_folder(checkpoint.parent)
-    if not is_in_folder and (lengths := _training_lengths(data, checkpoint)):
-        limits, text = defaults_for(lengths)
+    is_in_folder = is_in_model_folder(checkpoint)
+    if not is_in_folder and (derived := derived_settings(read_checkpoint(checkpoint), data)):
+        text = text.with_given(derived)
         if given.get("max_len_a") is None and given.get("max_len_b") is None:  # its two terms make one limit
-            decoding = limits
+            decoding = decoding.with_given(derived)
     elif is_model_folder(folder := checkpoint.parent if is_in_folder else data):
         description = open_folder(folder)
         decoding, text = description.decoding, description.text
     return decoding.with_given(given), text.with_given(given)
+
+
+def derived_settings(state: Mapping[str, Any], data: Path | None = None) -> dict[str, Any] | None:
+    """Gives those that the training recorded, or else derives them from its set, in `data` or where it was."""
+    if state.get(DERIVED) or not (lengths := _training_lengths(state, data)):
+        return state.get(DERIVED)
+    decoding, text = defaults_for(lengths)
+    return {
+        name: (vars(decoding) | vars(text))[name]
+        for name in ("max_len_a", "max_len_b", "split_sentences", "copy_spans")
+    }
 
 
 def defaults_for(lengths: list[np.ndarray]) -> tuple[Decoding, TextRules]:
@@ -59,17 +70,17 @@ def _is_translation(lengths: np.ndarray) -> bool:
     return bool(lengths.std(axis=1).all() and np.corrcoef(lengths)[0, 1] >= LEAST_CORRELATION)
 
 
-def _training_lengths(data: Path, checkpoint: Path) -> list[np.ndarray]:
+def _training_lengths(state: Mapping[str, Any], data: Path | None) -> list[np.ndarray]:
     """From `data`, or else from the folder that the checkpoint names. Empty where neither has the training set."""
-    state = read_checkpoint(checkpoint)
     settings = as_dict((state.get("cfg") or {}).get("task"))
     if settings.get("_name") not in SETUPS:
         return []
     directions = task_setup(Namespace(**settings)).directions()
     if direction := Identity.stored(state).direction:
         directions = [direction]
-    given = data.parent if data.name.startswith(EARLIER_VOCABULARY) else data
     trained_on = utils.split_paths(settings.get("data") or ".")[0]
+    data = data or Path(trained_on)
+    given = data.parent if data.name.startswith(EARLIER_VOCABULARY) else data
     split = settings.get("train_subset") or "train"
     for folder in (given, given if trained_on == "." else Path(trained_on)):  # an export names no folder
         if lengths := [found for direction in directions for found in _pair_lengths(folder, split, direction)]:

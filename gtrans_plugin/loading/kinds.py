@@ -12,7 +12,6 @@ from fairseq.tasks.sentence_prediction import SentencePredictionTask
 
 from ..errors import InputError
 from ..store.vocabulary import MASK, load_codec, load_dictionary
-from ..tasks.frame import MULTILINGUAL
 from ..text.languages import choose_languages, split_pair
 from ..text.tokenizers import EARLIER_VOCABULARY, has_tokenizer
 
@@ -128,7 +127,7 @@ class Classifying(TaskSetup):
 
 SETUPS: dict[str, tuple[type[TaskSetup], Kind]] = {
     "translation": (Translation, Kind.TRANSLATOR),
-    MULTILINGUAL: (Multilingual, Kind.TRANSLATOR),
+    "translation_multi_simple_epoch": (Multilingual, Kind.TRANSLATOR),
     "language_modeling": (TaskSetup, Kind.LANGUAGE_MODEL),
     "bart_denoising": (TaskSetup, Kind.PRETRAINED),
     "token_classification": (Tagging, Kind.TAGGER),
@@ -150,10 +149,14 @@ def language_pairs(settings: Any) -> list[Direction]:
     return [split_pair(pair) for pair in pairs]
 
 
-def choose_direction(settings: Any, source: str | None, target: str | None) -> Direction:
+def reads_source_tag(settings: Any) -> bool:
+    return getattr(settings, "encoder_langtok", None) == "src"
+
+
+def choose_direction(settings: Any, source: str | None, target: str | None, needs_source: bool = False) -> Direction:
     """The direction in which a multilingual model translates, from the languages that a caller names."""
     sources, targets = (sorted(set(side)) for side in zip(*language_pairs(settings), strict=True))
-    return choose_languages(sources, targets, settings.encoder_langtok == "src", source, target)
+    return choose_languages(sources, targets, needs_source or reads_source_tag(settings), source, target)
 
 
 def _label_names(folder: Path, count: int) -> list[str]:

@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 from fairseq import utils
 from fairseq.data import data_utils
+from fairseq.dataclass.configs import FairseqConfig
 from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import OmegaConf
 
@@ -97,10 +98,21 @@ def architecture_of(flags: Mapping[str, Any]) -> str:
 
 def flag_names(architecture: str) -> list[str]:
     """Lists the settings that `--arch` brings to the command line, as a config spells them."""
+    return declared_flags(ARCH_MODEL_REGISTRY[architecture]) if architecture in ARCH_MODEL_REGISTRY else []
+
+
+def declared_flags(owner: Any) -> list[str]:
+    """Lists the settings that the class of a model, a task or a criterion brings to the command line."""
     parser = argparse.ArgumentParser(add_help=False)
-    if architecture in ARCH_MODEL_REGISTRY:
-        ARCH_MODEL_REGISTRY[architecture].add_args(parser)
+    owner.add_args(parser)
     return [action.dest for action in parser._actions]
+
+
+def general_flags() -> set[str]:
+    """Lists the settings that fairseq has whatever the model and the task."""
+    return {
+        item.name for section in fields(FairseqConfig) if is_dataclass(section.type) for item in fields(section.type)
+    }
 
 
 def own_config(flags: Mapping[str, Any]) -> Config | None:

@@ -1,7 +1,6 @@
 """This file starts one of our Transformers from a pretrained BART or XLM-R."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..options import flag_name
 from ..store.checkpoint import model_flags, read_checkpoint, require_finite
-from ..store.folder import MODEL_NAME
+from ..store.folder import model_file
 from ..store.vocabulary import load_dictionary, vocabulary_digests
 
 XLMR_PREFIX = "encoder.sentence_encoder."
@@ -24,7 +23,7 @@ class Pretrained:
     """
 
     def __init__(self, flag: str, location: str, *families: str) -> None:
-        self.path = Path(location, MODEL_NAME) if Path(location).is_dir() else Path(location)
+        self.path = model_file(location)
         self.name = f"{flag} {location}"
         state = read_checkpoint(self.path)
         self.flags, self.weights = model_flags(state), state["model"]

@@ -13,18 +13,19 @@ import torch
 from gtrans_startup.safe_loading import allow_checkpoint_contents
 
 from ..errors import InputError
-from .folder import MODEL_NAME, is_model_folder, open_folder
+from .folder import is_in_model_folder, open_folder
 
 # Stored among the model's flags. A checkpoint without it has the same layout as version 1.
 FORMAT_VERSION = 1
 IN_FOLDER = "in_model_folder"  # a key of the checkpoints that were written with a description beside them
+DERIVED = "derived_settings"  # a key for the defaults that follow from the training set, which may be gone later
 # Each stock encoder layer holds these copies of its weights for a fast path, and never trains them.
 UNUSED_COPY = re.compile(r"layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)$")
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """The file's contents, loaded safely. Tensors are read from the disk only when they are used."""
-    if path.name == MODEL_NAME and is_model_folder(path.parent):
+    if is_in_model_folder(path):
         open_folder(path.parent)
     if not path.is_file():
         raise InputError(f"there is no checkpoint file {path}")

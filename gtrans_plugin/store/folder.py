@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
-from ..errors import InputError, nearest
+from ..errors import InputError
 from ..files.owners import COMPANIONS
 from ..files.rules import Claim, check_output_folder
 from ..files.staging import clear_leftovers, staging_folder
+from ..options import require_known
 from ..text.tokenizers import TOKENIZER_FILES
 from .settings import Decoding, TextRules
 from .subwords import clean_subword_models
@@ -43,6 +44,16 @@ class Description:
 
 def is_model_folder(folder: Path) -> bool:
     return (folder / DESCRIPTION_NAME).is_file()
+
+
+def is_in_model_folder(checkpoint: Path) -> bool:
+    """Says whether it is the folder's own model, which the description is about."""
+    return checkpoint.name == MODEL_NAME and is_model_folder(checkpoint.parent)
+
+
+def model_file(path: PathLike) -> Path:
+    """A folder stands for its model."""
+    return Path(path, MODEL_NAME) if Path(path).is_dir() else Path(path)
 
 
 def is_onnx_folder(folder: Path) -> bool:
@@ -114,16 +125,11 @@ def checkpoint_paths(data: Path, path: PathLike | Sequence[PathLike] | None) -> 
         raise InputError(f"{problem}; give one from `gtrans export --format folder`, or a data folder with --path")
     if path is None and is_onnx_folder(data):
         raise InputError(f"{data} is an ONNX export, which only translates; give the model that it was made from")
-    paths = (
-        [data]
-        if path is None
-        else [path]
-        if isinstance(path, str | bytes) or not isinstance(path, Iterable)
-        else list(path)
-    )
-    if not paths:
+    is_list = isinstance(path, Iterable) and not isinstance(path, str | bytes)
+    paths: Any = path if is_list else [data if path is None else path]
+    if not (found := [model_file(as_path(one)) for one in paths]):
         raise InputError("the list of checkpoints is empty")
-    return [Path(one, MODEL_NAME) if one.is_dir() else one for one in map(as_path, paths)]
+    return found
 
 
 def _is_tokenizer_file(name: str) -> bool:
@@ -143,37 +149,31 @@ def _read_description(path: Path) -> Description:
         raise InputError(f"{path} does not describe a model: it has no version")
     if version > FOLDER_VERSION:
         raise InputError(f"{path} has version {version}, and this release reads up to {FOLDER_VERSION}: upgrade it")
-    description = _parse(Description, contents, path)
+    description = _parse(contents, path)
     if any(Path(name).name != name for name in description.files):
         raise InputError(f"{path} lists a file outside its folder")
     return description
 
 
-def _parse(kind: Any, contents: dict[str, Any], path: Path) -> Any:
-    """A dataclass from its JSON. People edit the defaults, so each key and type is checked."""
-    types, values = get_type_hints(kind), {}
+def _parse(contents: dict[str, Any], path: Path) -> Description:
+    """People edit the defaults, so each key and type is checked."""
+    types, values = get_type_hints(Description), {}
     for name, value in contents.items():
-        if name not in types:
-            raise InputError(
-                f"{path} has a setting {name!r}, which is not one of {', '.join(types)}{nearest(name, types)}"
-            )
+        require_known(name, types, path)
         is_section = types[name] in (Decoding, TextRules)
         if not _fits(value, dict if is_section else types[name]):
             raise InputError(f"{path}: {name} cannot be {json.dumps(value)}")
         values[name] = types[name].from_mapping(value, path) if is_section else value
     try:
-        return kind(**values)
+        return Description(**values)
     except TypeError:
         raise InputError(f"{path} does not name the model's architecture and task") from None
 
 
 def _fits(value: Any, kind: Any) -> bool:
-    if get_origin(kind) is Literal:
-        return value in get_args(kind)
     if get_origin(kind) in (list, dict):
         return type(value) is get_origin(kind) and all(type(item) is str for item in value)
-    allowed = get_args(kind) or (kind,)
-    return type(value) in allowed or (float in allowed and type(value) is int)
+    return isinstance(value, kind)
 
 
 def _sha256(path: Path) -> str:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..options import COUNT, ON_OR_OFF, WHOLE, Options, at_least, flag, number, one_of, whole
+from ..options import COUNT, ON_OR_OFF, WHOLE, Options, at_least, between, flag, number, one_of
 from ..search.limits import MAX_BEAM
 from ..text.subwords import Normalization
 
-BEAM = whole(f"a whole number from 1 to {MAX_BEAM:,}", lambda size: 1 <= size <= MAX_BEAM)
+BEAM = between(1, MAX_BEAM)
 PENALTY = number("a number from -10 to 10", lambda penalty: abs(penalty) <= 10)
 
 

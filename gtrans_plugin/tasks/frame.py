@@ -4,8 +4,6 @@ from typing import Any, NamedTuple
 
 from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
 
-MULTILINGUAL = "translation_multi_simple_epoch"
-
 
 class Frame(NamedTuple):
     """The ids before a source, the id that ends it, and the ids from which the decoder starts."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from ..errors import InputError
+from ..options import flag_name
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Noise:
     def __post_init__(self) -> None:
         for item in fields(self)[:-1]:
             if not 0 <= (value := getattr(self, item.name)) <= 1:
-                raise InputError(f"--{item.name.replace('_', '-')} must be from 0 to 1, not {value}")
+                raise InputError(f"{flag_name(item.name)} must be from 0 to 1, not {value}")
         if math.fsum([self.text_infilling, self.token_masking, self.token_deletion]) > 1:
             raise InputError("--text-infilling, --token-masking and --token-deletion add up to more than 1")
         if not 0.1 <= self.span_length <= 1000:

@@ -36,7 +36,7 @@ class Settings(Options):
     )
     valid: str | None = flag(None, _path("CORPUS"), "validation pairs (default: held out of the corpus)", is_path=True)
     test: str | None = flag(None, _path("CORPUS"), "test pairs (default: held out of the corpus)", is_path=True)
-    from_model: str | None = flag(None, _path("MODEL"), "fine-tune this model folder", "--from", is_path=True)
+    from_model: str | None = flag(None, _path("MODEL"), "fine-tune this model folder", spelled="--from", is_path=True)
     monolingual: str | None = flag(
         None, _path("FILE"), "text in the target language, to back-translate and train on too", is_path=True
     )

@@ -16,7 +16,7 @@ from fairseq.data.indexed_dataset import MMapIndexedDatasetBuilder
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.models.transformer import TransformerConfig
 from omegaconf import OmegaConf
-from support.commands import words
+from support.commands import train, words
 from support.exporting import STOCK, gtrans
 
 from gtrans_plugin import GTransModel, Scorer, Translator
@@ -235,14 +235,30 @@ def test_a_translators_limit_holds_its_training_pairs(ratio):
     assert decoding.max_len_a == pytest.approx(1.5 * max(ratio, 1), abs=0.1)
 
 
-def test_a_summariser_reads_its_text_whole(released, tmp_path):
+@pytest.fixture
+def summaries(released, tmp_path):
     data = shutil.copytree(released / "data", tmp_path / "data")
     for language, sizes in zip(("de", "en"), SUMMARIES.astype(int), strict=True):
         builder = MMapIndexedDatasetBuilder(str(data / f"train.de-en.{language}.bin"), np.uint16)
         for size in sizes[:200]:
             builder.add_item(torch.full([size], 5))
         builder.finalize(str(data / f"train.de-en.{language}.idx"))
-    checkpoint = released / "gru.pt"
+    return data
+
+
+def test_a_summariser_is_known_without_its_training_set(summaries, tmp_path):
+    model = "--arch gru_encdec_tiny --embed-dim 8 --hidden-dim 8 --maxout-dim 8"
+    train(summaries, tmp_path / "run", model, "--max-tokens 1000 --max-update 1")
+    for file in summaries.glob("train.*"):
+        file.unlink()
+    gtrans("average", tmp_path / "run/checkpoint_last.pt", "--output", tmp_path / "mean.pt")
+    for checkpoint in (tmp_path / "run/checkpoint_last.pt", tmp_path / "mean.pt"):
+        decoding, text = stored_defaults(summaries, checkpoint)
+        assert (decoding.max_len_a, decoding.max_len_b, text.split_sentences, text.copy_spans) == (0, 60, False, False)
+
+
+def test_a_summariser_reads_its_text_whole(released, summaries, tmp_path):
+    data, checkpoint = summaries, released / "gru.pt"
     gtrans("export", data, "--path", checkpoint, "--output", tmp_path / "model")
     description = open_folder(tmp_path / "model")
     assert not (description.text.split_sentences or description.text.copy_spans)

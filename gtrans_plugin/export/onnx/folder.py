@@ -11,7 +11,7 @@ import torch
 
 from ...corpus.shortlist import Shortlist, learn_shortlist
 from ...errors import InputError
-from ...loading.kinds import Kind
+from ...loading.kinds import Kind, reads_source_tag
 from ...loading.models import Loaded
 from ...models.config import ONNX
 from ...search.limits import limit_terms
@@ -55,7 +55,7 @@ def _write(export: Export, loaded: Loaded) -> None:
     facts = {
         "version": GRAPH_VERSION,
         "frames": frames,
-        "reads_source_tag": getattr(loaded.setup.settings, "encoder_langtok", None) == "src",
+        "reads_source_tag": reads_source_tag(loaded.setup.settings),
         "max_source_length": core.encoder.max_positions(),
         "max_length": search.max_length,
         "most_beams": len(search.shortlist.always if search.shortlist else task.target_dictionary) - 2,
