@@ -248,7 +248,7 @@ def summaries(released, tmp_path):
 
 def test_a_summariser_is_known_without_its_training_set(summaries, tmp_path):
     model = "--arch gru_encdec_tiny --embed-dim 8 --hidden-dim 8 --maxout-dim 8"
-    train(summaries, tmp_path / "run", model, "--max-tokens 1000 --max-update 1")
+    train(summaries, tmp_path / "run", model, "--max-tokens 1000 --max-update 1 --valid-subset train")
     for file in summaries.glob("train.*"):
         file.unlink()
     gtrans("average", tmp_path / "run/checkpoint_last.pt", "--output", tmp_path / "mean.pt")
