@@ -74,7 +74,7 @@ def parse(stock: Any, parser: Any, input_args: Any = None, parse_known: bool = F
 def complete_hydra_model(stock: Any, task: Any, flags: Any, *args: Any, **kwargs: Any) -> Any:
     """`fairseq-hydra-train` has no parser to refuse a key or to supply a default."""
     architecture = getattr(flags, "_name", None) or ""
-    is_from_hydra = OmegaConf.is_config(flags) and is_new_model(flags) and not flags.get("preset_applied")
+    is_from_hydra = OmegaConf.is_config(flags) and is_new_model(flags) and not getattr(flags, "preset_applied", False)
     if is_from_hydra and config_class_of(architecture):
         given, known = as_dict(flags), [*flag_names(architecture), *READ_BY_FAIRSEQ]
         for name in given:
