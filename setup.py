@@ -25,6 +25,7 @@ setup(
     package_data={"gtrans_plugin": ["py.typed"]},
     cmdclass={"build_py": BuildWithStartupHook},
     install_requires=[
+        "babel>=2.14",
         "fairseq==0.12.2",
         "ftfy>=6.2",
         "langcodes>=3.5",

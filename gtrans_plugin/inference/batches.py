@@ -2,8 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-BATCH_TOKENS = 4096
+BATCH_SENTENCES, BATCH_TOKENS = 64, 4096  # on a CPU
+BYTES_FOR_A_BATCH, MOST_SCALE = 2**33, 8
 FULL_BATCH_BEAM = 8  # a wider beam shrinks the batch in proportion
+
+
+def gpu_scale(memory: int) -> int:
+    """How many of a CPU's batches a GPU with so many bytes takes at once."""
+    return min(max(round(memory / BYTES_FOR_A_BATCH), 1), MOST_SCALE)
 
 
 def batches_by_length(

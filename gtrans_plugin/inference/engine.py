@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..text.codec import Codec
-from .batches import BATCH_TOKENS, batches_by_length
+from .batches import BATCH_SENTENCES, BATCH_TOKENS, batches_by_length
 from .results import Hypothesis
 from .steps import Found
 
@@ -19,6 +19,7 @@ class Engine(Protocol):
     languages: tuple[str, str]
     max_source_length: int
     beam: int
+    batch_scale: int  # how many of a CPU's batches its device takes at once
 
     def length_limit(self, source_length: int) -> int:
         """The most subwords, before the end, in the translations of a batch whose longest source has this length."""
@@ -32,8 +33,9 @@ class Searcher:
     """Gives each sentence the hypotheses that it would have alone, whatever batch it is in."""
 
     engine: Engine
-    batch_size: int
+    batch_size: int | None  # None suits the engine's device, as it does for `max_tokens`
     lenpen: float
+    max_tokens: int | None = None
 
     def fits(self, text: str) -> bool:
         limit = self.engine.max_source_length
@@ -59,7 +61,9 @@ class Searcher:
 
     def _batches(self, sources: Sequence[list[int]], places: Sequence[int]) -> list[list[int]]:
         lengths = [len(sources[place]) for place in places]
-        batches = batches_by_length(lengths, BATCH_TOKENS, self.batch_size, self.engine.beam)
+        scale = self.engine.batch_scale
+        limits = self.max_tokens or scale * BATCH_TOKENS, self.batch_size or scale * BATCH_SENTENCES
+        batches = batches_by_length(lengths, *limits, self.engine.beam)
         return [[places[at] for at in batch] for batch in batches]
 
     def _decoded(self, found: dict[int, list[Scored]], limits: list[int]) -> dict[int, Found]:

@@ -26,6 +26,7 @@ from .options import EngineOptions, Outputs
 METADATA_KEY = "gtrans"
 GRAPH_VERSION = 1
 LARGE_MODEL_BYTES = 40_000_000  # below, an operator is too small to share among threads, so they take a batch each
+GPU_SCALE = 2  # ONNX Runtime does not tell how much memory a GPU has, so its batches suit a small one
 LEAST_SHARE = 4  # sentences that are worth a thread
 
 _sessions: WeakValueDictionary[tuple[str, bool, int], Any] = WeakValueDictionary()  # one serves every direction
@@ -38,7 +39,8 @@ class OnnxEngine:
         _refuse_options(folder, search, outputs, options)
         cores, is_large = _cores(), (folder / ONNX_NAME).stat().st_size > LARGE_MODEL_BYTES
         self.session = _session(folder / ONNX_NAME, description.files[ONNX_NAME], options.cpu, cores if is_large else 1)
-        self.workers = 1 if is_large or "CUDAExecutionProvider" in self.session.get_providers() else cores
+        is_gpu = "CUDAExecutionProvider" in self.session.get_providers()
+        self.workers, self.batch_scale = 1 if is_large or is_gpu else cores, GPU_SCALE if is_gpu else 1
         facts = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
         if facts["version"] > GRAPH_VERSION:
             raise InputError(f"{folder} has version {facts['version']}, and this release reads up to {GRAPH_VERSION}")

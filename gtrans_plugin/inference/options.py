@@ -59,7 +59,8 @@ class Reading(Options):
 class EngineOptions(Reading):
     """How the model is loaded and run. An ONNX export refuses those that need torch."""
 
-    batch_size: int = flag(64, COUNT, "the most sentences in a batch")
+    batch_size: int | None = flag(None, COUNT, "the most sentences in a batch (default: 64, and up to 512 on a GPU)")
+    max_tokens: int | None = flag(None, COUNT, "the most source subwords in a batch (default: 4096, and more on a GPU)")
     ema: bool = flag(False, SWITCH, "use the moving average that --store-ema saved", needs_torch=True)
     fp16: bool = flag(False, SWITCH, "compute in half precision, for a GPU", needs_torch=True)
     int8: bool = flag(False, SWITCH, "use 8-bit matrix products, on the CPU", needs_torch=True)

@@ -24,6 +24,7 @@ from ..nn.linear import Int8Linear, frozen
 from ..search.limits import limit_terms
 from ..store.checkpoint import read_checkpoint
 from ..store.settings import Decoding
+from .batches import gpu_scale
 from .engine import Scored
 from .options import EngineOptions, Outputs
 
@@ -33,6 +34,8 @@ class TorchEngine:
         self, data: Path, paths: list[Path], search: Decoding, outputs: Outputs, options: EngineOptions
     ) -> None:
         self.outputs, self.device = outputs, torch_device(cpu=options.cpu or options.int8)
+        is_gpu = self.device.type == "cuda"
+        self.batch_scale = gpu_scale(torch.cuda.get_device_properties(self.device).total_memory) if is_gpu else 1
         overrides = dict(options.model_overrides or {})
         if overrides:
             check_overrides(overrides, map(read_checkpoint, paths))

@@ -54,7 +54,7 @@ class Translator:
             *(Lexicon(codec, base_language(code), read_casing(folder, code)) for codec, code in sides)
         )
         judge = Judge(languages, all_checks() if rules.runs_checks else [], keep, rules.copy_spans)
-        searcher = Searcher(self.engine, running.batch_size, search.lenpen)
+        searcher = Searcher(self.engine, running.batch_size, search.lenpen, running.max_tokens)
         sentences = Sentences(
             judge,
             _glossary(wording, self.engine.languages),
