@@ -55,7 +55,7 @@ def _one_text(parts: Sequence[Part], drafts: Drafts) -> Draft:
             texts[place] = _space_between(before, after, had_space=gap == " ")
     sentences = sum(draft.sentences for draft in drafts)
     score = sum(draft.score * draft.sentences for draft in drafts) / max(sentences, 1)
-    return Draft(Marked.join(texts), score, sentences=sentences).with_doubts_of(drafts)
+    return Draft(Marked.join(texts), score, sentences=sentences, parts=tuple(drafts)).with_doubts_of(drafts)
 
 
 def _space_between(before: Marked, after: Marked, had_space: bool) -> str:

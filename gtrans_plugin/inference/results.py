@@ -16,19 +16,32 @@ class _Scored(NamedTuple):
     score: float
 
 
+class Doubt(NamedTuple):
+    """A sentence that needs review, which is `text[start:end]` of its translation."""
+
+    start: int
+    end: int
+    reasons: list[str]
+
+
 class Translation(_Scored):
     """A pair of `text` and `score`, which also has a `confidence` and `reasons`.
 
     The score is the search's: the natural log of the probability, over the length to the power of `lenpen`. The
     confidence runs from 0 to 1. The reasons say why a person should review the text, and are empty if none need.
+    The `doubts` tell which of its sentences they are about.
     """
 
     confidence: float
     reasons: list[str]
+    doubts: list[Doubt]
 
-    def __new__(cls, text: str, score: float, confidence: float = 1.0, reasons: Sequence[str] = ()) -> "Translation":
+    def __new__(
+        cls, text: str, score: float, confidence: float = 1.0, reasons: Sequence[str] = (), doubts: Sequence[Doubt] = ()
+    ) -> "Translation":
         translation = super().__new__(cls, text, score)
         translation.confidence, translation.reasons = confidence, list(reasons)
+        translation.doubts = list(doubts) if doubts or not reasons else [Doubt(0, len(text), list(reasons))]
         return translation
 
     def __repr__(self) -> str:
@@ -56,6 +69,7 @@ class Draft:
     regret: float = 0.0  # the weight of the faults that were mended by a last resort
     log_prob: float = 0.0
     sentences: int = 0  # how many the model translated, and `score` is the mean of
+    parts: tuple["Draft", ...] = ()  # the sentences that it was joined from
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -72,7 +86,20 @@ class Draft:
         )
 
     def finished(self) -> Translation:
+        reasons, confidence = self._reasons(), self.confidence * FAULT_DISCOUNT ** self.rank[0]
+        return Translation(self.text.text, self.score, confidence, reasons, self._doubts(reasons) if reasons else ())
+
+    def _reasons(self) -> list[str]:
         reasons = list(dict.fromkeys(fault.reason for fault in self.faults if not fault.is_suspicion))
-        if self.confidence < LOW_CONFIDENCE:
-            reasons.append("the model is unsure")
-        return Translation(self.text.text, self.score, self.confidence * FAULT_DISCOUNT ** self.rank[0], reasons)
+        return [*reasons, "the model is unsure"] if self.confidence < LOW_CONFIDENCE else reasons
+
+    def _doubts(self, reasons: list[str]) -> list[Doubt]:
+        """There are none if the text has changed since it was joined, or if a reason is about all of it."""
+        doubts, end = [], 0
+        for part in self.parts:
+            if (start := self.text.text.find(part.text.text, end)) < 0:
+                return []
+            end = start + len(part.text.text)
+            if own := part._reasons():
+                doubts.append(Doubt(start, end, own))
+        return doubts if set(reasons) == {reason for doubt in doubts for reason in doubt.reasons} else []
