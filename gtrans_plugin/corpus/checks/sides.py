@@ -6,13 +6,11 @@ only a sample and the sentences that are unlike their side.
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...text.languages import base_language
+from ...text.identifier import NO_LANGUAGE, SURE, UNLIKELY, identify, label_of
 from ..seen import sentence_key
 from .features import KINDS, MOST_CHARACTERS, byte_grams
 from .spool import Block
@@ -24,26 +22,6 @@ SWAP_EVIDENCE = 20  # in nats
 UNUSUAL_SHARE = 0.05  # of a side's own sentences, which the identifier then sees
 LEAST_LETTERS = 10  # fewer tell no language
 LEAST_SENTENCES = 20  # fewer do not show what a side looks like
-NO_LANGUAGE = "zxx"  # the identifier's name for code and numbers
-UNLIKELY, SURE = 0.02, 0.8  # probabilities of the identifier
-
-
-@cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-
-
-def _identify(sentence: str) -> dict[str, float]:
-    """Returns the probability of each language, likeliest first."""
-    return dict(_identifier().rank(sentence[:MOST_CHARACTERS]))
-
-
-def _label(language: str) -> str | None:
-    """Returns the identifier's name for a language, if it knows it."""
-    names = (language.lower(), base_language(language))
-    return next((label for label in _identifier().labels if label in names or base_language(label) == names[1]), None)
 
 
 def _thinned(pairs: list[tuple[str, str]], characters: int) -> list[tuple[str, str]]:
@@ -89,7 +67,7 @@ class Side:
     def _is_identified_as_other(self, text: str) -> bool:
         if sum(map(str.isalpha, text)) < LEAST_LETTERS:
             return False
-        guess = _identify(text)
+        guess = identify(text)
         best, chance = next(iter(guess.items()))
         own = sum(guess[one] for one in self._lookalikes)
         return own < UNLIKELY * chance and (self.is_known or chance > SURE) and best != NO_LANGUAGE
@@ -117,7 +95,7 @@ class Sides:
         is_minority = self._looks_swapped(*zip(*pairs, strict=True))
         pairs = [pair[::-1] if swapped else pair for pair, swapped in zip(pairs, is_minority, strict=True)]
         columns = list(zip(*pairs, strict=True))
-        labels, guesses = list(map(_label, languages)), [list(map(_identify, column)) for column in columns]
+        labels, guesses = list(map(label_of, languages)), [list(map(identify, column)) for column in columns]
         if self._is_reversed(labels, guesses):
             self.is_reversed = True
             columns.reverse()
