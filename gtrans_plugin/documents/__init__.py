@@ -1,0 +1,98 @@
+"""Documents, read as segments to translate and written back with their translations.
+
+>>> document = read_document(data, "html", ("de", "en"))
+>>> translated = document.write(translator.translate(document.segments))
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import PurePath
+from typing import NamedTuple
+
+from ..errors import InputError, nearest
+from ..text.encodings import FileError
+from .job import Entry, Job
+
+MAX_BYTES = 64_000_000  # of a document, also when it is unpacked
+
+
+class Format(NamedTuple):
+    module: str  # here, with the function `rewrite(data, job)`
+    extensions: tuple[str, ...]
+    media_type: str
+
+
+FORMATS = {
+    "text": Format("plain", (".txt",), "text/plain"),
+    "html": Format("html", (".html", ".htm", ".xhtml"), "text/html"),
+}
+EXTENSIONS = {extension: name for name, format in FORMATS.items() for extension in format.extensions}
+
+
+def format_of(name: str | PurePath) -> str | None:
+    """The format that a file's extension stands for, if it is one of ours."""
+    return EXTENSIONS.get(extension_of(name))
+
+
+def extension_of(name: str | PurePath) -> str:
+    return PurePath(str(name).lower().removesuffix(".gz")).suffix
+
+
+class Written(NamedTuple):
+    data: bytes
+    entries: list[Entry]  # one for each segment
+
+
+@dataclass
+class Document:
+    """Make one with `read_document`. `segments` are the texts to translate, in which markup is `<g1>` and the like."""
+
+    data: bytes | str
+    format: str
+    languages: tuple[str, str]
+    name: str
+    column: str | None
+    max_bytes: int
+
+    def __post_init__(self) -> None:
+        self.segments = [entry.text for entry in self._rewritten(None).entries]
+
+    def write(self, results: Sequence[str]) -> bytes:
+        """The document with a translation in the place of each segment. No result can break its syntax."""
+        return self.write_with_doubts(results).data
+
+    def write_with_doubts(self, results: Sequence[str]) -> Written:
+        """Also gives each segment's `place`, and the `reasons` for review that came up while it was put back."""
+        if len(results) != len(self.segments):
+            raise ValueError(f"{len(results)} results for {len(self.segments)} segments")
+        return self._rewritten(results)
+
+    def _rewritten(self, results: Sequence[str] | None) -> Written:
+        job = Job(self.languages, self.column, self.max_bytes, results)
+        try:
+            data = import_module(f"{__name__}.{FORMATS[self.format].module}").rewrite(self.data, job)
+        except FileError as error:
+            raise error.named(self.name) from None
+        return Written(data, job.entries)
+
+
+def read_document(
+    data: bytes | str,
+    format: str,
+    languages: tuple[str, str],
+    name: str = "the document",
+    column: str | None = None,
+    max_bytes: int = MAX_BYTES,
+) -> Document:
+    """Raises `InputError` with the `name`, the line and the cause if the file is broken, or expands past `max_bytes`.
+
+    A `str` is text that is already decoded, and is written as UTF-8. `column` is the one to translate in a table.
+    """
+    if format not in FORMATS:
+        raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}{nearest(format, FORMATS)}")
+    if column is not None and format not in ("csv", "tsv"):
+        raise InputError("--column has no use without a CSV or TSV file")
+    if len(data) > max_bytes:
+        raise InputError(f"{name} is over the limit of {max_bytes:,} bytes for a document")
+    return Document(data, format, languages, name, column, max_bytes)
