@@ -4,7 +4,7 @@ import warnings
 
 import torch
 
-from . import configs, data, decoding, loaders, master_weights, mistakes, precision, saving, trainer
+from . import average, configs, data, decoding, loaders, master_weights, mistakes, precision, saving, trainer
 from .patching import Wrapper, apply_wrappers, loaded_command
 
 MULTILINGUAL = "fairseq.tasks.translation_multi_simple_epoch"
@@ -38,7 +38,7 @@ REPAIRS: list[Wrapper] = [
     ("fairseq.trainer", "Trainer.train_step", trainer.skip_overflow_on_cpus),
     ("fairseq.trainer", "Trainer.get_valid_iterator", trainer.skip_long_validation_sentences),
     ("fairseq.trainer", "Trainer._build_ema", precision.keep_ema_in_fp32),
-    ("fairseq.models.ema.ema", "EMA._step_internal", trainer.average_tied_weights_once),
+    ("fairseq.models.ema.ema", "EMA._step_internal", average.step_together),
     ("fairseq.utils", "clip_grad_norm_", precision.clip_on_the_cpu),
     # --amp
     ("fairseq.tasks", "FairseqTask.train_step", precision.autocast_on_cpus),

@@ -1,6 +1,5 @@
-"""Faults of fairseq's trainer: in starting ranks, in validating, and in the optimiser and the moving average."""
+"""Faults of fairseq's trainer: in starting ranks, in validating, and in the optimiser."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -53,17 +52,6 @@ def keep_optimizer_flags(stock: Any, optimizer: Any, state: Any, optimizer_overr
     stock(optimizer, state, optimizer_overrides)
     for group, settings in zip(optimizer.param_groups, asked, strict=True):
         group.update(settings | (optimizer_overrides or {}))
-
-
-def average_tied_weights_once(stock: Any, ema: Any, model: nn.Module, *args: Any, **kwargs: Any) -> None:
-    """fairseq steps the moving average once for each name, and a tied table has up to three."""
-    averages = ema.fp32_params if ema.config.ema_fp32 else ema.model.state_dict()
-    first_names: dict[Any, str] = {}
-    for name, value in averages.items():
-        first_names.setdefault((value.data_ptr(), value.shape) if torch.is_tensor(value) else name, name)
-    repeated = averages.keys() - first_names.values()
-    weights = {name: value for name, value in model.state_dict().items() if name not in repeated}
-    stock(ema, SimpleNamespace(state_dict=lambda: weights), *args, **kwargs)
 
 
 def skip_overflow_on_cpus(stock: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> Any:

@@ -35,4 +35,4 @@ def folded_weights(model: TransformerCore) -> dict[str, Tensor]:
 def _readers(layer: Layer) -> list[list[nn.Linear]]:
     """For each sublayer, the linear maps that read the stream."""
     cross = [[layer.encoder_attn.q_proj]] if isinstance(layer, DecoderLayer) else []
-    return [list(layer.self_attn.qkv_proj.parts), *cross, [layer.fc1]]
+    return [list(layer.self_attn.projections), *cross, [layer.fc1]]

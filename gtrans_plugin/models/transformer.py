@@ -21,7 +21,8 @@ from fairseq.tasks import FairseqTask
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from ..nn.attention import KeyValueCache, additive_mask, causal_mask
+from ..nn.alterations import is_unaltered
+from ..nn.attention import CrossAttention, KeyValueCache, additive_mask, causal_mask, joined_keys_and_values
 from ..nn.dropout import Dropout
 from ..nn.fusion import GroupMixer, LayerFusion, WordShortcut
 from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerCache, LayerSpec
@@ -114,7 +115,10 @@ class Stack(nn.Module):
 
     def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """Embeds tokens [batch, length], at positions that broadcast to them, as [batch, length, width]."""
-        x = torch.add(self.embed_positions(positions), self.embed_tokens(tokens), alpha=self.embed_scale)
+        return self.add_positions(self.embed_tokens(tokens), positions)
+
+    def add_positions(self, words: Tensor, positions: Tensor) -> Tensor:
+        x = torch.add(self.embed_positions(positions), words, alpha=self.embed_scale)
         return self.dropout(x if self.layernorm_embedding is None else self.layernorm_embedding(x))
 
     def rotation(self, positions: Tensor) -> Tensor | None:
@@ -127,8 +131,10 @@ class Stack(nn.Module):
         skipped = [False] * len(self.layers)
         if self.training and self.layerdrop:  # drawn on the host, so nothing waits for the device
             skipped = (torch.rand(len(skipped), device="cpu") < self.layerdrop).tolist()
-        first = self.layers[0]
-        values = first.self_attn.v_proj(first.self_attn_layer_norm.enter(x)) if self.fuses_values else None
+        values: list[Tensor] | None = [] if self.fuses_values else None  # the first layer leaves its own here
+        if values is not None and skipped[0]:
+            attention, rule = self.layers[0].self_attn, self.layers[0].self_attn_layer_norm
+            values.append(attention.split_heads(attention.v_proj(rule.enter(x))).squeeze(2))
         for layer, is_skipped, rest in zip(self.layers, skipped, arguments, strict=False):
             if not is_skipped:
                 x = checkpoint(layer, x, *rest, values, use_reentrant=False) if recompute else layer(x, *rest, values)
@@ -164,13 +170,14 @@ class Encoder(Stack, FairseqEncoder):
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
         """Encodes tokens [batch, length], which may be padded on either side."""
         positions = token_positions(src_tokens, self.pad)
-        x = self.embed(src_tokens, positions)
+        words = self.embed_tokens(src_tokens)
+        x = self.add_positions(words, positions)
         padding = src_tokens == self.pad
         mask = additive_mask(~padding.unsqueeze(1), x.dtype)
         outputs = self.layer_outputs(x, itertools.repeat((mask, self.rotation(positions))))
         memory = self.fusion(outputs, embedded=x).squeeze(0)
         if self.shortcut is not None:
-            memory = self.shortcut(memory, self.embed_tokens(src_tokens))
+            memory = self.shortcut(memory, words)
         if self.layer_norm is not None:
             memory = self.layer_norm(memory)
         return {"encoder_out": [memory.transpose(0, 1)], "encoder_padding_mask": [padding]}
@@ -237,7 +244,7 @@ class Decoder(Stack, GroupDecoder):
 
     def new_caches(self, memory: Tensor, reserve: int = 0) -> list[LayerCache]:
         return [
-            LayerCache(layer.encoder_attn.keys_and_values(memory).contiguous(), KeyValueCache(reserve))
+            LayerCache(torch.stack(layer.encoder_attn.keys_and_values(memory)), KeyValueCache(reserve))
             for layer in self.layers
         ]
 
@@ -246,11 +253,22 @@ class Decoder(Stack, GroupDecoder):
     ) -> Tensor:
         """Turns [batch, length, width] into [groups, batch, length, width]. The last layer gives the alignment."""
         depth = len(self.layers)
+        memories = [None] * depth if caches else self.read_together(context.memory)
         arguments = (
-            (context, caches[index] if caches else None, alignments if index == depth - 1 else None)
+            (context, caches[index] if caches else None, alignments if index == depth - 1 else None, memories[index])
             for index in range(depth)
         )
         return self.fusion(self.layer_outputs(x, arguments), self.layer_norm, embedded=x)
+
+    def read_together(self, memory: Tensor) -> Sequence[tuple[Tensor, Tensor] | None]:
+        """Projects the memory for all layers at once, if each will run and keep its keys and values in any case."""
+        keeps_all = self.training and not (self.recompute or self.layerdrop)
+        if keeps_all and all(
+            is_unaltered(layer, DecoderLayer) and is_unaltered(layer.encoder_attn, CrossAttention)
+            for layer in self.layers
+        ):
+            return joined_keys_and_values([layer.encoder_attn for layer in self.layers], memory)
+        return [None] * len(self.layers)
 
     def reorder_incremental_state(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:
         for cache in incremental_state.get(CACHES, ()):

@@ -3,20 +3,22 @@
 Masks are additive (0 or -inf) and broadcast to [batch, heads, queries, keys].
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .dropout import Dropout
-from .linear import JoinedLinear
-from .positions import rotate
+from .heads import rms_norm, rotate_and_mix
+from .linear import Freezing, FrozenLinear, can_join, joined_linear, joined_weights
 
 NORM_EPSILON = 1e-6
-# torch's CPU kernels are several times too slow on rows as short as attention's. See `softmax` and `rms_norm`.
+# torch's CPU kernels are several times too slow on rows as short as attention's. See `softmax`.
 VECTOR = 16  # floats in a processor's widest register
 WORTH_PADDING = 1024  # scores
+
+KeysValues = Tensor | tuple[Tensor, Tensor]  # each [batch, heads, length, head_width], stacked or apart
 
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
@@ -56,16 +58,21 @@ class KeyValueCache:
         self.length = 0
         self.buffer = torch.empty(0)  # [2, batch, heads, capacity, head_width] once used
 
-    def extend(self, keys_values: Tensor) -> Tensor:
-        """Appends keys and values [2, batch, heads, new, head_width], and gives all that it now holds."""
-        start, end = self.length, self.length + keys_values.size(3)
+    def extend(self, keys_values: KeysValues) -> Tensor:
+        """Appends keys and values, and gives all that it now holds, stacked."""
+        keys = keys_values[0]
+        batch, heads, new, head_width = keys.shape
+        start, end = self.length, self.length + new
         if start == 0 or end > self.buffer.size(3):
-            _, batch, heads, _, head_width = keys_values.shape
-            larger = keys_values.new_empty(2, batch, heads, max(2 * end, self.reserve), head_width)
+            larger = keys.new_empty(2, batch, heads, max(2 * end, self.reserve), head_width)
             if start:
                 larger[:, :, :, :start] = self.filled
             self.buffer = larger
-        self.buffer[:, :, :, start:end] = keys_values
+        place = self.buffer[:, :, :, start:end]
+        if isinstance(keys_values, Tensor):
+            place.copy_(keys_values)
+        else:
+            place[0], place[1] = keys_values
         self.length = end
         return self.filled
 
@@ -74,7 +81,7 @@ class KeyValueCache:
         return self.buffer[:, :, :, : self.length]
 
 
-class Attention(nn.Module):
+class Attention(Freezing):
     """Holds the projections and the computation that self-attention and cross-attention share."""
 
     def __init__(self, width: int, heads: int, dropout: float, memory_width: int, qk_norm: bool = False) -> None:
@@ -87,11 +94,26 @@ class Attention(nn.Module):
         self.q_proj = nn.Linear(width, width)
         self.out_proj = nn.Linear(width, width)
         self.dropout = Dropout(dropout)
+        self.frozen_projections: FrozenLinear | None = None
 
         for projection in (self.k_proj, self.v_proj, self.q_proj):
             nn.init.xavier_uniform_(projection.weight, gain=2**-0.5 if memory_width == width else 1.0)
         nn.init.xavier_uniform_(self.out_proj.weight)
         nn.init.zeros_(self.out_proj.bias)
+
+    @property
+    def projections(self) -> tuple[nn.Linear, ...]:
+        """Gives the projections that read one input, and so run as one product."""
+        raise NotImplementedError
+
+    def freeze(self, linear: type[FrozenLinear]) -> None:
+        if can_join(self.projections):
+            self.frozen_projections = linear(*joined_weights(self.projections))
+
+    def project(self, x: Tensor) -> Tensor:
+        """Applies the `projections` to [batch, length, width], and gives [batch, length, parts, heads, head_width]."""
+        frozen = self.frozen_projections
+        return self.split_heads(joined_linear(x, self.projections) if frozen is None else frozen(x))
 
     def split_heads(self, x: Tensor) -> Tensor:
         """Reshapes [batch, length, parts * width] to [batch, length, parts, heads, head_width]."""
@@ -106,9 +128,10 @@ class Attention(nn.Module):
         scores = (queries @ keys.transpose(2, 3)).float()
         return softmax(torch.add(mask, scores, alpha=self.head_width**-0.5))
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    def attend(self, queries: Tensor, keys_values: KeysValues, mask: Tensor) -> Tensor:
         """Attends with inputs [batch, heads, length, head_width], and gives [batch, query_length, width]."""
-        is_search = torch.is_inference_mode_enabled() and len(queries) > 8
+        keys, values = keys_values.unbind() if isinstance(keys_values, Tensor) else keys_values
+        is_search = not self.training and torch.is_inference_mode_enabled() and len(queries) > 8
         if queries.is_cpu and (is_search or queries.dtype == torch.bfloat16):
             # Many small products run faster batched than in the fused kernel's loop; in bfloat16, ten times.
             mixed = self.dropout(self.weights(queries, keys, mask).to(values.dtype)) @ values
@@ -122,8 +145,22 @@ class SelfAttention(Attention):
 
     def __init__(self, width: int, heads: int, dropout: float, qk_norm: bool = False) -> None:
         super().__init__(width, heads, dropout, width, qk_norm)
-        self.qkv_proj = JoinedLinear(self.q_proj, self.k_proj, self.v_proj)
         self.value_gate: nn.Parameter | None = None  # the first layer's share of the values, before a sigmoid
+        self.frozen_share: Tensor | None = None
+
+    @property
+    def projections(self) -> tuple[nn.Linear, ...]:
+        return self.q_proj, self.k_proj, self.v_proj
+
+    @property
+    def value_share(self) -> Tensor | None:
+        if self.frozen_share is None and self.value_gate is not None:
+            return self.value_gate.sigmoid()
+        return self.frozen_share
+
+    def freeze(self, linear: type[FrozenLinear]) -> None:
+        super().freeze(linear)
+        self.frozen_share = self.value_share
 
     def forward(
         self,
@@ -131,91 +168,69 @@ class SelfAttention(Attention):
         mask: Tensor,
         history: KeyValueCache | None = None,
         rotation: Tensor | None = None,
-        first_values: Tensor | None = None,
+        first_values: list[Tensor] | None = None,
     ) -> Tensor:
         """Attends within `x` [batch, length, width]. With a history, it attends to the earlier tokens too.
 
-        `first_values` are those of the stack's first layer, in the shape of `x`.
+        A stack's first layer leaves its values [batch, length, heads, head_width] in the empty `first_values`, for the
+        layers that fuse them.
         """
-        parts = self.split_heads(self.qkv_proj(x))
-        if self.qk_norm or rotation is not None or self.value_gate is not None:
-            queries_and_keys, values = parts.split([2, 1], dim=2)
-            if self.value_gate is not None:
-                assert first_values is not None
-                values = torch.lerp(values, self.split_heads(first_values), self.value_gate.sigmoid().to(values.dtype))
-            queries_and_keys = self.normalise(queries_and_keys)
-            if rotation is not None:
-                queries_and_keys = rotate(queries_and_keys, rotation)
-            parts = torch.cat([queries_and_keys, values], dim=2)
-        if history is None:
+        parts = self.project(x)
+        keys_values: KeysValues
+        if self.qk_norm or rotation is not None or first_values is not None:
+            share = self.value_share
+            queries_and_keys, values = rotate_and_mix(parts, rotation, first_values[0] if first_values else None, share)
+            if first_values is not None and not first_values:
+                first_values.append(values.contiguous())
+            # A rotation keeps lengths, so normalising may come second, where its input is contiguous.
+            queries, keys = self.normalise(queries_and_keys).unbind(2)
+            queries, keys_values = queries.transpose(1, 2), (keys.transpose(1, 2), values.transpose(1, 2))
+        elif history is None:
             # Unbinding before transposing lets the three gradients be joined in one copy.
             queries, keys, values = (part.transpose(1, 2) for part in parts.unbind(2))
+            keys_values = keys, values
         else:
             parts = parts.permute(2, 0, 3, 1, 4)
-            queries = parts[0]
-            keys, values = history.extend(parts[1:]).unbind()
-        return self.attend(queries, keys, values, mask)
+            queries, keys_values = parts[0], parts[1:]
+        return self.attend(queries, keys_values if history is None else history.extend(keys_values), mask)
 
 
 class CrossAttention(Attention):
     """Lets each position of the target attend to the encoder's result, which is called the memory."""
 
-    def __init__(self, width: int, heads: int, dropout: float, memory_width: int, qk_norm: bool = False) -> None:
-        super().__init__(width, heads, dropout, memory_width, qk_norm)
-        self.kv_proj = JoinedLinear(self.k_proj, self.v_proj)
+    @property
+    def projections(self) -> tuple[nn.Linear, ...]:
+        return self.k_proj, self.v_proj
 
-    def keys_and_values(self, memory: Tensor) -> Tensor:
-        """Projects the memory [batch, length, memory_width] to [2, batch, heads, length, head_width]."""
-        parts = self.split_heads(self.kv_proj(memory))
-        if self.qk_norm:
-            keys, values = parts.unbind(2)
-            parts = torch.stack([self.normalise(keys), values], dim=2)
-        return parts.permute(2, 0, 3, 1, 4)
+    def keys_and_values(self, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Projects the memory [batch, length, memory_width] to two of [batch, heads, length, head_width]."""
+        keys, values = self.project(memory).unbind(2)
+        return self.normalise(keys).transpose(1, 2), values.transpose(1, 2)
 
     def queries(self, x: Tensor) -> Tensor:
         """Projects `x` [batch, length, width] to queries [batch, heads, length, head_width]."""
         return self.normalise(self.q_proj(x).unflatten(2, (self.heads, self.head_width))).transpose(1, 2)
 
-    def forward(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, keys_values: KeysValues, mask: Tensor) -> Tensor:
         """Attends from `x` [batch, length, width] to what `keys_and_values` gave, and keeps its shape."""
-        keys, values = keys_values.unbind()
-        return self.attend(self.queries(x), keys, values, mask)
+        return self.attend(self.queries(x), keys_values, mask)
 
-    def alignment(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
+    def alignment(self, x: Tensor, keys_values: KeysValues, mask: Tensor) -> Tensor:
         """Gives the mean of the heads' attention weights, [batch, length, source_length]."""
         return self.weights(self.queries(x), keys_values[0], mask).mean(dim=1)
+
+
+def joined_keys_and_values(attentions: Sequence[CrossAttention], memory: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Gives what `keys_and_values` does for each of a stack's attentions, from two products in all."""
+    first = attentions[0]
+    keys = first.normalise(first.split_heads(joined_linear(memory, [one.k_proj for one in attentions])))
+    values = first.split_heads(joined_linear(memory, [one.v_proj for one in attentions]))
+    return [(k.transpose(1, 2), v.transpose(1, 2)) for k, v in zip(keys.unbind(2), values.unbind(2), strict=True)]
 
 
 def softmax(scores: Tensor) -> Tensor:
     """Takes the softmax over the last axis. It pads a short row, which a CPU would take one number at a time."""
     length = scores.size(-1)
-    if not scores.is_cpu or length >= VECTOR or scores.numel() < WORTH_PADDING:
+    if not scores.is_cpu or torch.compiler.is_compiling() or length >= VECTOR or scores.numel() < WORTH_PADDING:
         return scores.softmax(dim=-1)
     return F.pad(scores, (0, VECTOR - length), value=-torch.inf).softmax(dim=-1)[..., :length]
-
-
-def rms_norm(x: Tensor, epsilon: float) -> Tensor:
-    """Scales the last axis to a root mean square of 1, with no learned gain."""
-    if x.is_cpu and x.requires_grad:
-        return _RMSNorm.apply(x, epsilon)
-    return F.rms_norm(x, x.shape[-1:], eps=epsilon).to(x.dtype)
-
-
-class _RMSNorm(torch.autograd.Function):
-    """Computes the gradient in one formula. On a CPU, torch differentiates each step apart, and in fp32."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, epsilon: float) -> Tensor:
-        precise = torch.promote_types(x.dtype, torch.float32)
-        length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=precise)
-        scale = length.square_().div_(x.size(-1)).add_(epsilon).rsqrt_().to(x.dtype)
-        y = x * scale
-        ctx.save_for_backward(y, scale)
-        return y
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        y, scale = ctx.saved_tensors
-        along = (grad * y).sum(dim=-1, keepdim=True)
-        return torch.addcmul(grad, y, along, value=-1 / y.size(-1)).mul_(scale), None

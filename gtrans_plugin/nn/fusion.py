@@ -6,6 +6,7 @@ The paper's form (Yang et al. 2022) is `LayerFusion` on each side and `GroupMixe
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice
 
 import torch
 import torch.nn.functional as F
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from .candidates import WordScores
 
 LEAST_FACTOR = 1e-20  # as good as 0, with a finite logarithm
+STACKED_LAYERS = 8  # outputs that are weighed in one product; a deep stack's would take too much memory together
 WORD_SHARE_START = -1.0  # before the sigmoid
 
 
@@ -158,11 +160,12 @@ class ChannelFusion(LayerFusion):
         `norm` is applied to the sum.
         """
         assert embedded is not None
-        weights = iter(self.weights.unbind())
-        total = embedded * next(weights)
-        for layer, output in enumerate(outputs):
-            if layer in self.group_of:
-                total = torch.addcmul(total, output, next(weights))
+        terms = chain([embedded], (output for layer, output in enumerate(outputs) if layer in self.group_of))
+        total = None
+        for weights in self.weights.unsqueeze(1).split(STACKED_LAYERS):
+            part = (torch.stack(list(islice(terms, len(weights)))) * weights).sum(dim=0)
+            total = part if total is None else total + part
+        assert total is not None
         return (total if norm is None else norm(total)).unsqueeze(0)
 
 

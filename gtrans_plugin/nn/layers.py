@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .attention import CrossAttention, KeyValueCache, SelfAttention
+from .attention import CrossAttention, KeysValues, KeyValueCache, SelfAttention
 from .dropout import Dropout
 from .residual import Residual
 
@@ -28,8 +30,31 @@ class LayerSpec:
 
 def swiglu(x: Tensor) -> Tensor:
     """Gates the second half of [..., 2 * units] by the first (Shazeer 2020, arXiv 2002.05202)."""
+    if x.requires_grad and not torch.compiler.is_compiling():
+        return _SwiGLU.apply(x)
     gates, values = x.chunk(2, dim=-1)
     return F.silu(gates) * values
+
+
+class _SwiGLU(torch.autograd.Function):
+    """Writes the gradients of both halves side by side, where autograd would copy them there."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        gates, values = x.chunk(2, dim=-1)
+        opened = F.silu(gates)
+        ctx.save_for_backward(x, opened)
+        return opened * values
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, output_grad: Tensor) -> Tensor:
+        x, opened = ctx.saved_tensors
+        grad = torch.empty_like(x)
+        (gates, values), (gates_grad, values_grad) = x.chunk(2, dim=-1), grad.chunk(2, dim=-1)
+        torch.ops.aten.silu_backward.grad_input(output_grad * values, gates, grad_input=gates_grad)
+        torch.mul(output_grad, opened, out=values_grad)
+        return grad
 
 
 def swiglu_units(ffn_width: int) -> int:
@@ -75,7 +100,7 @@ class EncoderLayer(Layer):
         self.final_layer_norm = residual()
 
     def forward(
-        self, x: Tensor, mask: Tensor, rotation: Tensor | None = None, first_values: Tensor | None = None
+        self, x: Tensor, mask: Tensor, rotation: Tensor | None = None, first_values: list[Tensor] | None = None
     ) -> Tensor:
         """Applies the layer to `x` [batch, length, width]."""
         rule = self.self_attn_layer_norm
@@ -137,9 +162,13 @@ class DecoderLayer(Layer):
         context: Context,
         cache: LayerCache | None = None,
         alignments: list[Tensor] | None = None,
-        first_values: Tensor | None = None,
+        keys_values: KeysValues | None = None,
+        first_values: list[Tensor] | None = None,
     ) -> Tensor:
-        """Applies the layer to `x` [batch, length, width], and appends its attention to `alignments`, if given."""
+        """Applies the layer to `x` [batch, length, width], and appends its attention to `alignments`, if given.
+
+        It projects the memory itself, unless a cache or `keys_values` holds that already.
+        """
         rule = self.self_attn_layer_norm
         history = None if cache is None else cache.history
         attended = self.self_attn(rule.enter(x), context.self_mask, history, context.rotation, first_values)
@@ -148,7 +177,8 @@ class DecoderLayer(Layer):
             x = self.between.feed_forward(x)
 
         rule = self.encoder_attn_layer_norm
-        keys_values = self.encoder_attn.keys_and_values(context.memory) if cache is None else cache.memory
+        if keys_values is None:
+            keys_values = self.encoder_attn.keys_and_values(context.memory) if cache is None else cache.memory
         cross_inputs = (rule.enter(x), keys_values, context.memory_mask)
         if alignments is not None:
             alignments.append(self.encoder_attn.alignment(*cross_inputs))

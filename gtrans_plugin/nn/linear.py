@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,26 +10,26 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .alterations import is_unaltered
+
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
-class JoinedLinear(nn.Module):
-    """Runs several linear layers that read one input as one product. It adds no name to the state dict."""
+def can_join(parts: Sequence[nn.Linear]) -> bool:
+    """Tells whether one product computes what these layers do."""
+    return all(is_unaltered(part, nn.Linear) and part.bias is not None for part in parts)
 
-    def __init__(self, *parts: nn.Linear) -> None:
-        super().__init__()
-        self.parts = parts
 
-    @property
-    def weight(self) -> Tensor:
-        return torch.cat([part.weight for part in self.parts])
+def joined_weights(parts: Sequence[nn.Linear]) -> tuple[Tensor, Tensor]:
+    """Gives the matrix and the bias of one layer whose outputs are those of `parts`, side by side."""
+    return torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts])
 
-    @property
-    def bias(self) -> Tensor:
-        return torch.cat([part.bias for part in self.parts])
 
-    def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight, self.bias)
+def joined_linear(x: Tensor, parts: Sequence[nn.Linear]) -> Tensor:
+    """Gives the outputs of several layers side by side, from one product unless a layer has been altered."""
+    if can_join(parts):
+        return F.linear(x, *joined_weights(parts))
+    return torch.cat([part(x) for part in parts], dim=-1)
 
 
 class FrozenLinear(nn.Module):
@@ -76,14 +77,23 @@ class Int8Linear(FrozenLinear):
         return torch.ops.quantized.linear_dynamic(x, self.packed_weight, reduce_range=True)
 
 
+class Freezing(nn.Module):
+    """This module can work some things out once, when its weights no longer change."""
+
+    def freeze(self, linear: type[FrozenLinear]) -> None:
+        """Prepares a copy that `frozen` has made, before its parts are frozen."""
+        raise NotImplementedError
+
+
+@torch.no_grad()
 def frozen(module: ModuleT, linear: type[FrozenLinear] = FrozenLinear) -> ModuleT:
     """Copies `module` for inference. The copy shares what it can, and is valid until the weights change."""
     clone = copy.copy(module)
-    clone._modules = {
-        name: (
-            linear(child.weight, child.bias) if isinstance(child, nn.Linear | JoinedLinear) else frozen(child, linear)
-        )
-        for name, child in module._modules.items()
-        if child is not None
-    }
+    clone._modules = dict(module._modules)
+    if isinstance(clone, Freezing):
+        clone.freeze(linear)
+    for name, child in module._modules.items():
+        if child is not None:
+            is_linear = is_unaltered(child, nn.Linear)
+            clone._modules[name] = linear(child.weight, child.bias) if is_linear else frozen(child, linear)
     return clone

@@ -71,8 +71,7 @@ class Objective:
         vocabulary = logits.size(2)
         per_word = self.smoothing_per_word(vocabulary)
         on_target = 1 - self.smoothing - per_word
-        target_log_probs, log_mass = _softmax_in_place(logits, target, log_weights.dtype)
-        logits.scatter_(2, _places(logits, target), (target_log_probs.exp() - on_target).to(logits.dtype))
+        target_log_probs, log_mass = _errors_in_place(logits, target, on_target, log_weights.dtype)
 
         each = -on_target * target_log_probs - per_word * (sums - vocabulary * log_mass)
         shares = log_weights.exp() * each.sum(dim=(1, 2))  # psi_k times a loss is its own derivative by log psi_k
@@ -125,17 +124,26 @@ def _joined(passes: list[Losses], penalty: Tensor) -> Losses:
     return mean._replace(loss=mean.loss + penalty)
 
 
-def _softmax_in_place(logits: Tensor, target: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """Gives the targets' log-probabilities and the log of each row's normaliser, both [groups, tokens, 1]."""
-    of_target = _at(logits, target).to(dtype)
-    if logits.dtype == dtype:  # the best word's probability cannot underflow, so it gives the normaliser
-        best = logits.amax(dim=2, keepdim=True)
-        log_mass = best - torch.softmax(logits, 2, out=logits).amax(dim=2, keepdim=True).log()
-        return of_target - log_mass, log_mass
-    log_probs = logits.to(dtype)
-    target_log_probs = _at(torch.log_softmax(log_probs, 2, out=log_probs), target)
-    torch.exp(log_probs, out=logits)  # the way back to half precision, in the same pass
-    return target_log_probs, of_target - target_log_probs
+def _errors_in_place(logits: Tensor, target: Tensor, on_target: float, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Overwrites `logits` with their softmax, less `on_target` at each target.
+
+    Gives the targets' log-probabilities and the log of each row's normaliser, both [groups, tokens, 1].
+    """
+    precise = logits.to(dtype)
+    of_target = _at(precise, target)
+    if precise is logits or logits.is_cpu:  # the best word's probability cannot underflow, so it gives the normaliser
+        best = precise.amax(dim=2, keepdim=True)
+        errors = torch.softmax(precise, 2, out=precise)
+        log_mass = best - errors.amax(dim=2, keepdim=True).log()
+        target_log_probs = of_target - log_mass
+    else:
+        target_log_probs = _at(torch.log_softmax(precise, 2, out=precise), target)
+        errors = torch.exp(precise, out=logits)  # the way back to half precision, in the same pass
+        log_mass = of_target - target_log_probs
+    errors.scatter_(2, _places(errors, target), (target_log_probs.exp() - on_target).to(errors.dtype))
+    if errors is not logits:
+        logits.copy_(errors)
+    return target_log_probs, log_mass
 
 
 def _sums(logits: Tensor, dtype: torch.dtype) -> Tensor:

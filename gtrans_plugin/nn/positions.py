@@ -45,18 +45,25 @@ class Rotations(nn.Module):
         super().__init__()
         frequencies = ROTARY_BASE ** -(torch.arange(0, head_width, 2) / head_width)
         angles = torch.outer(torch.arange(size), frequencies)
-        table = torch.cat([angles.cos(), angles.cos(), -angles.sin(), angles.sin()], dim=1)
-        self.register_buffer("table", table, persistent=False)
+        table = torch.stack([angles.cos(), -angles.sin(), angles.sin(), angles.cos()], dim=1)
+        self.register_buffer("table", table.unflatten(1, (2, 2)), persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
-        """Gives the cosines and signed sines [batch or 1, length or 1, 1, 1, 2 * head_width] of the positions."""
+        """Gives each plane's matrix at the positions, as [batch or 1, length or 1, 1, 1, 2, 2, head_width / 2]."""
         return self.table[positions][:, :, None, None]
 
 
-def rotate(x: Tensor, rotation: Tensor) -> Tensor:
-    """Rotates `x` [batch, length, parts, heads, head_width] by what `Rotations` gave."""
-    cosines, sines = rotation.to(x.dtype).chunk(2, dim=-1)
-    return torch.addcmul(x * cosines, x.roll(x.size(-1) // 2, dims=-1), sines)
+def rotate(x: Tensor, rotation: Tensor, out: Tensor | None = None) -> Tensor:
+    """Rotates `x` [batch, length, parts, heads, head_width] by what `Rotations` gave, or back by its transpose."""
+    of_first, of_second = rotation.to(x.dtype).unbind(-2)
+    if x.is_cpu and x.element_size() == 2 and not torch.compiler.is_compiling():
+        # Half a head in half precision does not fill a CPU's registers, and would take five times as long.
+        cosines = torch.cat([of_first[..., 0, :], of_second[..., 1, :]], dim=-1)
+        sines = torch.cat([of_second[..., 0, :], of_first[..., 1, :]], dim=-1)
+        return torch.addcmul(x * cosines, x.roll(x.size(-1) // 2, dims=-1), sines, out=out)
+    first, second = x.unflatten(-1, (2, -1)).chunk(2, dim=-2)
+    halves = None if out is None else out.unflatten(-1, (2, -1))
+    return torch.addcmul(first * of_first, second, of_second, out=halves).flatten(-2)
 
 
 def leading_padding(tokens: Tensor, pad: int) -> Tensor:

@@ -39,27 +39,32 @@ class BatchedMuon(torch.optim.Muon):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
-            for matrix in group["params"]:
-                if matrix.grad is not None:
-                    by_shape[matrix.shape].append(matrix)
+            by_shape: dict[torch.Size, list[Any]] = defaultdict(list)
+            stepped = [matrix for matrix in group["params"] if matrix.grad is not None]
+            for matrix in stepped:
+                by_shape[matrix.shape].append(matrix)
+                if not self.state[matrix]:
+                    self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)
+            if stepped:
+                torch._foreach_lerp_(self._momenta(stepped), [one.grad for one in stepped], 1 - group["momentum"])
+                torch._foreach_mul_(stepped, 1 - group["lr"] * group["weight_decay"])
             for shape, matrices in by_shape.items():
-                directions = torch.stack(self._directions(matrices, group["momentum"]))
-                narrow = directions.to(self.cpu_dtype if directions.is_cpu else fastest_dtype(directions.device))
-                updates = _orthogonalise(narrow, group["ns_coefficients"], group["ns_steps"], group["eps"])
-                torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+                directions = self._directions(matrices, group["momentum"])
+                updates = _orthogonalise(directions, group["ns_coefficients"], group["ns_steps"], group["eps"])
                 rate = group["lr"] * ADAM_STEP_SIZE * math.sqrt(max(shape))
-                torch._foreach_add_(matrices, updates.to(directions.dtype).unbind(), alpha=-rate)
+                torch._foreach_add_(matrices, updates.to(matrices[0].dtype).unbind(), alpha=-rate)
 
-    def _directions(self, matrices: list[Any], momentum: float) -> tuple[Tensor, ...]:
-        """Steps the momentum, and gives Nesterov's direction for each matrix."""
-        for matrix in matrices:
-            if not self.state[matrix]:
-                self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)
-        gradients = [matrix.grad for matrix in matrices]
-        buffers = [self.state[matrix]["momentum_buffer"] for matrix in matrices]
-        torch._foreach_lerp_(buffers, gradients, 1 - momentum)
-        return torch._foreach_lerp(gradients, buffers, momentum)
+    def _momenta(self, matrices: list[Any]) -> list[Tensor]:
+        return [self.state[matrix]["momentum_buffer"] for matrix in matrices]
+
+    def _directions(self, matrices: list[Any], momentum: float) -> Tensor:
+        """Gives Nesterov's directions [count, rows, columns], in the precision of the orthogonalisation."""
+        first = matrices[0]
+        dtype = self.cpu_dtype if first.is_cpu else fastest_dtype(first.device)
+        stacked = first.new_empty(len(matrices), *first.shape, dtype=dtype)
+        directions = torch._foreach_lerp([matrix.grad for matrix in matrices], self._momenta(matrices), momentum)
+        torch._foreach_copy_(stacked.unbind(), directions)
+        return stacked
 
 
 @cache
@@ -70,14 +75,17 @@ def fastest_dtype(card: torch.device) -> torch.dtype:
 
 
 def _orthogonalise(matrices: Tensor, coefficients: tuple[float, float, float], steps: int, eps: float) -> Tensor:
-    """Newton-Schulz: brings the singular values of each of [count, rows, columns] near to 1."""
-    if matrices.size(1) > matrices.size(2):
-        return _orthogonalise(matrices.mT, coefficients, steps, eps).mT
+    """Newton-Schulz: brings the singular values of each of [count, rows, columns] near to 1.
+
+    The result is contiguous. With other strides than the weights', a GPU would add each matrix in a call of its own.
+    """
     linear, cubic, quintic = coefficients
+    is_tall = matrices.size(1) > matrices.size(2)
     x = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=eps)
     for _ in range(steps):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
+        gram = x.mT @ x if is_tall else x @ x.mT
+        factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        x = torch.baddbmm(x, x, factor, beta=linear) if is_tall else torch.baddbmm(x, factor, x, beta=linear)
     return x
 
 

@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from gtrans_plugin.nn.attention import rms_norm, softmax
+from gtrans_plugin.nn.attention import softmax
+from gtrans_plugin.nn.heads import rms_norm
 
 
 def with_gradient(function, x):

@@ -114,7 +114,7 @@ class Layers:
         attention = layer.self_attn
 
         def inner(x: Value) -> Value:
-            queries, keys, values = self.project(x, *attention.qkv_proj.parts)
+            queries, keys, values = self.project(x, *attention.projections)
             queries, keys = (self.compared(one, attention, rotation) for one in (queries, keys))
             if not first_values:
                 first_values.append(values)
@@ -130,7 +130,7 @@ class Layers:
 
     def read(self, memory: Value, layer: Any) -> list[Value]:
         attention = layer.encoder_attn
-        keys, values = self.project(memory, *attention.kv_proj.parts)
+        keys, values = self.project(memory, *attention.projections)
         return [self.compared(keys, attention), values]
 
     def cross_attention(self, x: Value, layer: Any, keys: Value, values: Value, mask: Value) -> Value:

@@ -106,5 +106,5 @@ def _rotation(layers: Layers, stack: Any, positions: Value) -> tuple[Value, Valu
     """[sentences, length] -> cosines and sines [sentences, length, head_width / 2]"""
     if stack.rotations is None:
         return None
-    cosines, _, _, sines = stack.rotations.table.chunk(4, dim=1)
+    cosines, sines = stack.rotations.table[:, :, 0].unbind(1)
     return layers.graph.Gather(cosines, positions), layers.graph.Gather(sines, positions)
