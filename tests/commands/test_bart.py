@@ -90,7 +90,7 @@ def test_it_decodes_without_the_bart_file(text, english, bart, tmp_path):
     own_bart.unlink()
 
     checkpoint = tmp_path / "checkpoint_last.pt"
-    ours = Translator(data, checkpoint).translate(read_lines(text / "test.de"))
+    ours = Translator(data, checkpoint, checks=False).translate(read_lines(text / "test.de"))
     stock = generate(data, checkpoint, "--remove-bpe sentencepiece", env={"GTRANS_STOCK_SEARCH": "1"})
     assert ours == stock.last_fields("D")
     assert all(line.endswith(".") for line in ours)  # after 20 updates, only BART can know that
