@@ -1,8 +1,10 @@
+import gc
 import os
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import support.shortcuts  # noqa: F401
 import torch
 from filelock import FileLock
 from hypothesis import settings
@@ -13,6 +15,10 @@ from gtrans_plugin.text.demo import write_demo_corpus
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 torch.backends.cudnn.allow_tf32 = False  # on by default, and too coarse for the tests' 1e-4
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that is imported
 
 
 @pytest.hookimpl(trylast=True)

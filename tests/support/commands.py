@@ -27,8 +27,6 @@ ROOT = Path(__file__).parents[2]
 USER_DIR = ["--user-dir", ROOT / "gtrans_plugin"]
 FORKED = ["gtrans", "sacrebleu", "fairseq-train", "fairseq-generate", "fairseq-eval-lm"]
 
-forks.quicken_omegaconf()  # for the tests that parse flags in this process
-
 
 @dataclass
 class Result:

@@ -12,6 +12,7 @@ import socket
 import sys
 
 PRELOADED = ["fairseq", "fairseq.trainer", "torch._dynamo", "sacrebleu", "ml_dtypes", "langcodes", "regex", "wrapt"]
+PRELOADED += ["numpy.ma", "sentencepiece", "support.shortcuts"]
 RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
@@ -40,38 +41,13 @@ def stand_in(address, *argv):
     sys.exit(code)
 
 
-def quicken_omegaconf():
-    """Saves a second in each parse of fairseq's flags, and changes no result.
-
-    When omegaconf 2.0 assigns a node, it copies the whole tree above that node, and then drops the copy.
-    """
-    import copy
-    from types import SimpleNamespace
-
-    from omegaconf import base, basecontainer
-
-    def copy_without_parent(node):
-        parent = vars(node)["_parent"] if isinstance(node, base.Node) else None
-        return copy.deepcopy(node, {id(parent): parent})
-
-    def copy_metadata(metadata, memo):
-        twin = object.__new__(type(metadata))
-        cache = (
-            copy.deepcopy(metadata.resolver_cache, memo) if metadata.resolver_cache else metadata.resolver_cache.copy()
-        )
-        vars(twin).update(vars(metadata), flags=metadata.flags.copy(), resolver_cache=cache)
-        return twin
-
-    basecontainer.copy = SimpleNamespace(copy=copy.copy, deepcopy=copy_without_parent)
-    base.Metadata.__deepcopy__ = copy_metadata
-
-
 def _warm_up():
     """Fills the caches of hydra's grammar and plugins, which every fairseq command would fill again."""
     from fairseq import options
     from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
     convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), ["-a", "lstm", "data"]))
+    convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_generation_parser(), ["data"]))
 
 
 def serve(descriptor, shims):
@@ -83,7 +59,6 @@ def serve(descriptor, shims):
     for name in PRELOADED:
         if util.find_spec(name):
             import_module(name)
-    quicken_omegaconf()
     _warm_up()
     scripts = {script.name: script for script in metadata.entry_points(group="console_scripts")}
     listener = socket.socket(fileno=descriptor)
