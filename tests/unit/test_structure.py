@@ -1,5 +1,6 @@
 """The package's shape: what is imported when. import-linter holds the order of the layers."""
 
+import re
 import subprocess
 import sys
 
@@ -44,27 +45,33 @@ main({command.split()})
     assert python(code).endswith("heavy: []\n")
 
 
+ORDERS = [
+    "gtrans_plugin, fairseq_cli.generate, fairseq_cli.interactive",
+    "fairseq_cli.interactive, fairseq_cli.generate, gtrans_plugin",
+    "fairseq, gtrans_plugin.models.vocabulary, fairseq_cli.generate, fairseq_cli.interactive",
+    "gtrans_plugin.models.vocabulary, fairseq_cli.generate, fairseq_cli.interactive",
+    "gtrans_plugin.compat.table, fairseq_cli.generate, fairseq_cli.interactive",
+    "gtrans_plugin.hooks.restarts, fairseq_cli.generate, fairseq_cli.interactive",
+]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "order",
-    [
-        "gtrans_plugin, fairseq_cli.generate, fairseq_cli.interactive",
-        "fairseq_cli.interactive, fairseq_cli.generate, gtrans_plugin",
-        "fairseq, gtrans_plugin.models.vocabulary, fairseq_cli.generate, fairseq_cli.interactive",
-        "gtrans_plugin.models.vocabulary, fairseq_cli.generate, fairseq_cli.interactive",
-        "gtrans_plugin.compat.table, fairseq_cli.generate, fairseq_cli.interactive",
-        "gtrans_plugin.hooks.restarts, fairseq_cli.generate, fairseq_cli.interactive",
-    ],
-)
-def test_the_order_of_imports_does_not_matter(order):
+def test_the_order_of_imports_does_not_matter():
+    """Each order has a process of its own, forked once torch is imported."""
     code = f"""
-import {order}
-from fairseq.models import ARCH_MODEL_REGISTRY
-from fairseq.optim import OPTIMIZER_REGISTRY
-guarded = [fairseq_cli.generate._main, fairseq_cli.interactive.main]
-print("gtrans_tiny" in ARCH_MODEL_REGISTRY, "muon" in OPTIMIZER_REGISTRY, *(hasattr(f, "__wrapped__") for f in guarded))
+import gc, os, torch
+gc.disable()
+for order in {ORDERS}:
+    if os.fork() == 0:
+        exec("import " + order)
+        from fairseq.models import ARCH_MODEL_REGISTRY
+        from fairseq.optim import OPTIMIZER_REGISTRY
+        found = [hasattr(one, "__wrapped__") for one in (fairseq_cli.generate._main, fairseq_cli.interactive.main)]
+        print("joined:", order, "gtrans_tiny" in ARCH_MODEL_REGISTRY, "muon" in OPTIMIZER_REGISTRY, *found, flush=True)
+        os._exit(0)
+    assert os.wait()[1] == 0, order
 """
-    assert python(code).endswith("True True True True\n")
+    assert re.findall("joined: (.*)", python(code)) == [f"{order} True True True True" for order in ORDERS]
 
 
 def test_the_reference_lists_the_public_names():
