@@ -18,6 +18,7 @@ HALF_PRECISIONS = ("--fp16", "--bf16", "--amp", "--memory-efficient-fp16", "--me
 FULL_PRECISION = "--fp32"  # the package adds it to fairseq-train, which has no flag for its default
 LAST_CHECKPOINT = "checkpoint_last.pt"
 MOST_LOADER_WORKERS = 4
+BATCH_PARTS = "GTRANS_BATCH_PARTS"  # the variable that `hooks/batch_parts.py` reads
 GPU_ENVIRONMENT = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": 1}
 CPU_ENVIRONMENT = {
     # By default glibc gives an update's memory back to the system, and the next update faults it in again.
@@ -42,6 +43,7 @@ class Device:
     threads: int = 1
     full_precision: bool = False
     cpu_has_bf16: bool = False
+    batch_parts: int = 1  # how many parts of a batch a CPU trains on at once
 
     @classmethod
     def find(cls, flags: Sequence[str] = ()) -> "Device":
@@ -65,8 +67,9 @@ class Device:
         return f"the CPU, with {self.threads} threads" if self.threads > 1 else "the CPU, with 1 thread"
 
     @property
-    def is_cpu_in_bf16(self) -> bool:
-        return not self.is_gpu and self.cpu_has_bf16 and not self.full_precision
+    def threads_of_a_rank(self) -> int:
+        """torchrun gives each of its processes one thread, unless the user has set their number."""
+        return self.threads if self.ranks == 1 or "OMP_NUM_THREADS" in os.environ else 1
 
     @property
     def decodes_in_fp16(self) -> bool:
@@ -76,6 +79,8 @@ class Device:
     def environment(self) -> dict[str, str]:
         """Returns the variables for a training. One that is already set keeps its value."""
         wanted = GPU_ENVIRONMENT if self.is_gpu else CPU_ENVIRONMENT
+        if self.batch_parts > 1 and not self.is_gpu:
+            wanted = wanted | {BATCH_PARTS: self.batch_parts}
         return {name: os.environ.get(name, str(value)) for name, value in wanted.items()}
 
     def launcher(self, fairseq_train: str = "fairseq-train", torchrun: str = "torchrun") -> list[str]:

@@ -23,16 +23,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     Settings.add_flags(parser)
     add("--config", type=Path, metavar="FILE", help="settings, as in an earlier DIR/config.yaml; flags win over them")
     add("--overwrite", action="store_true", help="replace the run in DIR; its model stays until the new one is ready")
+    add("--dry-run", action="store_true", help="time the device and print the plan, but train and write nothing")
+    add(
+        "--compile",
+        action=argparse.BooleanOptionalAction,
+        help="compile the layers, or never (default: where a timing shows that it saves time)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     started = time.monotonic()  # the imports count against --minutes
     from ..training.config import read_settings
-    from ..training.steps import train
+    from ..training.steps import dry_run, train
 
     settings = read_settings(args.config) if args.config else Settings()
     flags = list(settings.flags)
     if flags[-len(args.flags) :] != args.flags:  # a run's own config.yaml already ends with its command's flags
         flags += args.flags
-    lists = {"corpora": args.corpora or settings.corpora, "flags": flags}
-    train(settings.with_given(vars(args) | lists), args.output, args.config, args.overwrite, started)
+    plan = settings.plan if args.compile is None else {**settings.plan, "compile": args.compile}
+    settings = settings.with_given(
+        vars(args) | {"corpora": args.corpora or settings.corpora, "flags": flags, "plan": plan}
+    )
+    (dry_run if args.dry_run else train)(settings, args.output, args.config, args.overwrite, started)

@@ -1,7 +1,7 @@
 """Every function of fairseq's that `--user-dir` adds to, in the order of a run."""
 
 from ..compat.patching import Wrapper
-from . import command_line, decoding, loading, restarts, save_dir, scoring, training
+from . import batch_parts, command_line, decoding, loading, restarts, save_dir, scoring, training
 
 HOOKS: list[Wrapper] = [
     # Starting
@@ -16,6 +16,7 @@ HOOKS: list[Wrapper] = [
     ("fairseq.trainer", "Trainer.load_checkpoint", training.start_run),
     ("fairseq.trainer", "Trainer._build_optimizer", training.build_optimizer),
     ("fairseq.trainer", "Trainer.train_step", training.update),
+    ("fairseq.tasks", "FairseqTask.train_step", batch_parts.train_in_parts),
     ("fairseq.tasks.translation", "TranslationTask._inference_with_bleu", scoring.validation_bleu),
     # Saving
     ("fairseq.checkpoint_utils", "save_checkpoint", save_dir.mark_first_save),

@@ -22,9 +22,10 @@ from ..loading.defaults import stored_defaults
 from ..store.vocabulary import load_codec
 from ..text.codec import Codec
 from ..text.lines import read_lines
+from .plan import MAX_LENGTH
 from .planning import BACK_TRANSLATION_SHARE
 from .record import Prepared
-from .run import MAX_LENGTH, Run
+from .run import Run
 
 CHUNK_LINES = 1000  # the time is checked after each
 MOST_REPEATS = 8

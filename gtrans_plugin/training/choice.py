@@ -9,6 +9,7 @@ from ..store.checkpoint import read_checkpoint
 from .delivery import score
 from .layout import VALID_SAMPLE
 from .plan import Plan
+from .planning import seconds_for_test
 from .record import Choice, Chosen, Prepared, Scores
 from .run import Run
 from .verdict import judge
@@ -30,7 +31,7 @@ def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
         results[choice] = translations, (scored := score(run, translations, references))
         return scored.bleu
 
-    test_seconds = run.decoding_seconds(plan, prepared.test_tokens)
+    test_seconds = seconds_for_test(plan.speed, prepared.test_tokens) if plan.speed else 0
     best, scores = choose(candidates(run.layout.checkpoints), bleu, lambda: run.clock.left() - test_seconds)
     judge(run, *results[best])
     return Chosen(best, scores[best], len(sources), {str(one): value for one, value in scores.items()})

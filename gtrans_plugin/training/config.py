@@ -18,10 +18,10 @@ HEADER = "# gtrans train --config THIS_FILE --output DIR repeats the run. What `
 SWITCH_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
 
-def as_yaml(settings: Settings) -> str:
+def as_yaml(settings: Settings, header: str = HEADER) -> str:
     absolute = settings.with_paths(os.path.abspath)
     values = {_key(name): value for name, value in vars(absolute).items() if value}
-    return HEADER + yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+    return header + yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
 
 def read_settings(path: Path) -> Settings:

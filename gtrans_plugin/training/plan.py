@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..options import COUNT, POSITIVE, RATE, WHOLE, Options, at_least, flag
+from ..options import COUNT, POSITIVE, RATE, SWITCH, WHOLE, Options, at_least, flag
+
+MAX_LENGTH = 512  # subwords; the smallest batch holds a pair of them
 
 
 @dataclass
@@ -33,12 +35,42 @@ class Schedule(Options):
     ema_decay: float = flag(0.99, RATE, "the decay of the weights' moving average, which moves at every fourth update")
     validate_every: int = flag(250, COUNT, "the updates between two validations, which also save a checkpoint")
     valid_pairs: int = flag(3000, COUNT, "how many of the validation pairs are used, evenly spread")
+    patience: int = flag(5, COUNT, "training stops after so many validations with no better loss")
+    max_updates: int = flag(0, WHOLE, "with `minutes`, the updates after which training ends early; 0 sets no limit")
+    batch_parts: int = flag(1, COUNT, "the parts of a batch that a CPU's threads train on at once")
+    compile: bool = flag(False, SWITCH, "whether the layers are compiled")
+
+
+@dataclass
+class Overheads:
+    """The measured seconds of what a run does beside its updates."""
+
+    start: float  # to build a trainer and make its first update
+    save: float  # to write the weights once
+    load: float  # to build the model again, for translating
+    decoding: float  # for each token of a beam search
+
+    def translating(self, tokens: float) -> float:
+        return self.save + self.load + tokens * self.decoding
+
+    def validating(self, tokens: float) -> float:
+        """A loss and a greedy search cost about one beam search. Three checkpoints hold the weights five times each."""
+        return tokens * self.decoding + 15 * self.save
+
+
+@dataclass
+class Speed:
+    """What was measured of the planned model, on the device that the run began on."""
+
+    update_seconds: float
+    overheads: Overheads
 
 
 @dataclass
 class Plan:
     shape: Shape | None  # None for a fine-tuned model, which keeps its own
     schedule: Schedule
+    speed: Speed | None = None  # None in the record of a release that measured none
 
     def values(self) -> dict[str, float]:
         """Returns the plan as a config file holds it."""

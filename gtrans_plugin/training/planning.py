@@ -1,35 +1,59 @@
-"""Chooses the model and the schedule that suit a corpus, a device and a time. docs/train.md gives the reasons."""
+"""Chooses the model and the schedule that suit a corpus and a time, from timings. docs/train.md gives the reasons."""
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Protocol
 
 from ..device import Device
 from ..text.lines import read_lines
 from ..text.placeholders import PLACEHOLDERS
 from .finetuning import StartingModel
-from .plan import Plan, Schedule, Shape
+from .flags import has_flag, value_of
+from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Speed
 from .settings import Settings
-from .speed import updates_per_second
 
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
+TINY, SMALL = Shape(), Shape(6, 256, 1024, 4, 8000)
+BASE, BIG = Shape(6, 512, 2048, 8, 16_000), Shape(6, 1024, 4096, 16, 32_000)
+LEAST_PAIRS = ((SMALL, 100_000), (BASE, 1_000_000), (BIG, 10_000_000))
 TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
+
+USUAL_BATCH = 2048  # tokens
+# The tokens that a run must train on for an update of each size. The first three are tuned, and the rest follow them.
+LEAST_TOKENS = {1024: 0, 2048: 3e5, 4096: 8e6, 8192: 3e7, 16_384: 1.2e8, 32_768: 5e8, 65_536: 2e9, 131_072: 8e9}
+LEAST_EPOCH, USUAL_EPOCH = 25, 100  # updates: for any batch, and for one that is doubled at a cost
+NEARLY_FREE = 1.25  # twice the tokens in so much more time: the device was waiting for Python
+LEAST_GAIN = 1.05  # a smaller one could be the timing's noise
+COMPILE_SECONDS, TRIAL_SHARE = 120, 0.05  # compiling is tried only if that long would be a small share of the training
+
 TINY_RATE = 5e-3
 LONG_RUN = 4000  # updates; a shorter run gets a higher learning rate
 LARGEST_RATE_FACTOR = 2.8
-OPEN_ENDED_TOKENS = 10**8  # what a run with no time limit is taken to train on
+MOST_EPOCHS = 150  # more are taken to teach nothing
+RDROP_EPOCHS = 40
+# A run with no time limit is sized as though it had so long, and regularised as though it trained on so many tokens.
+OPEN_ENDED_SECONDS, OPEN_ENDED_TOKENS = 6 * 3600, 10**8
 EMA_EVERY = 4  # updates; averaging at each would cost a CPU a few percent
+PATIENCE = 5  # validations, at least
 
 # The shares of --minutes for choosing the weights, for training the reverse model, and for back-translating.
 CHOICE_SHARE, REVERSE_SHARE, BACK_TRANSLATION_SHARE = 0.06, 0.27, 0.12
-CANDIDATES = 4  # the choice's share should suffice for so many
+VALIDATION_SHARE = 0.025  # of the training
+CANDIDATES, ALL_CANDIDATES = 4, 8  # the choice's share should suffice for the first number
 
-TINY, SMALL, BASE = Shape(), Shape(6, 256, 1024, 4, 8000), Shape(6, 512, 2048, 8, 16_000)
-LEAST_PAIRS = ((BASE, 1_000_000), (SMALL, 100_000))
+
+class Timings(Protocol):
+    """One model on one of the device's processors. `speed.TimedModel` describes the methods."""
+
+    def update_seconds(self, tokens: int, parts: int) -> float: ...
+    def compiled_seconds(self, tokens: int, parts: int) -> tuple[float, float]: ...
+    def overheads(self) -> Overheads: ...
 
 
 @dataclass(frozen=True)
@@ -53,44 +77,197 @@ class Survey:
                 pairs += len(batch)
                 size += len(text.encode()) + 1  # the file may be compressed
                 characters.update(text)
-                if len(words) < BASE.vocab_size:
+                if len(words) < BIG.vocab_size:
                     words.update(WORD.findall(text))
             largest = max(largest, size)
         return cls(pairs, largest // BYTES_PER_TOKEN + pairs, frozenset(characters), len(words))
 
 
+class Budget:
+    """What one model can train on in the time. Each batch size is timed once, and only if it is asked about."""
+
+    def __init__(self, timings: Timings, ranks: int, seconds: float, epoch_tokens: int) -> None:
+        self.timings, self.ranks, self.seconds, self.epoch_tokens = timings, ranks, seconds, epoch_tokens
+        self.timed, self.parts = cache(timings.update_seconds), 1
+
+    def fits(self, batch: int) -> bool:
+        return self.timed(batch, self.parts) < math.inf
+
+    def update_seconds(self, batch: int) -> float:
+        """A batch that does not fit in memory is trained in halves."""
+        if self.fits(batch):
+            return self.timed(batch, self.parts)
+        if batch // 2 < MAX_LENGTH:
+            raise MemoryError
+        return 2 * self.update_seconds(batch // 2)
+
+    def tokens(self, batch: int) -> float:
+        """Counts those that the time allows, up to the most that are of use."""
+        return min(self.seconds / self.update_seconds(batch) * batch * self.ranks, MOST_EPOCHS * self.epoch_tokens)
+
+
 def make_plan(
-    settings: Settings, text: Survey, device: Device, start: StartingModel | None, seconds: float | None
+    settings: Settings,
+    text: Survey,
+    device: Device,
+    start: StartingModel | None,
+    seconds: float | None,
+    build: Callable[[Shape | None], Timings],
 ) -> Plan:
-    """Chooses what the settings leave open. `seconds` is the time for the whole command."""
+    """Chooses what the settings leave open. `seconds` are for all that follows the preparing of the data.
+
+    `build` makes a model to time: a new one of that shape, or else the one that is fine-tuned.
+    """
+    given, is_timed = dict(settings.plan), seconds is not None
+    if (own_batch := _limit(settings, "--max-tokens")) < math.inf:
+        given.setdefault("max_tokens", own_batch)
     share = 1 - CHOICE_SHARE - (REVERSE_SHARE + BACK_TRANSLATION_SHARE if settings.monolingual else 0)
-    training_seconds = seconds and share * seconds
+    training_seconds = share * seconds if seconds else OPEN_ENDED_SECONDS
     tokens = text.tokens + (Survey.of([Path(settings.monolingual)]).tokens if settings.monolingual else 0)
+
+    def plan_batch(shape: Shape | None) -> tuple[Budget, int]:
+        budget = Budget(build(shape), device.ranks, training_seconds, tokens)
+        if "batch_parts" in given:
+            budget.parts = int(given["batch_parts"])
+        elif is_timed and not device.is_gpu and device.ranks == 1 and not has_flag(settings.flags, "--arch", "-a"):
+            budget.parts = choose_parts(budget, device.threads)  # without a time limit, the seed fixes the weights
+        return budget, int(given.get("max_tokens") or choose_batch(budget))
+
     if start:
-        shape, weights = None, start.weights
-        schedule = choose_schedule(tokens, weights, start.rate, device, training_seconds)
-        schedule = replace(schedule, dropout=max(schedule.dropout, start.dropout))
+        shape, (budget, batch) = None, plan_batch(None)
     else:
-        shape = choose_shape(text, device, training_seconds).with_given(settings.plan)
-        weights = shape.weights
-        schedule = choose_schedule(tokens, weights, rate_for(shape.width), device, training_seconds)
-        schedule = adapt_to_short_run(schedule, weights, device, training_seconds)
-    schedule = replace(schedule, valid_pairs=choose_valid_pairs(text, weights, device, seconds))
-    return Plan(shape, schedule.with_given(settings.plan))
+        shape, budget, batch = choose_shape(settings, text, plan_batch)
+    overheads = budget.timings.overheads()
+    schedule, update_seconds = regularised(budget, batch, is_timed, given)
+    if "compile" not in given:
+        is_faster, update_seconds = try_compiling(budget, schedule, update_seconds, settings)
+        schedule = replace(schedule, compile=is_faster)
+
+    sentence_tokens = text.tokens / text.pairs
+    valid_pairs = choose_valid_pairs(overheads, sentence_tokens, seconds)
+    validation = overheads.validating(given.get("valid_pairs", valid_pairs) * sentence_tokens) / update_seconds
+    epoch = tokens / (schedule.max_tokens * device.ranks)
+    updates = min(budget.seconds / update_seconds, MOST_EPOCHS * epoch) if is_timed else None
+    schedule = paced(replace(schedule, valid_pairs=valid_pairs), updates, epoch, validation, given)
+    if start:
+        schedule = replace(schedule, lr=start.rate, dropout=max(schedule.dropout, start.dropout))
+    elif shape:
+        schedule = adapt_to_short_run(replace(schedule, lr=rate_for(shape.width)), updates)
+    return Plan(shape, schedule.with_given(given), Speed(update_seconds, overheads))
 
 
-def choose_shape(text: Survey, device: Device, seconds: float | None) -> Shape:
-    """Takes the largest size that the corpus can fill and the time can train. With no limit, a CPU gets the least."""
+def choose_shape(
+    settings: Settings, text: Survey, plan_batch: Callable[[Shape], tuple[Budget, int]]
+) -> tuple[Shape, Budget, int]:
+    """Takes the largest size that the corpus can fill and the time can train, with its budget and its batch."""
+    shape = with_vocabulary(TINY, text).with_given(settings.plan)
+    budget, batch = plan_batch(shape)
+    for size, pairs in LEAST_PAIRS:
+        larger = with_vocabulary(size, text).with_given(settings.plan)
+        needed = TOKENS_PER_WEIGHT * larger.weights
+        if text.pairs < pairs or budget.tokens(batch) < needed:  # a larger model is no faster, so it is not timed
+            break
+        if larger != shape:
+            try:
+                next_budget, next_batch = plan_batch(larger)
+                if next_budget.tokens(next_batch) < needed:
+                    break
+            except MemoryError:
+                break
+            shape, budget, batch = larger, next_budget, next_batch
+    return shape, budget, batch
 
-    def is_affordable(size: Shape) -> bool:
-        if seconds is None:
-            return device.is_gpu
-        return _tokens_trained(device, size.weights, seconds) >= TOKENS_PER_WEIGHT * size.weights
 
-    size = next((one for one, pairs in LEAST_PAIRS if text.pairs >= pairs and is_affordable(one)), TINY)
+def with_vocabulary(size: Shape, text: Survey) -> Shape:
+    """Fits the vocabulary to the text: room for all its characters, and no more subwords than it has."""
     wanted = max(size.vocab_size // 2 if text.pairs < 10_000 else size.vocab_size, 2 * len(text.characters))
     available = 4 + len(PLACEHOLDERS) + len(text.characters | {" "}) + text.words
     return replace(size, vocab_size=min(wanted, available))
+
+
+def choose_parts(budget: Budget, threads: int) -> int:
+    """Cuts a CPU's batch in twice as many parts for as long as that is faster."""
+    parts = 1
+    while 2 * parts <= threads and budget.timed(USUAL_BATCH, 2 * parts) < budget.timed(USUAL_BATCH, parts):
+        parts *= 2
+    return parts
+
+
+def choose_batch(budget: Budget) -> int:
+    """Returns the tokens of one rank's batch. It grows with the run, and while more tokens cost almost nothing."""
+
+    def suits(batch: int, least_epoch: int) -> bool:
+        update = batch * budget.ranks
+        needed = next((tokens for size, tokens in LEAST_TOKENS.items() if update <= size), math.inf)
+        return budget.epoch_tokens >= least_epoch * update and budget.tokens(batch) >= needed
+
+    def is_nearly_free(batch: int) -> bool:
+        has_use = budget.tokens(batch // 2) < MOST_EPOCHS * budget.epoch_tokens
+        if not has_use or budget.epoch_tokens < LEAST_EPOCH * batch * budget.ranks:
+            return False
+        return budget.update_seconds(batch) < NEARLY_FREE * budget.update_seconds(batch // 2)
+
+    batch = USUAL_BATCH
+    while (suits(2 * batch, USUAL_EPOCH) or is_nearly_free(2 * batch)) and budget.fits(2 * batch):
+        batch *= 2
+    if batch == USUAL_BATCH and not (suits(batch, LEAST_EPOCH) or is_nearly_free(batch)):
+        batch //= 2
+    while batch > MAX_LENGTH and not budget.fits(batch):
+        batch //= 2
+    return batch
+
+
+def regularised(budget: Budget, batch: int, is_timed: bool, given: Mapping[str, float]) -> tuple[Schedule, float]:
+    """Regularises more as the time allows more epochs. It returns the seconds of an update too."""
+    epochs = (budget.tokens(batch) if is_timed else OPEN_ENDED_TOKENS) / budget.epoch_tokens
+    rdrop_alpha = given.get("rdrop_alpha", 3.0 if epochs >= RDROP_EPOCHS else 0.0)
+    passes = 2 if rdrop_alpha else 1  # R-Drop runs each pair twice
+    if "max_tokens" not in given and not budget.fits(passes * batch):
+        batch = max(batch // passes, MAX_LENGTH)
+    seconds = budget.update_seconds(passes * batch)
+    dropout = dropout_for(epochs) if is_timed else max(dropout_for(epochs), 0.1)
+    return Schedule(max_tokens=batch, dropout=dropout, rdrop_alpha=rdrop_alpha, batch_parts=budget.parts), seconds
+
+
+def dropout_for(epochs: float) -> float:
+    return 0.0 if epochs < 1.5 else 0.1 if epochs < 10 else 0.2 if epochs < 60 else 0.3
+
+
+def try_compiling(budget: Budget, schedule: Schedule, seconds: float, settings: Settings) -> tuple[bool, float]:
+    """Tells whether compiling saves time, and gives the seconds of an update then. It takes its own from the budget."""
+    epoch = budget.epoch_tokens / (schedule.max_tokens * budget.ranks)
+    updates = min(_limit(settings, "--max-update"), epoch * min(MOST_EPOCHS, _limit(settings, "--max-epoch")))
+    length = min(budget.seconds, updates * seconds)
+    if length < COMPILE_SECONDS / TRIAL_SHARE or has_flag(settings.flags, "--compile"):
+        return False, seconds
+    tokens = schedule.max_tokens * (2 if schedule.rdrop_alpha else 1)
+    compiling, compiled = budget.timings.compiled_seconds(tokens, budget.parts)
+    budget.seconds -= compiling
+    if (length - compiling) / compiled < LEAST_GAIN * length / seconds:  # the training compiles again
+        return False, seconds
+    budget.seconds -= compiling
+    return True, compiled
+
+
+def paced(
+    schedule: Schedule, updates: float | None, epoch: float, validation: float, given: Mapping[str, float]
+) -> Schedule:
+    """Spaces the validations, and sets the warm-up, the average and the end. All three numbers count updates."""
+    affordable = round(validation / VALIDATION_SHARE)
+    if updates is None:
+        every = _within(round(epoch), 50, max(1000, affordable))
+        return replace(schedule, validate_every=every, ema_decay=_ema_decay(2 * every), patience=PATIENCE)
+    # The end has a validation of its own, so none should come just before it.
+    every = int(given.get("validate_every") or _within(max(affordable, 100), 10, round(updates / 2.5)))
+    return replace(
+        schedule,
+        validate_every=every,
+        ema_decay=_ema_decay(updates / 12),
+        warmup_updates=_within(round(updates / 20), 200, 1000),
+        # While the rate falls by a quarter, the loss falls too, unless the model has begun to overfit.
+        patience=max(PATIENCE, math.ceil(updates / every / 4)),
+        max_updates=math.ceil(MOST_EPOCHS * epoch),
+    )
 
 
 def rate_for(width: int) -> float:
@@ -98,54 +275,44 @@ def rate_for(width: int) -> float:
     return round(TINY_RATE * math.sqrt(TINY.width / width), 5)
 
 
-def choose_schedule(tokens: int, weights: int, rate: float, device: Device, seconds: float | None) -> Schedule:
-    """Regularises more as the time allows more epochs. `tokens` are those of one epoch."""
-    budget = math.inf if seconds is None else _tokens_trained(device, weights, seconds)
-    if device.is_gpu:
-        batch = 8192 if tokens > 10**7 else 4096
-    else:
-        batch = 1024 if budget < 3e5 or tokens < 50_000 else 2048 if budget < 8e6 else 4096
-    epochs = (OPEN_ENDED_TOKENS if seconds is None else budget) / tokens
-    dropout = 0.0 if epochs < 1.5 and seconds else 0.1 if epochs < 10 else 0.2 if epochs < 60 else 0.3
-    rdrop_alpha = 3.0 if epochs >= 40 else 0.0
-
-    longest_wait = 1000 if device.is_gpu else 250
-    if seconds is None:
-        validate_every = _within(tokens // (batch * device.ranks), 50, 4 * longest_wait)
-        averaged = 2 * validate_every
-    else:
-        updates = round(seconds * updates_per_second(device, weights, batch * (2 if rdrop_alpha else 1)))
-        validate_every, averaged = _within(updates // 3, 10, longest_wait), max(updates // 12, 2 * EMA_EVERY)
-    warmup = 200 if seconds is not None and not device.is_gpu else 500
-    return Schedule(rate, warmup, batch, dropout, rdrop_alpha, round(1 - EMA_EVERY / averaged, 6), validate_every)
-
-
-def adapt_to_short_run(schedule: Schedule, weights: int, device: Device, seconds: float | None) -> Schedule:
+def adapt_to_short_run(schedule: Schedule, updates: float | None) -> Schedule:
     """Raises a new model's learning rate and shortens its warm-up, if the time allows only a few updates."""
-    if seconds is None:
+    if updates is None:
         return schedule
-    updates = seconds * updates_per_second(device, weights, schedule.max_tokens * (2 if schedule.rdrop_alpha else 1))
     factor = min(max(1, math.sqrt(LONG_RUN / updates)), LARGEST_RATE_FACTOR)
     warmup = _within(round(updates / 8), 1, schedule.warmup_updates)
     return replace(schedule, lr=round(schedule.lr * factor, 4), warmup_updates=warmup)
 
 
-def decoding_seconds(tokens: int, weights: int, device: Device) -> float:
-    """Estimates a beam search, which costs twice as much for a token as training does, and four times on a GPU."""
-    per_second = updates_per_second(device, weights, 2048) * 2048 / (4 if device.is_gpu else 2)
-    return tokens / per_second
-
-
-def choose_valid_pairs(text: Survey, weights: int, device: Device, seconds: float | None) -> int:
+def choose_valid_pairs(overheads: Overheads, sentence_tokens: float, seconds: float | None) -> int:
     """Limits the validation pairs, since a short run cannot spare the time to translate them all."""
     if seconds is None:
         return 3000
-    one_pair = decoding_seconds(text.tokens, weights, device) / text.pairs
-    return _within(round(CHOICE_SHARE * seconds / CANDIDATES / one_pair), 200, 3000)
+    return _within(round(CHOICE_SHARE * seconds / CANDIDATES / (sentence_tokens * overheads.decoding)), 200, 3000)
 
 
-def _tokens_trained(device: Device, weights: int, seconds: float) -> float:
-    return seconds * updates_per_second(device, weights, 4096) * 4096 * device.ranks
+def seconds_for_test(speed: Speed, test_tokens: int) -> float:
+    """Returns the time to write the model folder and to test it."""
+    return speed.overheads.translating(0) + speed.overheads.translating(test_tokens)
+
+
+def reserve(
+    speed: Speed, ranks: int, import_seconds: float, limit: float, valid_tokens: int, test_tokens: int
+) -> float:
+    """Returns the time beside the trainer's own: for its start, its last validation, the choice and the test."""
+    launch = (import_seconds + speed.overheads.start) * (2 if ranks > 1 else 1)  # torchrun starts before its ranks
+    one = speed.overheads.translating(valid_tokens)
+    choice = max(one, min(CANDIDATES * one, CHOICE_SHARE * limit), min(ALL_CANDIDATES * one, CHOICE_SHARE / 2 * limit))
+    return launch + speed.overheads.validating(valid_tokens) + choice + seconds_for_test(speed, test_tokens)
+
+
+def _limit(settings: Settings, flag: str) -> float:
+    value = value_of(settings.flags, flag) or ""
+    return (int(value) if value.isdecimal() else 0) or math.inf
+
+
+def _ema_decay(averaged_updates: float) -> float:
+    return round(1 - EMA_EVERY / max(averaged_updates, 2 * EMA_EVERY), 6)
 
 
 def _within(value: int, low: int, high: int) -> int:

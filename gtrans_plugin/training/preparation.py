@@ -13,10 +13,10 @@ from .config import as_yaml
 from .finetuning import StartingModel
 from .layout import VALID_SAMPLE
 from .leaks import seen_by, with_likely_training_text
-from .plan import Plan
+from .plan import MAX_LENGTH, Plan
 from .planning import Survey
 from .record import Leaks, Prepared
-from .run import MAX_LENGTH, Run
+from .run import Run
 
 SHOWN_CHARACTERS = 50
 

@@ -11,11 +11,9 @@ from tqdm import tqdm
 from ..analysis.plots import figure
 from .flags import value_of
 from .launch import Training, parse_record
-from .recipe import PATIENCE
+from .plan import Schedule
 
 REDRAW_SECONDS = 60
-# fairseq-train's start and end lie outside its own clock. They take so many times as long as our own start, at least.
-LAUNCH_FACTOR, LEAST_LAUNCH_SECONDS = 1.5, 8
 
 
 class Clock:
@@ -24,7 +22,7 @@ class Clock:
     def __init__(self, minutes: float | None, started: float) -> None:
         self.limit = minutes and 60 * minutes
         self.started = started
-        self.launch_seconds = max(LEAST_LAUNCH_SECONDS, LAUNCH_FACTOR * self.spent())
+        self.import_seconds = self.spent()  # fairseq-train's imports will take as long
 
     def spent(self) -> float:
         return time.monotonic() - self.started
@@ -73,11 +71,17 @@ class Follower:
     """
 
     def __init__(
-        self, progress: Progress, training: Training, label: str, curves: Path | None, every: int, own_start: Path
+        self,
+        progress: Progress,
+        training: Training,
+        label: str,
+        curves: Path | None,
+        schedule: Schedule,
+        own_start: Path,
     ) -> None:
         self.progress, self.training, self.label, self.curves = progress, training, label, curves
-        self.every = _count(training, "--save-interval-updates", every)
-        self.patience = _count(training, "--patience", PATIENCE)
+        self.every = _count(training, "--save-interval-updates", schedule.validate_every)
+        self.patience = _count(training, "--patience", schedule.patience)
         self.own_start = own_start
         self.validations = training.records("valid")
         self.first: tuple[float, float] | None = None  # an update, and when it was

@@ -9,7 +9,6 @@ from .flags import as_flags, has_flag
 from .plan import Schedule, Shape
 from .planning import EMA_EVERY
 
-PATIENCE = 5  # validations
 NEVER = 10**9  # epochs
 GREEDY = json.dumps({"beam": 1, "max_len_a": 2, "max_len_b": 10})
 
@@ -56,7 +55,10 @@ def planned_flags(
         name: value for flag, group in groups.items() if not has_flag(given, flag) for name, value in group.items()
     }
     settings |= {"dropout": schedule.dropout, "lr": schedule.lr, "max_tokens": schedule.max_tokens}
-    settings |= {"patience": PATIENCE} if seconds is None else {"stop_time_hours": f"{seconds / 3600:.4g}"}
+    settings |= {"patience": schedule.patience}
+    if seconds is not None:
+        counts_otherwise = has_flag(given, "--max-epoch", "--batch-size")
+        settings |= time_limit(seconds) | {"max_update": None if counts_otherwise else schedule.max_updates or None}
     settings |= {"validate_interval_updates": every, "save_interval_updates": every, "keep_interval_updates": 1}
     settings |= {"no_epoch_checkpoints": True, "log_interval": max(1, every // 50), **others}
     return as_flags({name: value for name, value in settings.items() if not has_flag(given, flag_name(name))})
@@ -66,5 +68,13 @@ def average_and_bleu(schedule: Schedule) -> dict[str, Any]:
     """Returns the settings that the delivered model has, and the one that only back-translates does without."""
     return {
         **{"store_ema": True, "ema_fp32": True, "ema_decay": schedule.ema_decay, "ema_update_freq": EMA_EVERY},
-        **{"eval_bleu": True, "eval_bleu_args": GREEDY, "max_tokens_valid": max(schedule.max_tokens, 4096)},
+        **{"eval_bleu": True, "eval_bleu_args": GREEDY, "max_tokens_valid": valid_tokens(schedule)},
     }
+
+
+def time_limit(seconds: float) -> dict[str, Any]:
+    return {"stop_time_hours": f"{seconds / 3600:.4g}"}
+
+
+def valid_tokens(schedule: Schedule) -> int:
+    return max(schedule.max_tokens, 4096)

@@ -108,6 +108,7 @@ class Record:
     reverse: Trained | None = None
     back_translated: dict[str, int] | None = None  # the lines, by what became of them
     training_seconds: float | None = None  # what was left of --minutes for it
+    batch_splits: int = 1  # into how many a planned batch is cut, since memory ran out
     trained: Trained | None = None
     chosen: Chosen | None = None
     tested: Tested | None = None

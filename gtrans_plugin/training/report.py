@@ -25,6 +25,11 @@ def show_plan(run: Run, plan: Plan) -> None:
         f"dropout {schedule.dropout:g}{rdrop}{overridden}\n"
         f"time: {end}, on {run.device}"
     )
+    if speed := plan.speed:
+        ways = [f"in {schedule.batch_parts} parts"] if schedule.batch_parts > 1 else []
+        ways += ["compiled"] if schedule.compile else []
+        early = f"; it ends after {schedule.max_updates:,} updates at the latest" if schedule.max_updates else ""
+        run.progress.say(", ".join([f"speed: {1 / speed.update_seconds:.3g} updates a second", *ways]) + early)
 
 
 def show_start(run: Run) -> None:

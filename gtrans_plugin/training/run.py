@@ -11,13 +11,9 @@ from ..loading.defaults import stored_defaults
 from ..store.settings import Decoding, TextRules
 from .finetuning import StartingModel
 from .layout import Layout
-from .plan import Plan
-from .planning import decoding_seconds
 from .progress import Clock, Progress
 from .record import Choice, Record
 from .settings import Settings
-
-MAX_LENGTH = 512  # subwords; the smallest batch holds a pair of them
 
 Result = TypeVar("Result")
 
@@ -57,11 +53,3 @@ class Run:
     def starting_weights(self, start: StartingModel) -> Path:
         """Returns the folder with the weights and the vocabulary that the fine-tuning starts from."""
         return self.layout.start if self.record.added_characters else start.folder
-
-    def weights(self, plan: Plan) -> int:
-        model = plan.shape or self.start
-        assert model is not None
-        return model.weights
-
-    def decoding_seconds(self, plan: Plan, tokens: int) -> float:
-        return decoding_seconds(tokens, self.weights(plan), self.device)

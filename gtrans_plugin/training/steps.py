@@ -2,21 +2,27 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ..device import Device
 from ..errors import InputError
+from ..files import inside_run
 from ..store.folder import is_model_folder
 from ..text.lines import read_lines
 from . import backtranslation, choice, delivery, leaks, preparation, report, trainer, verdict
+from .config import as_yaml
 from .finetuning import StartingModel
 from .layout import Layout
-from .planning import Survey, make_plan
+from .plan import Plan
+from .planning import Survey
 from .progress import Clock, Progress
 from .record import Record
 from .run import Run
 from .settings import Settings
-from .workspace import open_workspace
+from .speed import measure_plan
+from .workspace import open_workspace, record_to_go_on
 
 
 def train(
@@ -27,12 +33,7 @@ def train(
     `config` is the file that the settings came from, and `started` the `time.monotonic()` that `minutes` count from.
     """
     clock = Clock(settings.minutes, time.monotonic() if started is None else started)
-    settings.check()
-    device = Device.find(settings.flags)
-    start = StartingModel(Path(settings.from_model), settings.languages) if settings.from_model else None
-    if settings.monolingual and not any(read_lines(Path(settings.monolingual))):
-        raise InputError(f"--monolingual {settings.monolingual} is empty")
-
+    device, start = _check(settings)
     with open_workspace(output, settings, config, overwrite) as record, closing(Progress(clock)) as progress:
         clock.count_as_spent(record.seconds)
         run = Run(settings, Layout(output, settings.languages), record, device, start, clock, progress)
@@ -50,16 +51,58 @@ def train(
         return record
 
 
-def _complete(run: Run) -> None:
-    once, say, layout = run.once, run.progress.say, run.layout
-    say("\n".join(once("split", lambda: preparation.split(run))))
-    once("leaks", lambda: leaks.find_in_stored_run(run))
+def dry_run(
+    settings: Settings, output: Path, config: Path | None = None, overwrite: bool = False, started: float | None = None
+) -> Plan:
+    """Shows the plan that `train` would follow, and writes nothing to `output`."""
+    clock = Clock(settings.minutes, time.monotonic() if started is None else started)
+    device, start = _check(settings)
+    record = record_to_go_on(output, settings, config, overwrite)
+    with TemporaryDirectory() as folder, inside_run(Path(folder)), closing(Progress(clock)) as progress:
+        run = Run(settings, Layout(Path(folder), settings.languages), record, device, start, clock, progress)
+        if record.plan:
+            progress.say(f"{output} holds this run, which keeps its plan")
+            report.show_plan(run, record.plan)
+        else:
+            run.record.split = None
+            _plan(run)
+        assert record.plan is not None
+        progress.say(f"\n{as_yaml(Settings(plan=record.plan.values()), header='')}\nnothing was trained")
+        return record.plan
+
+
+def _check(settings: Settings) -> tuple[Device, StartingModel | None]:
+    """Refuses what it can before anything is written, and returns the device and the model that is fine-tuned."""
+    settings.check()
+    device = Device.find(settings.flags)
+    start = StartingModel(Path(settings.from_model), settings.languages) if settings.from_model else None
+    if settings.monolingual and not any(read_lines(Path(settings.monolingual))):
+        raise InputError(f"--monolingual {settings.monolingual} is empty")
+    return device, start
+
+
+def _plan(run: Run) -> Plan:
+    """Splits the corpora, and makes and shows the plan."""
+
+    def measure(settings: Settings) -> Plan:
+        run.progress.show("timing the model")
+        text, clock = Survey.of(run.layout.files("train")), run.clock
+        # Preparing the data and starting the trainer take about as long again as starting and splitting have.
+        seconds = clock.limit and max(clock.left() - clock.spent(), trainer.LEAST_TRAINING_SHARE * clock.limit)
+        return measure_plan(settings, text, run.device, seconds)
+
+    run.progress.say("\n".join(run.once("split", lambda: preparation.split(run))))
+    run.once("leaks", lambda: leaks.find_in_stored_run(run))
     verdict.require_enough_to_judge(run)
-    plan = once(
-        "plan",
-        lambda: make_plan(run.settings, Survey.of(layout.files("train")), run.device, run.start, run.clock.limit),
-    )
+    plan = run.once("plan", lambda: measure(run.settings))
+    if plan.speed is None and run.clock.limit and run.record.trained is None:  # an earlier release's plan
+        plan.speed = measure(replace(run.settings, plan=plan.values())).speed
     report.show_plan(run, plan)
+    return plan
+
+
+def _complete(run: Run) -> None:
+    once, say, plan = run.once, run.progress.say, _plan(run)
     preparation.write_config(run, plan)
     if start := run.start:
         once("added_characters", lambda: preparation.complete_vocabulary(run, start))

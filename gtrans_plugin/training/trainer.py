@@ -1,20 +1,21 @@
 """The steps that run `fairseq-train`: for the model itself, and for the reverse model of `--monolingual`."""
 
 import importlib.util
-from collections.abc import Mapping
-from dataclasses import replace
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..device import LAST_CHECKPOINT
 from ..errors import InputError
 from ..store.folder import MODEL_NAME
-from . import recipe, verdict
+from . import memory, recipe, verdict
 from .backtranslation import real_repeats, reverse_model
-from .flags import as_flags
+from .flags import as_flags, has_flag
 from .launch import CrashError, Training
-from .plan import Plan, Schedule
-from .planning import CANDIDATES, CHOICE_SHARE, REVERSE_SHARE, choose_schedule
+from .plan import Plan
+from .planning import OPEN_ENDED_TOKENS, REVERSE_SHARE, dropout_for, reserve
 from .progress import Follower
 from .record import Prepared, Trained
 from .run import Run
@@ -27,12 +28,12 @@ def optimizer_of(run: Run) -> str:
 
 
 def seconds_for_training(run: Run, plan: Plan, prepared: Prepared) -> float | None:
-    """Returns the time that is left, less that for the last validation, the choice and the test."""
+    """Returns the time that is left, less that for starting, the last validation, the choice and the test."""
     if (limit := run.clock.limit) is None:
         return None
-    valid, test = (run.decoding_seconds(plan, tokens) for tokens in (prepared.valid_tokens, prepared.test_tokens))
-    choice = max(min(CHOICE_SHARE * limit, CANDIDATES * valid), valid)
-    left = run.clock.left() - run.clock.launch_seconds - valid - choice - test
+    assert plan.speed is not None
+    held_out = prepared.valid_tokens, prepared.test_tokens
+    left = run.clock.left() - reserve(plan.speed, run.device.ranks, run.clock.import_seconds, limit, *held_out)
     seconds = max(left, LEAST_TRAINING_SHARE * limit)
     if seconds > left:
         minutes = (limit + seconds - left) / 60
@@ -50,50 +51,95 @@ def train_forward(run: Run, plan: Plan, prepared: Prepared, seconds: float | Non
         others["finetune_from_model"] = reverse_model(run)  # its one table of embeddings knows both languages
     can_log = any(map(importlib.util.find_spec, ["tensorboard", "tensorboardX"]))
     logging = as_flags({"tensorboard_logdir": run.layout.tensorboard.absolute() if can_log else None})
-    training = _training(run, run.layout.checkpoints, plan, seconds, others, logging)
-    return _carry_out(run, training, plan.schedule, "training", run.layout.curves)
+    job = Job(run, run.layout.checkpoints, plan, others, logging)
+    return job.carry_out(seconds, "training", run.layout.curves)
 
 
 def train_reverse(run: Run, plan: Plan, prepared: Prepared) -> Trained:
     target, source = run.settings.languages
-    seconds = run.clock.limit and REVERSE_SHARE * run.clock.limit
+    seconds, schedule = run.clock.limit and REVERSE_SHARE * run.clock.limit, plan.schedule
+    tokens: float = OPEN_ENDED_TOKENS
+    if seconds and plan.speed:
+        tokens = seconds / plan.speed.update_seconds * schedule.max_tokens * run.device.ranks
     # It sees the real pairs alone, and so more often.
-    own = choose_schedule(prepared.train_tokens, run.weights(plan), plan.schedule.lr, run.device, seconds)
-    schedule = replace(plan.schedule, dropout=max(plan.schedule.dropout, own.dropout))
+    schedule = replace(schedule, dropout=max(schedule.dropout, dropout_for(tokens / prepared.train_tokens)))
     languages = {"source_lang": source, "target_lang": target}
-    training = _training(run, run.layout.reverse, replace(plan, schedule=schedule), seconds, languages, [])
-    return _carry_out(run, training, schedule, "reverse model's", None)
+    job = Job(run, run.layout.reverse, replace(plan, schedule=schedule), languages, [])
+    return job.carry_out(seconds, "reverse model's", None)
 
 
-def _training(
-    run: Run, save_dir: Path, plan: Plan, seconds: float | None, others: Mapping[str, Any], logging: list[str]
-) -> Training:
-    """A training that has a checkpoint gets none of the plan's flags, because it takes its settings from there."""
-    given, planned = run.settings.flags, []
-    if not (save_dir / LAST_CHECKPOINT).is_file():
-        # A fine-tuning takes the model's flags from the model that it starts from.
-        model = recipe.new_model(plan.shape) if plan.shape else {}
-        others = {"share_all_embeddings": plan.shape is not None, **others}
-        planned = recipe.planned_flags(model, optimizer_of(run), plan.schedule, seconds, others, given)
-    return Training(run.layout.data, save_dir, [*planned, "--log-format", "json", *logging, *given], run.device)
+@dataclass(frozen=True)
+class Job:
+    """One model's training, over as many starts of `fairseq-train` as it takes. `others` add to the plan."""
+
+    run: Run
+    save_dir: Path
+    plan: Plan
+    others: Mapping[str, Any]
+    logging: Sequence[str]
+
+    def carry_out(self, seconds: float | None, label: str, curves: Path | None) -> Trained:
+        run, schedule, clock = self.run, self.plan.schedule, self.run.clock
+        training = self.training(seconds)
+        clock.count_as_spent(trained := training.seconds_trained())
+        began = clock.spent() - trained
+        while True:
+            try:
+                _follow(run, training, Follower(run.progress, training, label, curves, schedule, reverse_model(run)))
+                return Trained(round(training.seconds_trained(), 1))
+            except memory.OutOfMemoryError:
+                self._halve_batches(training)
+            # The work since the last checkpoint is lost, and the command must still end on time.
+            trained = training.seconds_trained()
+            shorter = seconds and trained + max(seconds - (clock.spent() - began), LEAST_TRAINING_SHARE * seconds / 4)
+            training = self.training(shorter, is_shortened=True)
+
+    def training(self, seconds: float | None, is_shortened: bool = False) -> Training:
+        """One that has a checkpoint gets few of the plan's flags, because it takes its settings from there."""
+        run, plan, given, schedule = self.run, self.plan, self.run.settings.flags, self.plan.schedule
+        if not (self.save_dir / LAST_CHECKPOINT).is_file():
+            # A fine-tuning takes the model's flags from the model that it starts from.
+            model = recipe.new_model(plan.shape) if plan.shape else {}
+            others = {"share_all_embeddings": plan.shape is not None, **self.others}
+            planned = recipe.planned_flags(model, optimizer_of(run), schedule, seconds, others, given)
+        else:
+            planned = as_flags(recipe.time_limit(seconds)) if seconds and is_shortened else []
+        planned += as_flags({"compile": schedule.compile and not has_flag(given, "--compile"), "log_format": "json"})
+        flags = [*planned, *self.logging, *given, *memory.split_batch_flags(schedule, given, run.record.batch_splits)]
+        return Training(run.layout.data, self.save_dir, flags, replace(run.device, batch_parts=schedule.batch_parts))
+
+    def _halve_batches(self, training: Training) -> None:
+        run, batches = self.run, (self.plan.schedule, self.run.settings.flags)
+        tokens = memory.batch_tokens(*batches, run.record.batch_splits)
+        if not memory.can_halve(*batches, run.record.batch_splits):
+            raise InputError(
+                f"memory ran out even with batches of {tokens:,} tokens; free some and repeat the command, or plan a "
+                f"smaller model (see {training.log})"
+            )
+        run.record.batch_splits *= 2
+        run.record.write(run.layout.root)  # without the time so far, which the checkpoint holds
+        run.progress.say(f"memory ran out, so each update now takes its tokens in batches of {tokens // 2:,}")
 
 
-def _carry_out(run: Run, training: Training, schedule: Schedule, label: str, curves: Path | None) -> Trained:
-    run.clock.count_as_spent(training.seconds_trained())
+def _follow(run: Run, training: Training, follower: Follower) -> None:
+    """Runs `fairseq-train` once, and raises the cause if that ends badly."""
     run.progress.say(f"\n{training.shell_line()}\n")
-    follower = Follower(run.progress, training, label, curves, schedule.validate_every, own_start=reverse_model(run))
+    killed = memory.processes_killed_for_memory()
 
     def watch(line: str) -> None:
+        if memory.SKIPPED_BATCH.search(line):
+            raise memory.OutOfMemoryError
         if valid := follower.read(line):
             verdict.stop_if_diverged(run, training, valid)
 
     try:
         training.run(watch)
     except CrashError as crash:
+        if re.search(memory.OUT_OF_MEMORY, str(crash)) or memory.processes_killed_for_memory() > killed:
+            raise memory.OutOfMemoryError from None
         verdict.explain_crash(run, training, crash)
         raise
     finally:
         follower.finish()
     if not training.last_checkpoint.is_file():
         raise InputError(f"fairseq-train saved no checkpoint (see {training.log})")
-    return Trained(round(training.seconds_trained(), 1))

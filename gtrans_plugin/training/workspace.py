@@ -51,6 +51,16 @@ def open_workspace(folder: Path, settings: Settings, config: Path | None, overwr
         os.close(lock)
 
 
+def record_to_go_on(folder: Path, settings: Settings, config: Path | None, overwrite: bool) -> Record:
+    """Returns the record that `open_workspace` would yield, and refuses what that would, but changes nothing."""
+    request = _request(settings)
+    check_run_folder("--output", folder)
+    if not (folder / RUN_RECORD).exists():
+        _require_no_run_files(folder, config)
+        return Record(request)
+    return _old_or_new(folder, read_record(folder), settings, request, overwrite)
+
+
 def digest(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path} is read more than once, so it must be a file" if path.exists() else f"no file {path}")
@@ -62,18 +72,29 @@ def digest(path: Path) -> str:
 
 
 def _start(folder: Path, request: Request, config: Path | None) -> Record:
-    """Starts in a folder that holds no run. Whatever is there is the user's, so even --overwrite does not take it."""
-    for path in (folder / name for name in RUN_ENTRIES):
-        if os.path.lexists(path) and not (config and path.exists() and path.samefile(config)):
-            raise InputError(f"--output {folder} already holds {path.name}; choose another folder")
+    _require_no_run_files(folder, config)
     record = Record(request)
     record.write(folder)
     return record
 
 
+def _require_no_run_files(folder: Path, config: Path | None) -> None:
+    """Whatever is in a folder that holds no run is the user's, so even --overwrite does not take it."""
+    for path in (folder / name for name in RUN_ENTRIES):
+        if os.path.lexists(path) and not (config and path.exists() and path.samefile(config)):
+            raise InputError(f"--output {folder} already holds {path.name}; choose another folder")
+
+
 def _resume_or_replace(folder: Path, settings: Settings, request: Request, overwrite: bool) -> Record:
-    """Replaces a run only under --overwrite, or if it has nothing to lose: it failed, or saved no checkpoint."""
     old = read_record(folder)
+    if (record := _old_or_new(folder, old, settings, request, overwrite)) is not old:
+        _clear(Layout(folder, old.request.languages), old, settings)
+        record.write(folder)
+    return record
+
+
+def _old_or_new(folder: Path, old: Record, settings: Settings, request: Request, overwrite: bool) -> Record:
+    """Gives up a run only under --overwrite, or if it has nothing to lose: it failed, or saved no checkpoint."""
     layout = Layout(folder, old.request.languages)
     difference = _difference(old, request, settings)
     has_ended = bool(old.tested or old.failure)
@@ -101,10 +122,7 @@ def _resume_or_replace(folder: Path, settings: Settings, request: Request, overw
             )
         if has_model:
             raise InputError(f"{layout.model} holds an earlier run's model; {OTHER_OUTPUT}, or add --overwrite")
-    _clear(layout, old, settings)
-    record = Record(request, may_replace_model=may_replace, config=old.config)
-    record.write(folder)
-    return record
+    return Record(request, may_replace_model=may_replace, config=old.config)
 
 
 def _clear(layout: Layout, old: Record, settings: Settings) -> None:

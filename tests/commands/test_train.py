@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from types import SimpleNamespace
 
 import pytest
@@ -14,10 +14,12 @@ import sacrebleu
 import torch
 import yaml
 from fairseq.data.indexed_dataset import MMapIndexedDataset
-from support.commands import refused, run
+from support.commands import forking_environment, refused, run
 
 from gtrans_plugin import InputError, Translator
 from gtrans_plugin.corpus.seen import Seen
+from gtrans_plugin.device import Device
+from gtrans_plugin.files import inside_run
 from gtrans_plugin.loading.defaults import stored_defaults
 from gtrans_plugin.models.inheritance import inherited_settings
 from gtrans_plugin.store.checkpoint import read_checkpoint
@@ -26,11 +28,15 @@ from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.training.config import read_settings
 from gtrans_plugin.training.finetuning import StartingModel
 from gtrans_plugin.training.launch import Training
+from gtrans_plugin.training.layout import Layout
 from gtrans_plugin.training.leaks import seen_by, with_likely_training_text
-from gtrans_plugin.training.progress import draw_curves
-from gtrans_plugin.training.record import read_record
+from gtrans_plugin.training.plan import Plan, Schedule, Shape
+from gtrans_plugin.training.progress import Clock, Progress, draw_curves
+from gtrans_plugin.training.record import Record, Request, read_record
+from gtrans_plugin.training.run import Run
 from gtrans_plugin.training.settings import Settings
-from gtrans_plugin.training.steps import train
+from gtrans_plugin.training.steps import dry_run, train
+from gtrans_plugin.training.trainer import Job
 
 pytestmark = pytest.mark.slow
 
@@ -286,6 +292,60 @@ def test_fine_tuning_tests_on_no_old_pair_and_is_held_against_its_start(trained,
     assert after == before
     with pytest.raises(InputError, match="translates de to en, not en to de"):
         StartingModel(start, ("en", "de"))
+
+
+def test_a_dry_run_prints_the_plan_and_leaves_nothing(text, copy, tmp_path, capsys):
+    sizes = {name: PLAN[name] for name in ("layers", "width", "ffn_width", "vocab_size")}
+    corpus = write_pairs(tmp_path / "pairs.tsv", lines(text / "train.de")[:400], lines(text / "train.en")[:400])
+    command = ["gtrans train -s de -t en --minutes 1 --dry-run --compile", corpus, config(tmp_path, sizes)]
+    printed = run(*command, "--output", tmp_path / "new").out
+    plan = yaml.safe_load(printed[printed.index("plan:") : printed.index("nothing was trained")])["plan"]
+    assert plan.items() >= (sizes | {"compile": True}).items() and "updates a second" in printed
+    assert not (tmp_path / "new").exists()
+
+    folder, settings = copy
+    before = files(folder)
+    assert dry_run(settings, folder) == read_record(folder).plan and files(folder) == before
+
+
+SHORT_OF_MEMORY = """
+import torch
+from fairseq.tasks import FairseqTask
+from fairseq_cli.train import cli_main
+
+stock = FairseqTask.train_step
+
+def train_step(task, sample, *args, update_num, **kwargs):
+    if update_num >= 3 and sample["target"].numel() > 1200:
+        raise torch.OutOfMemoryError("CUDA out of memory")
+    if update_num >= 5 and sample["target"].numel() > 600:
+        raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+    return stock(task, sample, *args, update_num=update_num, **kwargs)
+
+FairseqTask.train_step = train_step
+cli_main()
+"""
+
+
+def test_a_training_that_runs_out_of_memory_goes_on_in_smaller_batches(data, tmp_path, monkeypatch, capsys):
+    """fairseq would leave out the batches that a GPU has no room for, and end at one that a CPU has none for."""
+    command = [str(forking_environment() / "bin/python"), str(write(tmp_path / "short.py", [SHORT_OF_MEMORY]))]
+    monkeypatch.setattr(Device, "launcher", lambda *_: command)
+    settings = Settings(["corpus"], "de", "en", minutes=600, flags=["--cpu", "--max-update", "8"])
+    layout, clock = Layout(tmp_path / "run", settings.languages), Clock(600, time.monotonic())
+    shutil.copytree(data, layout.data)
+    record = Record(Request(*[None] * len(fields(Request))))
+    context = Run(settings, layout, record, Device(is_gpu=False), None, clock, Progress(clock))
+    plan = Plan(Shape().with_given(PLAN), Schedule(max_tokens=2400, validate_every=4))
+    with inside_run(layout.root):
+        Job(context, layout.checkpoints, plan, {}, []).carry_out(1000, "training", None)
+
+    assert capsys.readouterr().out.count("memory ran out") == 2 and read_record(layout.root).batch_splits == 4
+    steps = log_of(layout.checkpoints, "train_inner")
+    assert [step["num_updates"] for step in steps] == list(range(1, 9)) and all(step["wpb"] > 1200 for step in steps)
+    last = read_checkpoint(layout.checkpoints / "checkpoint_last.pt")
+    assert [entry["num_updates"] for entry in last["optimizer_history"]] == [4, 8]
+    assert 3600 * last["cfg"]["optimization"]["stop_time_hours"] < 1000  # the lost time is not trained on top
 
 
 def test_a_flag_that_fairseq_refuses_is_named(data, tmp_path):

@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import math
+import threading
 from argparse import Namespace
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import pytest
@@ -13,25 +15,19 @@ from support.building import build, parse
 
 from gtrans_plugin import InputError
 from gtrans_plugin.cli import main
-from gtrans_plugin.device import Device
+from gtrans_plugin.device import BATCH_PARTS, Device
 from gtrans_plugin.hooks.training import tell_time
 from gtrans_plugin.optim import TimedSchedule
 from gtrans_plugin.text.subwords import learn_subwords
-from gtrans_plugin.training import planning, recipe, speed
+from gtrans_plugin.training import memory, planning, recipe, speed
 from gtrans_plugin.training.choice import choose
 from gtrans_plugin.training.config import as_yaml, read_settings
 from gtrans_plugin.training.launch import Training
-from gtrans_plugin.training.plan import Schedule
+from gtrans_plugin.training.plan import Overheads, Schedule, Shape, Speed
 from gtrans_plugin.training.record import Choice
 from gtrans_plugin.training.settings import Settings
 
-CPU, GPU = Device(is_gpu=False, threads=2), Device(is_gpu=True)
 MINUTE, HOUR = 60, 3600
-
-
-@pytest.fixture(autouse=True)
-def _known_speed(monkeypatch):
-    monkeypatch.setattr(speed, "core_speed", lambda: 7e9)
 
 
 def timed(**settings):
@@ -71,30 +67,204 @@ def test_ranks_read_only_the_time_that_they_agree_on(ranks, averaged, expected):
     assert trainer.lr_scheduler.seconds == expected
 
 
-def survey(pairs):
-    return planning.Survey(pairs, 20 * pairs, frozenset("abc "), words=10**5)
+@dataclass
+class Machine:
+    """A simulated device. An update waits for Python or for the products, and a CPU does one after the other."""
+
+    device: Device
+    python_seconds: float
+    products: float  # weights times tokens, in a second
+    memory: float = math.inf  # in weights times tokens
+    gain_of_parts: float = 1
+    gain_of_compiling: float = 1
+    compile_seconds: float = 60
+
+    def plan(self, pairs, seconds, flags=(), **given):
+        self.timed, self.compiled = [], 0
+        text = planning.Survey(pairs, 20 * pairs, frozenset("abc "), words=10**5)
+        settings = Settings(flags=flags, plan=given)
+        return planning.make_plan(settings, text, self.device, None, seconds, self.build)
+
+    def seconds(self, weights, tokens, parts=1):
+        if weights * tokens > self.memory:
+            return math.inf
+        times = self.python_seconds, weights * tokens / self.products
+        return (max if self.device.is_gpu else sum)(times) / (self.gain_of_parts if parts > 1 else 1)
+
+    def build(self, shape):
+        def update_seconds(tokens, parts):
+            self.timed.append((shape.width, tokens))
+            return self.seconds(shape.weights, tokens, parts)
+
+        def compiled_seconds(tokens, parts):
+            self.compiled += 1
+            return self.compile_seconds, self.seconds(shape.weights, tokens, parts) / self.gain_of_compiling
+
+        overheads = Overheads(3, shape.weights * 4e-9, 0.1, self.seconds(shape.weights, 512) / 256)
+        return SimpleNamespace(
+            update_seconds=update_seconds, compiled_seconds=compiled_seconds, overheads=lambda: overheads
+        )
+
+
+H100 = Machine(Device(is_gpu=True), 0.04, 8e13, memory=8e12)
+MACHINES = {
+    "old laptop": Machine(Device(is_gpu=False), 0.2, 3e9),
+    "two cores": Machine(Device(is_gpu=False, threads=2), 0.06, 1.8e10, gain_of_parts=1.2),
+    "workstation": Machine(Device(is_gpu=False, threads=16), 0.05, 1.2e11),
+    "small card": Machine(Device(is_gpu=True), 0.06, 3e12, memory=1.5e11),
+    "H100": H100,
+    "eight H100s": replace(H100, device=Device(is_gpu=True, ranks=8)),
+}
 
 
 @pytest.mark.parametrize(
-    ("pairs", "where", "seconds", "width"),
+    ("machine", "pairs", "seconds", "width", "batch"),
     [
-        (29_000, GPU, 10 * HOUR, 128),
-        (200_000, CPU, 30 * MINUTE, 128),
-        (200_000, GPU, 30 * MINUTE, 256),
-        (5_000_000, GPU, MINUTE, 128),
-        (5_000_000, GPU, None, 512),
-        (5_000_000, CPU, None, 128),
+        ("two cores", 29_000, 10 * MINUTE, 128, 2048),
+        ("old laptop", 29_000, MINUTE, 128, 1024),
+        ("two cores", 200_000, 30 * MINUTE, 128, 4096),
+        ("two cores", 5_000_000, None, 128, 16_384),
+        ("workstation", 200_000, 8 * HOUR, 256, 16_384),
+        ("small card", 4_500_000, 8 * HOUR, 512, 2048),
+        ("H100", 5000, HOUR, 128, 2048),
+        ("H100", 29_000, 10 * HOUR, 128, 4096),
+        ("H100", 4_500_000, 10 * MINUTE, 512, 65_536),
+        ("eight H100s", 40_000_000, 4 * HOUR, 1024, 16_384),
     ],
 )
-def test_the_size_follows_the_corpus_the_device_and_the_time(pairs, where, seconds, width):
-    assert planning.choose_shape(survey(pairs), where, seconds).width == width
+def test_the_size_and_the_batch_follow_the_corpus_the_speed_and_the_time(machine, pairs, seconds, width, batch):
+    plan = MACHINES[machine].plan(pairs, seconds)
+    assert (plan.shape.width, plan.schedule.max_tokens) == (width, batch)
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_every_plan_fits_its_machine_and_its_time(name):
+    machine, corpora = MACHINES[name], (5000, 60_000, 500_000, 4_500_000, 40_000_000)
+    times = (2 * MINUTE, 10 * MINUTE, HOUR, 24 * HOUR)
+    plans = {(pairs, seconds): machine.plan(pairs, seconds) for pairs in corpora for seconds in times}
+    for (pairs, seconds), plan in plans.items():
+        schedule, weights, ranks = plan.schedule, plan.shape.weights, machine.device.ranks
+        tokens = schedule.max_tokens * (2 if schedule.rdrop_alpha else 1)
+        assert plan.speed.update_seconds == machine.seconds(weights, tokens, schedule.batch_parts) < math.inf
+        updates = min(seconds / plan.speed.update_seconds, schedule.max_updates)
+        assert schedule.max_updates * schedule.max_tokens * ranks / (20 * pairs) == pytest.approx(150, rel=0.01)
+        assert schedule.warmup_updates < updates / 4 and schedule.validate_every < updates / 2
+        assert schedule.patience * schedule.validate_every > 0.2 * updates
+        assert plan.shape.width == 128 or updates * tokens * ranks > 5 * weights
+
+        valid_tokens = 20 * schedule.valid_pairs
+        kept = planning.reserve(plan.speed, ranks, 5, seconds, valid_tokens, 20_000)
+        assert kept > 8 + plan.speed.overheads.translating(valid_tokens) + plan.speed.overheads.translating(20_000)
+        assert seconds < HOUR or kept < 0.1 * seconds
+        larger = [other for (more, longer), other in plans.items() if more >= pairs and longer >= seconds]
+        assert all(other.shape.weights >= weights for other in larger)
+
+
+def test_a_gpu_has_time_to_try_every_candidate():
+    speed = Speed(0.04, Overheads(start=6, save=0.02, load=0.3, decoding=2e-5))
+    assert planning.reserve(speed, 8, 5, 10 * MINUTE, 15_000, 0) > 2 * (5 + 6) + 8 * (0.32 + 0.3)
+
+
+def test_a_cpu_times_no_model_that_it_could_not_train():
+    machine = MACHINES["two cores"]
+    machine.plan(40_000_000, 10 * MINUTE)
+    assert sorted(machine.timed) == [(128, 2048), (128, 2048), (128, 4096)] and not machine.compiled
 
 
 def test_more_passes_bring_more_regularisation():
-    schedules = [
-        planning.choose_schedule(500_000, planning.TINY.weights, 1, CPU, time * MINUTE) for time in (1, 10, 30, 300)
-    ]
+    schedules = [MACHINES["two cores"].plan(25_000, time * MINUTE).schedule for time in (1, 9, 30, 300)]
     assert [(one.dropout, one.rdrop_alpha) for one in schedules] == [(0, 0), (0.1, 0), (0.2, 0), (0.3, 3)]
+
+
+def test_a_short_run_takes_longer_steps_sooner():
+    short, medium, long = (MACHINES["two cores"].plan(25_000, time * MINUTE).schedule for time in (0.1, 10, 600))
+    assert (short.lr, long.lr) == (0.014, 0.005) and short.lr > medium.lr > long.lr and short.warmup_updates < 20
+
+
+def test_a_batch_is_cut_in_parts_where_that_is_faster_and_the_seed_need_not_fix_the_weights():
+    gains, loses = MACHINES["two cores"], replace(MACHINES["two cores"], gain_of_parts=0.9)
+    plans = gains.plan(29_000, 600), loses.plan(29_000, 600), gains.plan(29_000, None)
+    plans += gains.plan(29_000, 600, ["--arch", "lstm"]), gains.plan(29_000, 600, batch_parts=1)
+    assert [plan.schedule.batch_parts for plan in plans] == [2, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "seconds", "machine", "flags", "given", "is_tried", "is_used"),
+    [
+        (10**6, 2 * HOUR, {}, [], {}, True, True),
+        (10**6, None, {}, [], {}, True, True),
+        (10**6, 2 * HOUR, {"gain_of_compiling": 1.02}, [], {}, True, False),
+        (10**6, 2 * HOUR, {"gain_of_compiling": 1e-9}, [], {}, True, False),
+        (10**6, 2 * HOUR, {"compile_seconds": HOUR / 2}, [], {}, True, False),
+        (10**6, 10 * MINUTE, {}, [], {}, False, False),
+        (10**6, 2 * HOUR, {}, ["--max-update", "100"], {}, False, False),
+        (1000, 2 * HOUR, {}, [], {}, False, False),
+        (10**6, 2 * HOUR, {}, [], {"compile": False}, False, False),
+        (10**6, MINUTE, {}, [], {"compile": True}, False, True),
+    ],
+)
+def test_compiling_is_tried_and_used_only_where_it_can_repay(pairs, seconds, machine, flags, given, is_tried, is_used):
+    machine = replace(MACHINES["two cores"], **{"gain_of_compiling": 1.3} | machine)
+    plan = machine.plan(pairs, seconds, flags, **given)
+    assert (machine.compiled, plan.schedule.compile) == (is_tried, is_used)
+
+
+def test_smaller_batches_keep_the_tokens_of_an_update_down_to_the_longest_pair():
+    schedule, own = Schedule(max_tokens=2048), ["--max-tokens", "8192", "--update-freq", "3,1", "--batch-size", "64"]
+    assert (
+        " ".join(memory.split_batch_flags(schedule, [], 2))
+        == "--max-tokens 1024 --update-freq 2 --max-tokens-valid 2048"
+    )
+    assert " ".join(memory.split_batch_flags(schedule, own, 4)).startswith(
+        "--max-tokens 2048 --batch-size 16 --update-freq 12,4"
+    )
+    assert [memory.can_halve(schedule, [], splits) for splits in (1, 2, 4)] == [True, True, False]
+
+
+@pytest.fixture
+def timed_model(tmp_path):
+    shape, settings, device = Shape(2, 16, 16, 2, 50), Settings([], "de", "en"), Device(is_gpu=False)
+    speed._write_dictionaries(tmp_path, settings.languages, shape, None)
+    return speed.TimedModel(speed._flags(tmp_path, settings, shape, None, device, ["--dropout", "0"]), 8, device)
+
+
+def test_the_timer_trains_real_batches_and_knows_what_is_too_large(timed_model, monkeypatch):
+    seen, criterion = [], timed_model.trainer.criterion
+
+    def short_of_memory(_, inputs):
+        seen.append(inputs[1]["ntokens"])
+        if seen[-1] > 600:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    criterion.register_forward_pre_hook(short_of_memory)
+    monkeypatch.setattr(timed_model, "_time", lambda work: (work(), 0.25)[1])
+    assert (timed_model.update_seconds(1024, 1), timed_model.update_seconds(512, 1)) == (math.inf, 0.25)
+    assert set(seen) == {256, 512, 1024}
+    timed_model.token_seconds[1], seen[:] = 1, []
+    assert timed_model.update_seconds(2048, 1) == 2048 and not seen  # too slow to be run
+
+
+def test_a_batch_in_parts_has_the_whole_one_s_gradient(timed_model, monkeypatch):
+    trainer, batch, threads = timed_model.trainer, timed_model._batch(7, 9), set()
+    for row, length in enumerate((3, 9, 5, 8)):
+        batch["target"][row, length:] = batch["net_input"]["prev_output_tokens"][row, length:] = 1
+    batch["ntokens"] = int((batch["target"] != 1).sum())
+    trainer.criterion.register_forward_pre_hook(lambda *_: threads.add(threading.current_thread()))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+
+    def step(parts):
+        monkeypatch.setenv(BATCH_PARTS, parts)
+        trainer.zero_grad()
+        result = trainer.task.train_step(batch, trainer.model, trainer.criterion, trainer.optimizer, update_num=1)
+        return result, [weight.grad.clone() for weight in trainer.model.parameters()]
+
+    whole = step("1")
+    assert threads == {threading.current_thread()}
+    threads.clear()
+    torch.testing.assert_close(step("2"), whole, atol=1e-4, rtol=1e-4)
+    assert threading.current_thread() not in threads
+    with pytest.raises(InputError, match="must be a whole number"):
+        step("two")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +278,7 @@ def test_more_passes_bring_more_regularisation():
 )
 def test_the_vocabulary_can_be_learned_from_any_text(lines, tmp_path):
     (tmp_path / "text").write_text("\n".join(lines), "utf-8")
-    size = planning.choose_shape(planning.Survey.of([tmp_path / "text"]), CPU, None).vocab_size
+    size = planning.with_vocabulary(planning.TINY, planning.Survey.of([tmp_path / "text"])).vocab_size
     assert learn_subwords(iter(lines), size, 1.0, 1, placeholders=True)
 
 
@@ -120,7 +290,7 @@ def test_compressed_text_has_as_many_tokens_as_plain_text(tmp_path):
 
 
 def planned_flags(given, seconds=MINUTE):
-    schedule = planning.choose_schedule(10**6, planning.TINY.weights, 5e-3, CPU, seconds)
+    schedule = MACHINES["two cores"].plan(50_000, seconds).schedule
     flags = recipe.planned_flags(recipe.new_model(planning.TINY), "muon", schedule, seconds, {}, given.split())
     return " ".join(flag.replace(" ", "") for flag in [*flags, *given.split()])
 
@@ -137,14 +307,7 @@ def test_the_users_flags_win_and_take_their_dependants_away():
     assert (args.lr, args.arch, args.optimizer, args.save_interval) == ([0.5], "gru_encdec_tiny", "sgd", 1)
     assert "--encoder-layers" not in planned_flags("-a gru_encdec_tiny")
     assert args.stop_time_hours == pytest.approx(1 / 60, rel=1e-3) and args.criterion == "fused_probability"
-
-
-def test_a_short_run_takes_longer_steps_sooner():
-    usual = Schedule(5e-3, 200, 2048, 0.1, 0, 0.9, 250)
-    short, medium, long = (
-        planning.adapt_to_short_run(usual, planning.TINY.weights, CPU, time * MINUTE) for time in (0.1, 10, 600)
-    )
-    assert (short.lr, long) == (0.014, usual) and short.lr > medium.lr > long.lr and short.warmup_updates < 20
+    assert args.max_update == 0 and parse(planned_flags("")).max_update > 0
 
 
 @pytest.mark.parametrize("peak", [0.6, 1.0, 2.0])

@@ -8,11 +8,11 @@ import pytest
 
 from gtrans_plugin import InputError
 from gtrans_plugin.files import inside_run
-from gtrans_plugin.training.plan import Plan, Schedule, Shape
+from gtrans_plugin.training.plan import Overheads, Plan, Schedule, Shape, Speed
 from gtrans_plugin.training.record import Choice, Chosen, Leaks, Prepared, Record, Scores, Trained, read_record
 from gtrans_plugin.training.record import Tested as Results
 from gtrans_plugin.training.settings import Settings
-from gtrans_plugin.training.workspace import open_workspace
+from gtrans_plugin.training.workspace import open_workspace, record_to_go_on
 
 WORKING = [
     "text/train.de",
@@ -92,9 +92,12 @@ def test_only_overwrite_gives_up_a_model_or_checkpoints_of_value(state, outcomes
         make_run(folder := tmp_path / str(number), settings, state)
         before = contents(folder)
         if outcome == "refused":
-            with pytest.raises(InputError, match="--overwrite"):
-                claim(folder, asked, overwrite=overwrite)
+            for attempt in (record_to_go_on, claim):
+                with pytest.raises(InputError, match="--overwrite"):
+                    attempt(folder, asked, None, overwrite)
         else:
+            assert (record_to_go_on(folder, asked, None, overwrite).split is None) == (outcome == "new")
+            assert contents(folder) == before  # that was a dry run
             assert (claim(folder, asked, overwrite=overwrite).split is None) == (outcome == "new")
         if outcome == "new":
             assert contents(folder).keys() == {"run.json", *USERS, *(before.keys() & MODEL)}
@@ -135,7 +138,7 @@ def test_a_record_is_read_as_it_was_written(settings, tmp_path):
     scores = Scores(30.5, 50.25, {"BLEU": "nrefs:1"})
     record = Record(
         claim(tmp_path, settings).request,
-        plan=Plan(None, Schedule(lr=1e-5)),
+        plan=Plan(None, Schedule(lr=1e-5, compile=True), Speed(0.25, Overheads(3, 0.1, 0.2, 1e-4))),
         prepared=Prepared(9, 90, 20, 30, "train1"),
         chosen=Chosen(Choice("checkpoint_best.pt", True, 0.6), 31, 40, {"a": 31}),
         tested=Results(scores, [["Hund", "dog", "Ω"]]),
@@ -151,7 +154,8 @@ def test_a_released_record_keeps_every_result(state, released, tmp_path):
     record, steps = read_record(tmp_path), old["steps"]
     assert (record.request.minutes, record.request.flags) == (600, ["--max-update", "300"])
     assert (record.request.corpora, record.request.test) == (old["corpus"]["corpus"], old["corpus"]["--test"])
-    assert (record.plan.values(), record.split, record.config) == (steps["plan"], steps["split"][:-1], old["config"])
+    assert (record.split, record.config) == (steps["split"][:-1], old["config"])
+    assert record.plan.values().items() >= steps["plan"].items() and record.plan.speed is None
     assert (record.seconds, record.training_seconds) == (old["seconds"], steps["training seconds"])
     assert (record.prepared.test_tokens, record.leaks) == (steps["prepare"]["tokens"]["test"], None)
     assert (record.tested is None) == (state == "interrupted")
