@@ -11,7 +11,7 @@ from ..files.owners import RUN_RECORD
 from .migration import from_version_1
 from .plan import Plan
 
-RECORD_VERSION = 2
+RECORD_VERSION = 3  # it only adds fields to version 2, and their defaults describe a run of that
 
 
 def _named(label: str) -> Any:

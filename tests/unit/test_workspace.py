@@ -148,6 +148,17 @@ def test_a_record_is_read_as_it_was_written(settings, tmp_path):
     assert read_record(tmp_path) == record
 
 
+def test_a_record_of_version_2_keeps_its_plan_and_gains_no_new_setting(settings, tmp_path):
+    shape = {"layers": 6, "width": 256, "ffn_width": 1024, "heads": 4, "vocab_size": 8000}
+    schedule = {"lr": 0.007, "warmup_updates": 200, "max_tokens": 4096, "dropout": 0.2, "rdrop_alpha": 0.0}
+    schedule |= {"ema_decay": 0.97, "validate_every": 250, "valid_pairs": 900}
+    old = {"version": 2, "request": vars(claim(tmp_path, settings).request), "training_seconds": 550.5}
+    (tmp_path / "run.json").write_text(json.dumps(old | {"plan": {"shape": shape, "schedule": schedule}}))
+    record, added = read_record(tmp_path), {"patience": 5, "max_updates": 0, "batch_parts": 1, "compile": False}
+    assert record.plan.values() == shape | schedule | added
+    assert (record.plan.speed, record.batch_splits, record.training_seconds) == (None, 1, 550.5)
+
+
 @pytest.mark.parametrize("state", ["interrupted", "finished"])
 def test_a_released_record_keeps_every_result(state, released, tmp_path):
     old = json.loads(shutil.copy(released / f"{state}-run.json", tmp_path / "run.json").read_text())
@@ -170,7 +181,7 @@ def test_a_released_record_keeps_every_result(state, released, tmp_path):
         ("[]", "not the record"),
         ('{"version": 1}', "not the record"),
         ("{", "not the record"),
-        ('{"version": 3}', "upgrade"),
+        ('{"version": 4}', "upgrade"),
     ],
 )
 def test_another_programs_run_json_is_left_alone(text, message, settings, tmp_path):
