@@ -137,8 +137,8 @@ def make_plan(
         shape, (budget, batch) = None, plan_batch(None)
     else:
         shape, budget, batch = choose_shape(settings, text, plan_batch)
-    overheads = budget.timings.overheads()
     schedule, update_seconds = regularised(budget, batch, is_timed, given)
+    overheads = budget.timings.overheads()
     if "compile" not in given:
         is_faster, update_seconds = try_compiling(budget, schedule, update_seconds, settings)
         schedule = replace(schedule, compile=is_faster)
