@@ -1,6 +1,6 @@
 """Runs one part of the GPU benchmark into a file of results, or prints the tables of those files.
 
-The speed part's processes import this file again, so it must not import our package: the stock peer has to stay stock.
+The peers' processes import this file again, so it must not import our package: the stock peer has to stay stock.
 """
 
 import argparse
@@ -12,14 +12,14 @@ from ..paths import RUNS
 from ..store import RESULTS
 from .report import Report, describe_machine, print_report
 
-PARTS = ("tests", "speed", "quality")
+PARTS = ("train", "speed", "decoding", "ranks", "tests", "quality")  # the most telling first
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="gpu.sh", usage=argparse.SUPPRESS, allow_abbrev=False)
     parser.add_argument("part", choices=[*PARTS, "table"])
     parser.add_argument("--rehearse", action="store_true", help="at a small size, on the CPU")
-    parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="test files, model groups or precisions")
+    parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="some of the part's cases")
     parser.add_argument("--output", type=Path, metavar="DIR", help="of the JSON (default: runs/gpu or gpu-rehearsal)")
     args = parser.parse_args()
     if args.part == "table" and args.only:

@@ -43,10 +43,21 @@ def ours(flags: str) -> list[str]:
 FULL = Size(max_tokens=8192, batches=10, sentences=64, rounds=5)
 SMALL = Size(max_tokens=128, batches=2, sentences=2, rounds=2)
 NARROW = "--encoder-embed-dim 16 --encoder-ffn-embed-dim 32 --encoder-attention-heads 2 --decoder-attention-heads 2"
+ONE_LAYER = f"{NARROW} --encoder-layers 1 --decoder-layers 1"
+V2 = "--arch gtrans_v2_base --optimizer muon --store-ema --ema-fp32 --ema-update-freq 4"  # as `gtrans train` has it
 GROUPS = {
     "base": Group(
         {
             "stock Transformer": [*STOCK_TRAINING.split(), "--arch", "transformer"],
+            "GTrans v2, Muon and EMA": ours(V2),
+            "GTrans v2, Adam": ours("--arch gtrans_v2_base"),
+            "the paper's form": ours("--arch gtrans_base"),
+        },
+        NARROW,
+    ),
+    "compile": Group({"GTrans v2, eager": ours(V2), "GTrans v2, `--compile`": ours(f"{V2} --compile")}, ONE_LAYER),
+    "fusion": Group(
+        {
             "GTrans": ours("--arch gtrans_base"),
             "GTrans, logit mix": ours("--arch gtrans_base --group-mix logit"),
             "fusion off": ours(f"--arch gtrans_base {FUSION_OFF}"),
@@ -63,7 +74,8 @@ GROUPS = {
 
 
 def choose(only: list[str]) -> list[str]:
-    groups = among(GROUPS, only)
+    """The first two groups fill one command's ten minutes, so the others run only if they are asked for."""
+    groups = among(GROUPS, only or list(GROUPS)[:2])
     public_corpus("newstest2014")
     return groups
 

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -93,8 +94,16 @@ def training_facts(count: int, *flags: str) -> dict[str, Any]:
         "dtype": str(trained[0].dtype),
         "parameters": sum(parameter.numel() for parameter in trained),
         "target tokens": sum(batch["ntokens"] for batch in _first_batches(flags, count)),
-        "peak bytes": torch.cuda.max_memory_allocated() if trainer.cuda else process_peak,
+        "peak bytes": peak_on_gpu(lambda: updates(count, *flags)) if trainer.cuda else process_peak,
     }
+
+
+def peak_on_gpu(train: Callable[[], object]) -> int:
+    """Returns the most bytes inside the updates. fairseq resets that count as each ends, unless it is kept from it."""
+    torch.cuda.reset_peak_memory_stats()
+    with mock.patch.object(torch.cuda, "reset_peak_memory_stats"):
+        train()
+    return torch.cuda.max_memory_allocated()
 
 
 @functools.cache

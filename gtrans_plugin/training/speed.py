@@ -116,7 +116,7 @@ class TimedModel:
         began = time.monotonic()
         try:
             seconds = TimedModel([*self.flags, "--compile"], self.length, self.device).update_seconds(tokens, parts)
-        except Exception:  # most often for want of a C++ compiler, or of Triton
+        except (Exception, SystemExit):  # most often for want of a C++ compiler, or of Triton
             seconds = math.inf
         return time.monotonic() - began, seconds
 

@@ -1,10 +1,12 @@
 """`benchmarks/gpu.sh`, on a small share of each rehearsal."""
 
 import json
+import sys
 from statistics import median
 
 import pytest
 import sacrebleu
+import torch
 from support.commands import ROOT
 from support.recipes import shell
 
@@ -39,10 +41,11 @@ def rehearse_suite(source, folder):
         ("quality --rehearse --only fp8", "--only takes bf16, fp16, amp, not fp8"),
         ("table", "has no results"),
         ("everything", "usage:"),
+        ("bundle new", "set GTRANS_DATA to a folder that holds multi30k/raw/train.de"),
     ],
 )
 def test_refusals(tmp_path, arguments, message):
-    result = benchmark(arguments, cwd=tmp_path)
+    result = benchmark(arguments, cwd=tmp_path, GTRANS_DATA="")
     assert result.returncode == 1 and message in result.stderr and result.stderr.count("\n") == 1
     assert not list(tmp_path.iterdir())
 
@@ -67,6 +70,22 @@ def test_is_cut(device):
     assert result.returncode != 0
     table = benchmark("table --output kept", cwd=tmp_path).stdout
     assert "**cut short**" in table and "| 2 | 1 | 1 | 0 |" in table and "::test_fails[cpu]`" in table
+
+
+def test_the_peak_memory_is_that_inside_the_updates(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, str(ROOT)])
+    from benchmarks.speed.workers import peak_on_gpu
+
+    peak = [900]  # of earlier work
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda: max(peak))
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda: peak.__setitem__(slice(None), [10]))
+
+    def train():
+        for used in (500, 300):
+            peak.append(used)
+            torch.cuda.reset_peak_memory_stats()  # as fairseq's update ends
+
+    assert peak_on_gpu(train) == 500
 
 
 def test_speed(real_data, tmp_path):
