@@ -21,6 +21,7 @@ bundle() {
     corpora+=("$name")
   done
   bash "$ROOT/examples/wheelhouse.sh" "$folder/wheels" "${@:2}" > /dev/null
+  "${PYTHON:-python3}" "$ROOT/benchmarks/gpu/slim.py" "$folder"/wheels/fairseq-*.whl
   git -C "$ROOT" archive HEAD | tar -x -C "$folder"
   mkdir "$folder/data"
   tar -c -h -C "$GTRANS_DATA" "${corpora[@]}" | tar -x -C "$folder/data"
