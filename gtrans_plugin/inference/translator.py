@@ -8,6 +8,7 @@ from typing import Any, overload
 from ..corpus.tables import read_glossary
 from ..errors import InputError, nearest
 from ..options import COUNT
+from ..search.limits import limit_terms
 from ..store.folder import PathLike, as_path, is_onnx_folder, open_folder
 from ..store.settings import Decoding, TextRules
 from ..text.casing import read_casing
@@ -62,7 +63,7 @@ class Translator:
             are_samples=outputs.sampling,
             fits=searcher.fits,
             splits=rules.split_sentences,
-            may_lengthen=options.get("max_len_a") is None and options.get("max_len_b") is None,
+            may_lengthen=not _is_users_limit(search, options),
         )
         self.lines = Lines(searcher, sentences)
 
@@ -122,6 +123,12 @@ def _open(
 
     folder, paths, _ = locate(data, path)
     return folder, *stored_defaults(folder, paths[0], given), lambda *options: TorchEngine(folder, paths, *options)
+
+
+def _is_users_limit(search: Decoding, given: Mapping[str, Any]) -> bool:
+    """A translator's derived limit grows with the source, so a fixed one that its folder stores was chosen too."""
+    is_fixed = limit_terms(search.max_len_a, search.max_len_b)[0] == 0
+    return is_fixed or any(given.get(name) is not None for name in ("max_len_a", "max_len_b"))
 
 
 def _glossary(wording: Wording, languages: tuple[str, str]) -> Glossary | None:

@@ -95,7 +95,7 @@ def test_stored_defaults_hold_until_a_caller_gives_others(folder, data, checkpoi
     short = Translator(data, checkpoint, max_len_a=0, max_len_b=3, beam=2).translate(sources)
     assert Translator(tmp_path / "short").translate(sources) == short != expected
     assert Translator(tmp_path / "short", max_len_b=200, beam=5).translate(sources) == expected
-    low = Translator(tmp_path / "low")
+    low = Translator(tmp_path / "low").engine
     assert (low.generator.beam_size, len(low.models[0].decoder.layers)) == (2, 1)
     assert "--beam has no use" in refusal("export", folder, "--format gtrans --beam 2 --output x")
 
