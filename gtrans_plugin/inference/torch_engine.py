@@ -41,7 +41,8 @@ class TorchEngine:
             check_overrides(overrides, map(read_checkpoint, paths))
         asked = (options.source_lang, options.target_lang)
         loaded = load_model(data, paths, overrides | {"use_ema": True} if options.ema else overrides, asked)
-        loaded.require(Kind.TRANSLATOR, otherwise="it does not translate")
+        advice = "; use `gtrans label`" if loaded.kind in (Kind.TAGGER, Kind.CLASSIFIER) else ""
+        loaded.require(Kind.TRANSLATOR, otherwise=f"it does not translate{advice}")
         self.models, self.task = (
             loaded.to(self.device, torch.float16 if options.fp16 else torch.float32).models,
             loaded.task,
