@@ -135,7 +135,7 @@ def test_a_higher_limit_never_lowers_the_one_that_grows():
 def test_the_python_interface(data, checkpoint, caplog):
     translator, scorer = Translator(data, checkpoint), Scorer(data, checkpoint)
     dog, cat = translator.translate([DOG, CAT])
-    assert translator.translate(f"{DOG}\r\n\n{CAT}") == f"{dog}\n\n{cat}"
+    assert translator.translate(f"{DOG}\r\n\n{CAT}") == f"{dog}\r\n\n{cat}"
     assert list(translator.stream(DOG)) == list(translator.stream([f"{DOG}\n"])) == [dog]
     assert translator.translate([]) == scorer.log_probs([], []) == []
     misuses = [
