@@ -293,7 +293,15 @@ def test_half_precision_runs(model, device, dtype, autocast):
     assert all(found[0]["score"].dtype == torch.float32 and found[0]["score"] < 0 for found in results)
 
 
-def test_no_tensor_is_made_on_the_wrong_device(case):
+# A loss sees only the groups' features and the way to mix them, so three models stand for all under the second one.
+@pytest.mark.parametrize(
+    ("case", "group_loss"),
+    [
+        *((case, "weighted") for case in CASES),
+        *((case, "mixture") for case in ("gtrans_tiny", "gtrans_tiny --group-mix logit", "gru_encdec_tiny")),
+    ],
+)
+def test_no_tensor_is_made_on_the_wrong_device(case, group_loss):
     """Fake tensors have devices but no values, so this also fails on any wait for the device."""
     model, batch = build(small(case) + " --dropout 0.1"), make_batch()
     with FakeTensorMode(allow_non_fake_inputs=True):
@@ -308,8 +316,7 @@ def test_no_tensor_is_made_on_the_wrong_device(case):
                 setattr(module, name, move(value))
         batch = tree_map_only(torch.Tensor, move, batch)
         inputs = batch["net_input"]
-        for group_loss in ("weighted", "mixture"):
-            loss_of(model.train(), batch, group_loss=group_loss).backward()
+        loss_of(model.train(), batch, group_loss=group_loss).backward()
         with torch.no_grad():
             outputs = [
                 model.eval()(**inputs_of(model, batch))[0],
