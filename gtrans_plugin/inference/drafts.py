@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import regex
 
@@ -20,6 +21,7 @@ REGRET_DISCOUNT = 0.8
 FULL_SIZE = 150  # letters
 LONG, SHORT = 250, 90  # letters: a sentence that may be too much for a small model, and one that is for none
 LOST = 0.4  # a mean probability below which a model has lost its way in a long sentence
+_rank = attrgetter("rank")
 
 
 @dataclass
@@ -31,13 +33,19 @@ class Judge:
 
     def best(self, source: Marked, masked: Masked, found: Iterable[Hypothesis], count: int) -> list[Draft]:
         """The `count` drafts with the least wrong in them. Among equals, the search's order holds."""
-        drafts, faultless = [], 0
+        drafts: dict[str, Draft] = {}
+        repeats, faultless = [], 0
         for hypothesis in found:
-            drafts.append(self.draft(source, masked, hypothesis))
-            faultless += drafts[-1].rank == (0, 0)
+            draft = self.draft(source, masked, hypothesis)
+            if (same := drafts.get(draft.text.text)) is not None:  # two hypotheses may be mended into one text
+                repeats.append(max(draft, same, key=_rank))
+                faultless -= same.rank == (0, 0)
+                draft = min(same, draft, key=_rank)
+            drafts[draft.text.text] = draft
+            faultless += draft.rank == (0, 0)
             if faultless == count:
                 break
-        return sorted(drafts, key=lambda draft: draft.rank)[:count]
+        return [*sorted(drafts.values(), key=_rank), *repeats][:count]
 
     def draft(self, source: Marked, masked: Masked, hypothesis: Hypothesis) -> Draft:
         text, guessed = masked.restore(hypothesis.text) if self.copies else (Marked(hypothesis.text), [])

@@ -1,7 +1,8 @@
 """One sentence on its way through the model: translate it, check the result, and repair what fails.
 
 The repairs, cheapest first, are an edit of the result, the search's next hypothesis, another attempt with the lost
-parts hidden behind placeholders, and a translation in pieces. What none of them cures stays in the draft as a fault.
+parts hidden behind placeholders, a translation in pieces, and one that takes what tags or brackets hold by itself. What
+none of them cures stays in the draft as a fault.
 """
 
 import math
@@ -12,9 +13,10 @@ from itertools import islice
 
 import regex
 
+from ..text.enclosures import Enclosure
 from ..text.glossary import Glossary
 from ..text.layout import Part, ends_sentence, peel
-from ..text.marked import Marked
+from ..text.marked import Edit, Marked
 from ..text.masking import Masked, grouped
 from ..text.placeholders import PLACEHOLDERS
 from ..text.recasing import Style, in_style, to_ordinary
@@ -95,7 +97,34 @@ class Sentences:
                 break
             hidden |= more
             masked = self._hider.masked(source, hidden)
+        if (apart := {one for draft in best for fault in draft.faults for one in fault.apart}) and cuts <= MOST_CUTS:
+            drafts = yield from self._translate_around(source, sorted(apart))
+            best = min(best, [self._rechecked(source, draft) for draft in drafts], key=_worst_rank)
         return best
+
+    def _translate_around(self, source: Marked, enclosures: Sequence[Enclosure]) -> Steps[Drafts]:
+        """Translates what each enclosure holds, and then the sentence with a span in the place of each."""
+        outermost: list[Enclosure] = []
+        for one in enclosures:
+            outermost += [one] if not outermost or one.start >= outermost[-1].end else []
+        inner = yield from together([self._translate_enclosed(source, one) for one in outermost])
+        # No span of a source has a negative origin, so each is found again.
+        stand_ins = (
+            Edit(one.start, one.end, Marked.span(draft.text.text, "code", -number))
+            for number, (one, draft) in enumerate(zip(outermost, inner, strict=True), start=1)
+        )
+        drafts = yield from self._translate_ordinary(source.edited(stand_ins), MOST_CUTS + 1)
+        return [replace(one, text=_filled(one.text, inner)).with_doubts_of(inner) for one in drafts]
+
+    def _translate_enclosed(self, source: Marked, enclosure: Enclosure) -> Steps[Draft]:
+        start, inner_start, inner_end, end = enclosure
+        words = source.prose[inner_start:inner_end]
+        inner_start, inner_end = inner_end - len(words.lstrip()), inner_start + len(words.rstrip())
+        inner_end = max(inner_start, inner_end)
+        may_start_with_a_noun = start > 0 and self.judge.languages.source.capitalises_nouns and not ends_sentence(words)
+        draft, *_ = yield from self.translate(source.cut(inner_start, inner_end), MOST_CUTS + 1, may_start_with_a_noun)
+        parts = [source.cut(start, inner_start), draft.text, source.cut(inner_end, end)]
+        return replace(draft, text=Marked.join(parts))
 
     def _attempt(self, source: Marked, masked: Masked) -> Steps[Drafts]:
         if not masked.source or (not masked.has_words and (masked.groups or self.judge.checks)):
@@ -139,6 +168,11 @@ class Sentences:
     @cached_property
     def _hider(self) -> Hider:
         return Hider(self.judge.languages, self.judge.copies, may_try_again=bool(self.judge.checks))
+
+
+def _filled(text: Marked, inner: Drafts) -> Marked:
+    stand_ins = (span for span in text.spans if (span.origin or 0) < 0)
+    return text.edited(Edit(span.start, span.end, inner[-(span.origin or 0) - 1].text) for span in stand_ins)
 
 
 def _worst_rank(drafts: Drafts) -> tuple[float, float]:

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import regex
 
+from .enclosures import DOUBLE_QUOTES
 from .marked import BLANK, Marked
 from .masking import grouped, partners
 
@@ -19,6 +20,7 @@ _COLUMN_GAP = regex.compile(r"(?<!\s)(?:\s{3,}+| ?[\t\n\v\f\u2028\u2029]\s*+|(?<
 _ENDED = regex.compile(r"(?r)[\p{Sentence_Terminal}…][\p{Pe}\p{Pf}\p{Pi}\"']{0,9} ?$")
 _QUOTES = "\"'„“”\u201a\u2018\u2019«»\u2039\u203a「」『』"
 _BRACKETS = dict(zip("([{\uff08", ")]}\uff09", strict=True))
+_QUOTED_SENTENCE = regex.compile(rf"[{DOUBLE_QUOTES}][^{DOUBLE_QUOTES}]{{8,}}+(?<=[.!?] ?)[{DOUBLE_QUOTES}]")
 _INNER_QUOTE = regex.compile(rf"(?<!\w)[{_QUOTES}]|[{_QUOTES}](?!\w)")  # not an apostrophe
 
 
@@ -45,10 +47,12 @@ def peel(sentence: Marked) -> tuple[Marked, Marked, Marked]:
     """What stands before the sentence proper, that sentence, and what stands after it.
 
     An emoji or a tag at either end, or a link after the full stop, goes to the same end of any translation. A tag
-    stays in if its partner does. So does a quotation mark or a bracket.
+    stays in if its partner does. So does a quotation mark or a bracket, unless the pair holds a whole sentence.
     """
     start, end = _without_outer_spans(sentence) if sentence.spans else (0, len(sentence.text))
     prose = sentence.prose
+    if _QUOTED_SENTENCE.fullmatch(prose, start, end):
+        start, end = start + 1 + prose.startswith(" ", start + 1), end - 1 - prose.endswith(" ", start, end - 1)
     for _ in range(3):
         if start < end and _is_unmatched(prose[start], prose[start + 1 : end]):
             start += 1 + prose.startswith(" ", start + 1, end)

@@ -11,7 +11,7 @@ import regex
 Kind = Literal["tag", "emoji", "link", "field", "placeholder", "code", "term", "word"]
 
 BLANK = "\ufffc"  # Unicode's object replacement character
-_NEVER_CLOSED = regex.compile(r"<(?:br|hr|img|input|wbr|!|\?)|.*/>$", regex.DOTALL)
+_NEVER_CLOSED = regex.compile(r"<(?:br|hr|img|input|wbr|!|\?)|.*/>$|[^<]", regex.DOTALL)
 
 
 @dataclass(frozen=True)

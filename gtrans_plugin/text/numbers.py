@@ -20,6 +20,7 @@ _NUMBER = regex.compile(
     rf"|(?P<grouped>(?!0)\d{{1,3}}+(?:(?:,\d\d(?=,))*+{_GROUP_MARK}\d{{3}}(?!\d))++)(?:[.,\u066b](?P<part>\d++))?+(?![.,]\d)"
     r"|\d++(?:[.,:\u066b]\d++)*+)"
 )
+DIGIT = regex.compile(r"\d")
 _DIGITS = regex.compile(r"\d+")
 _AFTERNOON = regex.compile(r" ?p\.? ?m\b", regex.IGNORECASE)
 _MYRIADS = "万萬亿億兆千百만억"

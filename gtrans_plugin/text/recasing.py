@@ -11,6 +11,8 @@ from .marked import BLANK, Edit, Marked
 
 SHORT_WORD = 3  # a headline may leave words up to this length in lower case
 _CAPITALS = regex.compile(r"\p{Lu}{4,}")
+_INNER_CAPITAL = regex.compile(r"\p{Ll}\p{Lu}")  # as in `iPhone`
+_NO_VOWEL = regex.compile(r"[B-DF-HJ-NP-TV-XZ]{2,}")
 
 
 class Style(Enum):
@@ -34,6 +36,9 @@ def to_ordinary(sentence: Marked, lexicon: Lexicon, is_piece: bool = False) -> t
         capitals = [word for word in words if _CAPITALS.fullmatch(word[0])] if _CAPITALS.search(prose) else []
         is_shouted = capitals and all(_is_shouted(word[0], lexicon) for word in capitals)
         return _recased(sentence, capitals, words, lexicon) if is_shouted else sentence, style
+    if style is Style.CAPITALS:  # `FTP` can be no word
+        ordinary = [word for word in words if not _NO_VOWEL.fullmatch(word[0]) or lexicon.is_known(word[0])]
+        return _recased(sentence, ordinary, words, lexicon), style
     if style is Style.LOWER_START:
         words = words[:1]
     elif style in (Style.TITLE, Style.HEADLINE):  # `NATO` and `McCain` are as their writer meant them
@@ -42,11 +47,15 @@ def to_ordinary(sentence: Marked, lexicon: Lexicon, is_piece: bool = False) -> t
 
 
 def in_style(translation: Marked, style: Style, source: Marked, lexicon: Lexicon) -> Marked:
-    """`lexicon` is the target language's. Spans stay as they are."""
+    """`lexicon` is the target language's. Spans stay as they are, but for a glossary's term among capitals."""
     if style is Style.ORDINARY:
         return translation
-    if style in (Style.CAPITALS, Style.LOWER):
-        return translation.rewritten(lexicon.upper if style is Style.CAPITALS else lexicon.lower)
+    if style is Style.LOWER:
+        return translation.rewritten(lexicon.lower)
+    if style is Style.CAPITALS:
+        terms = (span for span in translation.spans if span.kind == "term" and not _INNER_CAPITAL.search(span.output))
+        edits = (Edit(span.start, span.end, Marked.span(lexicon.upper(span.output), "term")) for span in terms)
+        return translation.edited(edits).rewritten(lexicon.upper)
     words = list(WORD.finditer(translation.prose))
     if style is Style.LOWER_START:
         first = words[0][0] if words else ""

@@ -18,6 +18,9 @@ _ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\p{Pi}\p{Pf}\"]|(?<!\w)'|'(?!\w)")
 _CLOSING = regex.compile(r"[\p{Pe}\p{Pi}\p{Pf}\"']*+")
 _AFTER_STOP = regex.compile(r"(?<=(?P<last>[\p{L}\p{M}]{1,9}|\d{1,9})(?P<stop>[.!?])(?P<gap> {0,4}))\b(?P<next>\w++)")
 _THAI_CLAUSE = regex.compile(r"(?<=[\p{Thai}\p{Lao}]{15}) (?=[\p{Thai}\p{Lao}]{15})")  # they end sentences with a space
+_SPEECH = regex.compile(
+    r"""(?<=\p{L}): (?=["„“«»] ?\p{Lu}[^"„“”«»]{8,300}+(?<=[.!?] ?))"""
+)  # a quoted sentence follows
 _NEXT_WORD = regex.compile(r"[^\w\ufffc]{0,9}+(\p{L}*+)")
 _ORDINAL = regex.compile(r"(?r)(?<![\d.,:])\d{1,3}\. *+$")
 # Places at which a sentence may be cut, best first.
@@ -31,7 +34,7 @@ _BOUNDARY_COSTS = (0.0, 0.2, 0.35, 0.9, 1.0, 3.0)  # in pieces' lengths: how far
 
 def split_sentences(paragraph: Marked, lexicon: Lexicon) -> list[Marked]:
     """The sentences of a tidy text, each with the space after it: joined, they are the text. No span is cut."""
-    if not _MAY_END_INSIDE.match(paragraph.prose):
+    if not (_MAY_END_INSIDE.match(paragraph.prose) or _SPEECH.search(paragraph.prose)):
         return [paragraph]
     windows = cut_into_pieces(paragraph, 1 + len(paragraph.text) // WINDOW, lexicon)
     return [part for window in windows for part in _between(window, sorted(set(_sentence_starts(window, lexicon))))]
@@ -72,7 +75,7 @@ def _sentence_starts(window: Marked, lexicon: Lexicon) -> Iterator[int]:
     for span in window.spans:  # the splitter sees a link as a word, and a tag or an emoji as white space
         size = span.end - span.start
         shown[span.start : span.end] = "X".ljust(size, "x") if span.is_word else " " * size
-    yield from (found.end() for found in _THAI_CLAUSE.finditer(prose))
+    yield from (found.end() for pattern in (_THAI_CLAUSE, _SPEECH) for found in pattern.finditer(prose))
 
     has_no_capitals = prose.islower()
     for found in _AFTER_STOP.finditer("".join(shown)):

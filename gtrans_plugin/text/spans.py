@@ -26,21 +26,24 @@ _IN_NAME = rf"[{_W}\-]"
 _ATTRIBUTES = r"""(?:\s++[\w:.-]++(?:=(?:"[^"<]*+"|'[^'<]*+'|[^\s<>]*+))?+)*+"""
 _MARKUP = {
     # Attributes without a value count only beside one with a value, since `<your name here>` is text.
-    "tag": rf"</?[a-zA-Z0-9][\w:.-]{{0,50}}+(?:(?=[^<>=]*+=){_ATTRIBUTES})?\s*+/?>|<!--[^<>]*+(?<=--)>",
+    "tag": rf"</?[a-zA-Z0-9][\w:.-]{{0,50}}+(?:(?=[^<>=]*+=){_ATTRIBUTES})?\s*+/?>|<!--[^<>]*+(?<=--)>"
+    r"|(?:\x1b|\\e|\\033|\\x1[bB])\[[\d;]{0,20}+[a-zA-Z]",  # a terminal's colour
     "link": rf"{_URL_START}(?:{_IN_URL}|\({_IN_URL}{{0,200}}\)|(?<=[/=])[{UNSPACED}]++)+{_URL_END}"
     rf"|(?<![{_IN_NAME}.+])[{_IN_NAME}.+]{{1,64}}+@{_IN_NAME}{{1,63}}(?:\.{_IN_NAME}{{1,63}})+",
-    "field": r"\$?\{\{[^{}]{1,80}+\}\}|\$?\{[^{}\s]{0,80}+\}"
+    "field": r"\$?\{\{[^{}]{1,80}+\}\}|\$?\{[^{}\s]{0,80}+\}|\$\([\w.-]{1,80}+\)|%L\d"
     r"|\{\s?\w{1,80}+\s?,(?:[^{}]++|(?P<nested>\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\}))*+\}"  # ICU's
-    rf"|%[A-Z_]{{3,40}}%|%%|%\{{\w{{1,80}}\}}|(?<!\d){PRINTF}|{PRINTF}(?!\p{{L}})|(?<![\w%])%\d(?![\d.,])",
+    rf"|%[A-Z_]{{3,40}}%|%%|%\{{\w{{1,80}}\}}|(?<!\d){PRINTF}|{PRINTF}(?!\p{{L}})|(?<![\w%])%\d(?![.,]?\d)",
+    "code": r"\[(?:--?[\w=<>-]{0,60}+|<[\w-]{1,40}+>(?:\.\.\.)?)\]",  # an optional part of a command line
     "placeholder": PLACEHOLDER.pattern,
     "emoji": r"(?=\p{Emoji_Presentation}|\p{Emoji}[\ufe0f\u20e3\p{Emoji_Modifier}])\X",
 }
 _MARKUP_PATTERN = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _MARKUP.items()), regex.V1)
-_MAY_HOLD_MARKUP = regex.compile(r"[<@{%⟦\u20e3\ufe0f\U0001f000-\U0001ffff\u231a-\u2b55]|://|www\.")
+_MAY_HOLD_MARKUP = regex.compile(r"[<@{%$\\\x1b⟦\u20e3\ufe0f\U0001f000-\U0001ffff\u231a-\u2b55]|://|www\.|\[-")
 
 # A code is a run without spaces that is spelled as no word of any language is.
 _RUN = regex.compile(
-    rf"`[^`\n]{{1,200}}+`|\[[A-Z]*+\d[A-Z\d_]{{0,20}}+\]|&#?\w{{1,10}};|\\[nrt]|([._*=~-])\1{{3,}}+"
+    rf"`[^`\n]{{1,200}}+`|\[[A-Z]*+\d[A-Z\d_]{{0,20}}+\]|&lt;/?[\w.:-]{{1,50}}+/?&gt;|&#?\w{{1,10}};"
+    r"|\\[nrt]|([._*=~-])\1{3,}+"
     rf"|(?P<run>(?:--?|[@#$]|[~.]{{0,2}}/|\.)?{_W}++(?:(?:[./\\:=+-]|::|:\\|->){_W}++)*+(?:\(\)|/(?!\S))?)",
     regex.V1,
 )

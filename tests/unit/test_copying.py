@@ -54,7 +54,7 @@ def test_what_is_a_span(line, spans):
         ("🐕 Ein Hund läuft.", "🐕 A dog runs."),
         ("Ein Hund 🐕 läuft.", "A dog 🐕 runs."),
         ("Eine Frau sieht Łukasz.", "A woman sees Łukasz."),
-        ("Eine Frau sieht 5,99 € und €7.", "A woman sees 5,99 € and €7."),
+        ("Eine Frau sieht 5,99 € und €7.", "A woman sees 5.99 € and €7."),
         ("Eine Frau liest https://a.de/hund?x=1.", "A woman reads https://a.de/hund?x=1."),
         ("Eine Frau liest. https://a.de/hund", "A woman reads. https://a.de/hund"),
         ("Ein <b>Hund</b> sieht {hund}.", "A <b>dog</b> sees {hund}."),

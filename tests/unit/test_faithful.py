@@ -49,7 +49,6 @@ def test_a_targets_own_way_to_write_a_number_is_no_fault(source, translation, pa
         ("2007", ["A dog sees 207s dogs."]),
         ("47", ["A dog sees four dogs.", "A dog sees 47 dogs."]),
         ("47", ["A dog sees many dogs."]),
-        ("3,14", ["A dog sees 314 dogs."]),
         ("030-555-1234", ["A dog sees 0555524 dogs."]),
         ("-5", ["A dog sees 5 dogs."]),
         ("3", ["A dog sees 3 3 dogs."]),
@@ -60,6 +59,88 @@ def test_a_targets_own_way_to_write_a_number_is_no_fault(source, translation, pa
 def test_a_wrong_number_is_repaired(number, wrong):
     found = result(f"Ein Hund sieht {number} Hunde.", says(*wrong))
     assert (found.text, found.reasons) == (f"A dog sees {number} dogs.", [])
+
+
+@pytest.mark.parametrize(
+    ("pair", "amount", "written", "expected"),
+    [
+        (("de", "en"), "1.500", "1.500", "1,500"),
+        (("de", "en"), "-1.000,5", "-1.000,5", "-1,000.5"),
+        (("de", "en"), "3,14", "314", "3.14"),
+        (("de", "en"), "15.30", "15.30", "15.30"),
+        (("de", "en"), "192.168.100.200", "192.168.100.200", "192.168.100.200"),
+        (("de", "fr"), "1.500", "1.500", "1.500"),
+        (("en", "fr"), "2,048", "2,048", "2\u202f048"),
+        (("en", "de"), "3.142", "3.142", "3,142"),
+        (("en", "de"), "3.11", "3.11", "3.11"),
+        (("de", "xx"), "1.500", "1.500", "1.500"),
+        (("de", "en"), "20 km", "20", "20 km"),
+        (("de", "en"), "20 km", "20 kilometres", "20 kilometres"),
+        (("de", "en"), "2 Milliarden", "2", "2 billion"),
+        (("de", "en"), "2 Milliarden", "2 million", "2 billion"),
+        (("de", "en"), "2 Milliarden", "2bn", "2bn"),
+        (("de", "en"), "3 Millionen", "3 Millionen", "3 million"),
+        (("en", "de"), "2 billion", "2 Billionen", "2 Milliarden"),
+        (("en", "es"), "2 billion", "2 mil millones", "2 mil millones"),
+    ],
+)
+def test_an_amount_means_the_same_to_the_targets_reader(pair, amount, written, expected):
+    found = result(f"A sieht {amount} und.", says(f"A sees {written} and."), pair=pair)
+    assert (found.text, found.reasons) == (f"A sees {expected} and.", [])
+
+
+def test_a_number_with_two_readings_is_flagged():
+    assert "thousands or thousandths" in result("Ein Hund sieht 1,500 Hunde.").reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "wrong", "expected"),
+    [
+        ("Ein Hund (mit Buch) läuft.", "A dog (with book runs.", "A dog (with book) runs."),
+        ("Ein Hund (mit Buch und Frau) läuft.", "A dog (a) runs with woman.", "A dog (with book and woman) runs."),
+        ('Ein Hund liest "Buch" mit Frau.', "A dog reads book with woman.", 'A dog reads "book" with woman.'),
+        ("Ein <b>Hund %s</b> liest.", "A ⟦1⟧ ⟦2⟧ dog reads.", "A <b>dog %s</b> reads."),
+        ("Ein <b>Hund</b> läuft.", "A ⟦1⟧ ⟦2⟧ dog runs.", "A <b>dog</b> runs."),
+    ],
+)
+def test_what_marks_enclose_stays_between_them(source, wrong, expected):
+    def model(text):
+        return (
+            wrong if text.startswith("Ein") and len(text.split()) > 3 and text.count("⟦") != 1 else word_by_word(text)
+        )
+
+    assert translate(source, model) == expected
+
+
+def test_quoted_speech_is_a_sentence_of_its_own():
+    shown = []
+    found = translate('Eine Frau liest: "Ein Hund läuft."', lambda text: shown.append(text) or word_by_word(text))
+    assert (found, shown) == ('A woman reads: "A dog runs."', ["Eine Frau liest:", "Ein Hund läuft."])
+
+
+@pytest.mark.parametrize("code", ["%1", "%L1", "$(file)", "&lt;name&gt;", "[--]", "[<path>...]", "\x1b[31mdog\x1b[0m"])
+def test_a_code_is_not_changed_by_what_the_model_writes_beside_it(code):
+    found = translate(f"Frau liest {code.replace('dog', 'Hund')}.")
+    assert found == f"Woman reads {code}."
+    assert translate("Frau liest %1 mit Buch", lambda _: "Woman reads ⟦1⟧$ with book") == "Woman reads %1 with book"
+
+
+def test_a_word_after_a_title_is_a_name():
+    assert translate("Herr Kind sieht eine Frau.", says("Mr child sees a woman.")) == "Herr Kind sees a woman."
+    assert translate("Hund sieht eine Frau Buch lesen.", says("Dog sees a woman read a book.")).endswith("a book.")
+
+
+def test_hypotheses_that_are_mended_into_one_text_give_way_to_others():
+    lines = lines_for(says("A dog sees 4 dogs.", "A dog sees 47 dogs.", "One dog sees 47 dogs."), count=2)
+    found = next(lines.translate(["Ein Hund sieht 47 Hunde."], 1, int))
+    assert [one.text for one in found] == ["A dog sees 47 dogs.", "One dog sees 47 dogs."]
+
+
+def test_capitals_reach_a_term_and_spare_an_acronym():
+    shown = []
+    model = lambda text: shown.append(text) or word_by_word(text)  # noqa: E731
+    assert translate("EIN HUND LIEST MIT FTP.", model, glossary={"Hund": "hound"}) == "A HOUND READS WITH FTP."
+    assert shown[0] == "Ein Hund liest mit FTP."
 
 
 def test_a_number_that_may_stand_for_an_unknown_languages_word_is_flagged_and_stays():
@@ -176,6 +257,7 @@ def test_a_text_beyond_the_models_limit_goes_in_pieces_or_is_flagged():
         ("Ein Hund läuft.", ["A dog runs runs runs runs.", "A dog is running."], "A dog is running."),
         ("Ein Hund läuft.", ["A dog runs and runs and runs and runs."], "A dog runs and runs."),
         ("Hund", ["Dogs dog."], "Dog"),
+        ("Hundebuch", ["A dog book book."], "Dog book"),
         ("Frau", ["A woman in a red dress", "Woman"], "Woman"),
     ],
 )
@@ -250,7 +332,9 @@ def test_whatever_the_model_writes_each_promise_holds_or_the_line_is_flagged(wor
     text = re.sub(r"(?<=%)\d+\$", "", found.text)
     assert [text.count(field) for field in (*FIELDS, "%u", "<i>")] == [*map(source.count, FIELDS), 0, 0]
     if not found.reasons:
-        assert Counter(re.findall(r"\d+(?:,\d+)?", text)) == Counter(re.findall(r"\d+(?:,\d+)?", source))
+        assert Counter(re.findall(r"\d+(?:\.\d+)?", text)) == Counter(
+            re.findall(r"\d+(?:\.\d+)?", source.replace("2,5", "2.5"))
+        )
         numbered = re.findall(r"%(\d+)\$([sd])", found.text)
         in_order = [kind for _, kind in sorted(numbered, key=lambda one: int(one[0]))] or re.findall(r"%([sd])", text)
         assert in_order == re.findall(r"%([sd])", source)
@@ -270,6 +354,7 @@ HOSTILE = [
     ". ",
     "a.",
     '„a" (',
+    "a (b) ",
     "<b>a ",
     "<a b=",
     "{a,{",

@@ -10,6 +10,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import NamedTuple
 
+from ...text.enclosures import Enclosure
 from ...text.lexicon import Lexicon
 from ...text.marked import Edit, Marked, Span
 
@@ -29,6 +30,7 @@ class Fault(NamedTuple):
     is_mended_later: bool = False  # by a last resort that needs the whole text
     hide: tuple[Span, ...] = ()  # spans of the source to hide from the model in the next attempt
     is_suspicion: bool = False  # it is a fault only if the model is much surer of the sentence once that is hidden
+    apart: tuple[Enclosure, ...] = ()  # parts of the source that may come out right if translated by themselves
     pieces: int = 0  # the source may come out right in so many pieces
 
 

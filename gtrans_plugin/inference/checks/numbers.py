@@ -6,18 +6,17 @@ from difflib import SequenceMatcher
 import regex
 
 from ...text.marked import Edit, Marked, Span
-from ...text.numbers import Number, find_numbers, knows_number_words
+from ...text.numbers import DIGIT, Number, find_numbers, knows_number_words
 from . import SERIOUS, Fault, Languages, quoted
 
 LEAST_LIKENESS = 0.5
-_DIGIT = regex.compile(r"\d")
 _PLURAL = regex.compile(r"(?:'?s\b)?")
 _WORD_BEFORE = regex.compile(r"(?r)\p{Cased}*+")
 _WORD_AFTER = regex.compile(r"\p{Cased}*+")
 
 
 def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterator[Fault]:
-    if not (_DIGIT.search(source.prose) or _DIGIT.search(result.prose)):
+    if not (DIGIT.search(source.prose) or DIGIT.search(result.prose)):
         return
     own, found = find_numbers(source.prose), find_numbers(result.prose)
     missing = _unmatched(own, found, result.prose, languages.target.language)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from ...text.marked import Marked, Span
 from . import SERIOUS, Fault, Languages, quoted
 
+FIELD_SIGNS = frozenset("%${}\\")  # beside a field, one of these would change it or start another
+
 
 def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterator[Fault]:
     if not source.spans and not result.spans:
@@ -21,10 +23,10 @@ def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterato
             deletion = result.deletion(span.start, span.end)
             yield Fault(f"{quoted(span.output)} is invented", SERIOUS, (deletion,), is_last_resort=True)
 
-    # Beside a printf field, a lone % starts another one.
-    if "%" in result.prose and "%" not in source.prose and any(output.startswith("%") for output in wanted):
-        deletions = tuple(result.deletion(place, place + 1) for place, one in enumerate(result.prose) if one == "%")
-        yield Fault("“%” is invented", SERIOUS, deletions, is_last_resort=True)
+    if any(span.kind == "field" for span in source.spans):
+        for sign in sorted(FIELD_SIGNS.intersection(result.prose).difference(source.prose)):
+            deletions = tuple(result.deletion(at, at + 1) for at, one in enumerate(result.prose) if one == sign)
+            yield Fault(f"{quoted(sign)} is invented", SERIOUS, deletions, is_last_resort=True)
 
 
 def _key(span: Span) -> str:
