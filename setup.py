@@ -46,6 +46,14 @@ setup(
     ],
     extras_require={
         "ctranslate2": ["ctranslate2>=4.0"],
+        "documents": [
+            "babel>=2.19",
+            "markdown-it-py>=4",
+            "mdit-py-plugins>=0.5",
+            "polib>=1.2",
+            "srt>=3.5",
+            "webvtt-py>=0.6",
+        ],
         "onnx": ["onnx>=1.18", "onnxruntime>=1.23"],
         "plots": ["matplotlib>=3.6", "scikit-learn>=1.2"],
         "pretrained": ["tokenizers", "transformers>=5,<6"],

@@ -24,12 +24,17 @@ if TYPE_CHECKING:
     from ..inference.scorer import Scorer
 
 WRITTEN_FORMATS = (".tsv", ".csv", ".jsonl")
-OTHER_FORMATS = (".tmx", ".json", ".ndjson", ".txt", ".xlsx", ".gz")
+OTHER_FORMATS = (".tmx", ".po", ".mo", ".xlf", ".xliff", ".json", ".ndjson", ".txt", ".xlsx", ".gz")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("corpora", nargs="+", metavar="CORPUS", help="a prefix P of P.LANG, or a TSV, CSV, JSON or TMX file")
+    add(
+        "corpora",
+        nargs="+",
+        metavar="CORPUS",
+        help="a prefix P of P.LANG, or a TSV, CSV, JSON, TMX, PO, MO or XLIFF file",
+    )
     add("--source-lang", "-s", required=True, type=language, metavar="LANG", help="the source's language")
     add("--target-lang", "-t", required=True, type=language, metavar="LANG", help="the target's language")
     add("--columns", metavar="A,B", help="a table's source and target columns, by name or by number from 1")

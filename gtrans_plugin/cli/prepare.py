@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         action="append",
         metavar="P",
-        help="training text: P.LANG, or a TSV, CSV, JSON lines or TMX file, plain or .gz; repeat it for several",
+        help="training text: P.LANG, or a TSV, CSV, JSON, TMX, PO, MO or XLIFF file, plain or .gz; it may be repeated",
     )
     add("--validpref", action="append", metavar="P", help="validation text")
     add("--testpref", action="append", metavar="P", help="test text")

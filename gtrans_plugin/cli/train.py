@@ -11,7 +11,7 @@ from .outputs import Destination
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Flags after -- go to fairseq-train, and win over the plan's."
     add = parser.add_argument
-    add("corpora", nargs="*", metavar="CORPUS", help="a prefix of two files, or a TSV, CSV, JSON lines or TMX file")
+    add("corpora", nargs="*", metavar="CORPUS", help="a prefix, or a TSV, CSV, JSON, TMX, PO, MO or XLIFF file")
     add(
         "--output",
         action=Destination,

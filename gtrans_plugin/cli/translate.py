@@ -1,4 +1,4 @@
-"""Translate raw text: one line out for each line in, in the same order."""
+"""Translate a document, or raw text: one line out for each line in, in the same order."""
 
 import argparse
 import json
@@ -7,23 +7,33 @@ import sys
 from contextlib import ExitStack
 from itertools import tee
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ..documents import FORMATS, choose_format, read_document, require_same_format
+from ..errors import InputError
+from ..files import check_outputs
 from ..files.streams import is_stream
 from ..inference.options import TRANSLATION_OPTIONS, option_names
 from ..inference.results import Translation
-from ..text.lines import read_written_lines
+from ..text.encodings import read_whole
+from ..text.lines import input_name, read_written_lines
 from ..text.spreadsheet import spreadsheet_row
 from .options import add_group_arguments, add_model_arguments, count, group_overrides, input_file
 from .outputs import Output, add_output_argument, open_output
 from .progress import add_progress_argument, progress_bar
 
+if TYPE_CHECKING:
+    from ..inference.translator import Translator
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, type=str, help=f"the checkpoint; join several with {os.pathsep!r} for an ensemble")
     add = parser.add_argument
-    add("--input", type=input_file, metavar="F", help="UTF-8 text, plain or .gz (default: standard input)")
+    add("--input", type=input_file, metavar="F", help="text or a document, plain or .gz (default: standard input)")
+    add("--format", choices=FORMATS, help="what the input is (default: by its extension, or else text)")
+    add("--column", metavar="NAME", help="the column of a CSV or TSV file to translate, by name or by number from 1")
     add_output_argument(parser)
-    add("--review", action=Output, metavar="F", help="list the lines that need review, as a TSV file")
+    add("--review", action=Output, metavar="F", help="list the lines or segments that need review, as a TSV file")
     add("--scores", action="store_true", help="put each translation's score and a tab before it")
     add(
         "--output-format",
@@ -39,15 +49,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..inference.translator import BUFFER_SIZE, Translator
+    format = choose_format(args.input, args.format)
+    if format == "text":
+        if args.column is not None:
+            raise InputError("--column has no use without a CSV or TSV file")
+        _translate_lines(args)
+    else:
+        _translate_document(args, format)
+
+
+def _translate_lines(args: argparse.Namespace) -> None:
+    from ..inference.translator import BUFFER_SIZE
 
     source = args.input
     typing = source is None and sys.stdin.isatty()
     # Counting also finds a bad line before any time is spent. A pipe can be read only once.
     total = None if source is None or source.is_fifo() or source.is_char_device() else _count_lines(source)
-    options = {name: getattr(args, name, None) for name in option_names()}
-    options["model_overrides"] = (options["model_overrides"] or {}) | group_overrides(args) or None
-    translator = Translator(args.data, args.path and _checkpoints(args.path), **options)
+    translator = _translator(args)
     is_live = args.output == "-" or is_stream(Path(args.output))
     buffer_size = args.buffer_size or (1 if typing else BUFFER_SIZE)
 
@@ -68,13 +86,51 @@ def run(args: argparse.Namespace) -> None:
             if found[0].reasons:
                 doubtful += 1
                 review.write(spreadsheet_row([number, line, found[0].text, "; ".join(found[0].reasons)]).encode())
-    print(_summary(doubtful, number, args.review), file=sys.stderr)
+    print(_summary(doubtful, number, "line", translator.runs_checks, args.review), file=sys.stderr)
 
 
-def _summary(doubtful: int, lines: int, review: str | None) -> str:
-    text = (
-        f"{doubtful:,} of {lines:,} {'line' if lines == 1 else 'lines'} {'needs' if doubtful == 1 else 'need'} review"
-    )
+def _translate_document(args: argparse.Namespace, format: str) -> None:
+    from ..inference.translator import BUFFER_SIZE
+
+    for_lines = {
+        "--scores": args.scores,
+        "--output-format jsonl": args.output_format == "jsonl",
+        "--nbest": getattr(args, "nbest", 1) > 1,
+    }
+    for flag in filter(for_lines.get, for_lines):
+        raise InputError(f"{flag} has no use with a document in {format}; give --format text for plain lines")
+    require_same_format(format, Path(args.output))
+    data = read_whole(args.input)
+    translator = _translator(args)
+    document = read_document(data, format, translator.engine.languages, input_name(args.input), args.column)
+    with open_output(args.output) as output, open_output(args.review or os.devnull) as review:
+        with progress_bar("segments", len(document.segments), hidden=args.no_progress_bar) as bar:
+            data, segments = translator.translate_document(document, args.buffer_size or BUFFER_SIZE, bar.update)
+        output.write(data)
+        rows = [[one.place, one.source, one.text, "; ".join(one.reasons)] for one in segments if one.reasons]
+        review.write("".join(map(spreadsheet_row, [["place", "source", "result", "reason"], *rows])).encode())
+    print(_summary(len(rows), len(segments), "segment", translator.runs_checks, args.review), file=sys.stderr)
+
+
+def _translator(args: argparse.Namespace) -> "Translator":
+    from ..inference.translator import Translator
+
+    options = {name: getattr(args, name, None) for name in option_names()}
+    options["model_overrides"] = (options["model_overrides"] or {}) | group_overrides(args) or None
+    translator = Translator(args.data, args.path and _checkpoints(args.path), **options)
+    # Only the model's languages tell which files a prefix stands for.
+    outputs = {"--output": args.output, "--review": args.review}
+    files = {flag: Path(name) for flag, name in outputs.items() if name not in (None, "-")}
+    check_outputs(files, translator.memory_files)
+    return translator
+
+
+def _summary(doubtful: int, total: int, unit: str, is_checked: bool, review: str | None) -> str:
+    counted = f"{total:,} {unit if total == 1 else unit + 's'}"
+    text = f"{doubtful:,} of {counted} {'needs' if doubtful == 1 else 'need'} review"
+    if not is_checked:  # a low confidence and the length limit are still noticed
+        text = f"{counted} translated without checks"
+        text += f", and at least {doubtful:,} {'needs' if doubtful == 1 else 'need'} review" if doubtful else ""
     if not doubtful:
         return text
     return f"{text} (see {review})" if review else f"{text} (--review FILE lists the reasons)"

@@ -6,21 +6,24 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError
-from ..text.lines import find_corpus_file
+from ..text.lines import find_corpus_file, tidy
 from .columns import Numbered, Reading
+from .gettext import read_gettext
 from .plain import read_plain
 from .records import read_json
 from .rows import format_suffix
 from .tables import read_table
 from .tmx import read_tmx
+from .xliff import read_xliff
 
 SHOWN_LENGTH = 200
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".xlf", ".xliff", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst")
+CATALOGUES = {".po": read_gettext, ".mo": read_gettext, ".xlf": read_xliff, ".xliff": read_xliff}
+UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst")
 
 
 def read_pairs(corpus: str, languages: tuple[str, str], columns: str | None = None) -> Iterator[Numbered]:
-    """Reads a prefix of two files, or a TSV, CSV, JSON or TMX file. A side may be empty."""
+    """Reads a prefix of two files, or a TSV, CSV, JSON, TMX, PO, MO or XLIFF file. A side may be empty."""
     paths = corpus_files(corpus, languages)
     pairs = iter(open_corpus(paths, languages, columns))
     if (first := next(pairs, None)) is None:
@@ -32,6 +35,12 @@ def read_pairs(corpus: str, languages: tuple[str, str], columns: str | None = No
 def read_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> Iterator[tuple[str, str]]:
     """The same pairs, without their lines' numbers."""
     return (pair[1:] for pair in read_pairs(corpus, languages, columns))
+
+
+def read_as_written(paths: tuple[Path, ...], languages: tuple[str, str], columns: str | None) -> Reading:
+    """Like `open_corpus`, but a catalogue's messages keep their line breaks."""
+    read = CATALOGUES.get(format_suffix(paths[0])) if len(paths) == 1 else None
+    return read(paths[0], languages) if read else open_corpus(paths, languages, columns)
 
 
 def describe_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> str:
@@ -58,6 +67,9 @@ def open_corpus(paths: tuple[Path, ...], languages: tuple[str, str], columns: st
         return read_plain(paths, languages)
     if format_suffix(paths[0]) == ".tmx":
         return read_tmx(paths[0], languages)
+    if read := CATALOGUES.get(format_suffix(paths[0])):
+        written = read(paths[0], languages)
+        return Reading(written.choice, ((line, tidy(source), tidy(target)) for line, source, target in written))
     return (read_json if format_suffix(paths[0]) in JSON_SUFFIXES else read_table)(paths[0], languages, columns)
 
 
@@ -87,13 +99,13 @@ def corpus_files(corpus: str, languages: tuple[str, ...]) -> tuple[Path, ...]:
     if len(languages) == 1:
         raise InputError(f"{corpus} is a file, but text in one language is given as the prefix of P.{languages[0]}")
     if suffix.lower() in UNREAD_SUFFIXES:
-        raise InputError(f"{corpus}: {suffix} is not read; save it as TSV, CSV, JSON or TMX, plain or .gz")
+        raise InputError(f"{corpus}: {suffix} is not read; save it as TSV, CSV, JSON, TMX, PO or XLIFF, plain or .gz")
     return (path,)
 
 
 def has_columns(paths: tuple[Path, ...]) -> bool:
     """Whether a language pair's `corpus_files` are one table or JSON lines file."""
-    return len(paths) == 1 and format_suffix(paths[0]) != ".tmx"
+    return len(paths) == 1 and format_suffix(paths[0]) not in (".tmx", *CATALOGUES)
 
 
 def refuse_idle_columns(columns: str | None, files: Iterable[tuple[Path, ...]]) -> None:

@@ -4,6 +4,7 @@
 >>> translated = document.write(translator.translate(document.segments))
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,10 +12,8 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from ..errors import InputError, nearest
-from ..text.encodings import FileError
+from ..text.encodings import MAX_BYTES, FileError
 from .job import Entry, Job
-
-MAX_BYTES = 64_000_000  # of a document, also when it is unpacked
 
 
 class Format(NamedTuple):
@@ -26,8 +25,38 @@ class Format(NamedTuple):
 FORMATS = {
     "text": Format("plain", (".txt",), "text/plain"),
     "html": Format("html", (".html", ".htm", ".xhtml"), "text/html"),
+    "markdown": Format("markdown", (".md", ".markdown"), "text/markdown"),
+    "po": Format("po", (".po", ".pot"), "text/x-gettext-translation"),
+    "xliff": Format("xliff", (".xlf", ".xliff"), "application/xliff+xml"),
+    "srt": Format("srt", (".srt",), "application/x-subrip"),
+    "vtt": Format("vtt", (".vtt",), "text/vtt"),
+    "json": Format("json", (".json", ".arb"), "application/json"),
+    "csv": Format("csv", (".csv",), "text/csv"),
+    "tsv": Format("tsv", (".tsv",), "text/tab-separated-values"),
+    "docx": Format("docx", (".docx",), "application/vnd.openxmlformats-officedocument.wordprocessingml.document"),
 }
 EXTENSIONS = {extension: name for name, format in FORMATS.items() for extension in format.extensions}
+# Files with a structure that no format here reads. As plain lines, they would be destroyed.
+_OTHER_EXTENSION = re.compile(
+    r"\.(adoc|ass|doc|epub|ftl|ini|ipynb|json[5cl]|mdx|mo|ndjson|od[pst]|pdf|plist|pptx|properties|resx|rst|rtf|sbv"
+    r"|sdlxliff|sgm|ssa|strings|svg|tex|tmx|toml|ttml|xcstrings|xlsx?|xml|ya?ml)"
+)
+
+
+def choose_format(path: PurePath | None, given: str | None) -> str:
+    """The `given` format, or else the extension's. Standard input and all other files are text."""
+    if given is None and path is not None and _OTHER_EXTENSION.fullmatch(extension_of(path)):
+        raise InputError(
+            f"{path}: {extension_of(path)} files are not read. Convert it to one of {', '.join(FORMATS)}, "
+            "or give --format text if it holds only plain lines"
+        )
+    return given or (path and format_of(path)) or "text"
+
+
+def require_same_format(format: str, output: PurePath) -> None:
+    """For a document, since its translation is never converted."""
+    if format != "text" and format_of(output) not in (None, "text", format):
+        raise InputError(f"{output} is named as {format_of(output)}, but a document in {format} stays in that format")
 
 
 def format_of(name: str | PurePath) -> str | None:

@@ -201,9 +201,10 @@ def _translate_inline(run: list[tuple[Token, bool]], job: Job) -> str:
     for token, translates in run:
         if token.kind == "text" and translates and not is_in_link and has_letters(html.unescape(token.raw)):
             return _translate_run(run, job)
-        if token.name == "a":
-            is_in_link = token.kind == "start"
-            links += [[]] if is_in_link else []
+        follows_link = not is_in_link and any(one.name == "a" for one, _ in links[-1][-1:])
+        if follows_link or (token.name, token.kind) == ("a", "start"):
+            links.append([])
+        is_in_link = token.kind == "start" if token.name == "a" else is_in_link
         links[-1].append((token, translates))
     return "".join(_translate_run(link, job) for link in links if link)
 

@@ -47,8 +47,8 @@ class Job:
         self.entries.append(Entry(where, segment.text))
         if self._results is None or (result := self._results[len(self.entries) - 1]) == segment.text:
             return None
-        if not any(isinstance(atom, str) and atom.strip() for atom in segment.atoms(result)):
-            self.doubt("the translation is empty, so the source is kept")
+        if not any(map(_is_word, segment.atoms(result))):
+            self.doubt("the translation has no words, so the source is kept")
             return None
         restored, is_guessed = restore(segment, result)
         if is_guessed:
@@ -84,6 +84,10 @@ class Job:
             yield from (Code("wrap", "\n"), line)
         else:
             yield "\n" + line
+
+
+def _is_word(piece: Piece) -> bool:
+    return any(map(str.isalnum, piece)) if isinstance(piece, str) else piece.kind == "word"
 
 
 def joined(pieces: Sequence[Piece]) -> str:

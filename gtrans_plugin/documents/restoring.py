@@ -25,6 +25,8 @@ def restore(segment: Segment, translation: str) -> tuple[list[Piece], bool]:
     if is_tangled:
         in_order = (piece for piece in segment.pieces if piece in segment.partners)
         atoms = [next(in_order) if atom in segment.partners else atom for atom in atoms]
+    if (missing or is_tangled) and any(_hollow_pairs(segment, atoms)):  # so the model's places are of no use
+        atoms = _with_codes(segment, [atom for atom in atoms if isinstance(atom, str)], set(segment.symbols))
     atoms = _with_spaces_outside(segment, atoms)
     has_own_lines = segment.keeps_lines and translation.count("\n") > segment.text.count("\n")
     return segment.framed(atoms if has_own_lines else _wrapped(segment, atoms)), bool(missing) or is_tangled
@@ -73,24 +75,25 @@ def _parents(segment: Segment, pieces: Sequence[Piece]) -> dict[Piece, Piece | N
 
 
 def _with_codes(segment: Segment, atoms: Sequence[Piece], missing: set[Code]) -> list[Piece]:
-    """Each goes to the word that is as far into the translation as it was into the source."""
+    """Each goes as far into the translation as it was into the source. They keep their order."""
     starts = list(accumulate(map(_size, atoms), initial=0))
-    words = [index for index, atom in enumerate(atoms) if _size(atom) and not _is_space(atom)] or [0]
-    middles = [(starts[index] + starts[min(index + 1, len(atoms))]) / 2 for index in words]
+    words = [index for index, atom in enumerate(atoms) if _size(atom) and not _is_space(atom)]
+    middles = [(starts[index] + starts[index + 1]) / 2 for index in words]
     added: defaultdict[int, list[Piece]] = defaultdict(list)
-    first_words: dict[Piece, int] = {}
+    passed, is_open = 0, False  # the words before the last code, and whether a pair still waits for its first
     for _, code, place in _places(segment.pieces, starts[-1]):
         if code not in missing:
             continue
-        word = bisect_left(middles, place)
-        if code.kind == "close":
-            word = max(word - 1, first_words.get(segment.partners.get(code, code), 0))
-            added[min(words[word] + 1, len(atoms))].append(code)
+        wanted = min(bisect_left(middles, place), len(words) - (code.kind == "open"))
+        wanted = min(max(wanted, passed + (is_open and code.kind == "close")), len(words))
+        before_next = words[wanted] if wanted < len(words) else len(atoms)
+        if code.kind == "close" and wanted > passed:
+            added[words[wanted - 1] + 1].append(code)
         elif code.kind == "word":
-            added[words[word] if word < len(words) else len(atoms)] += [code, " "] if word < len(words) else [" ", code]
+            added[before_next] += [code, " "] if wanted < len(words) else [" ", code]
         else:
-            first_words[code] = word = min(word, len(words) - 1)
-            added[words[word]].append(code)
+            added[before_next].append(code)
+        passed, is_open = wanted, code.kind == "open" or (is_open and wanted == passed and code.kind == "mark")
     return [piece for index in range(len(atoms) + 1) for piece in (*added.get(index, ()), *atoms[index : index + 1])]
 
 

@@ -41,6 +41,15 @@ class Code:
     value: Any
     name: object = None
 
+    @classmethod
+    def around(cls, element: Any) -> tuple["Code", "Code"]:
+        """The two ends of a tree's element. No other pair can cross them."""
+        return cls("open", element, element), cls("close", element, element)
+
+    @property
+    def is_element(self) -> bool:
+        return self.name is self.value
+
 
 Piece = str | Code
 
@@ -152,17 +161,20 @@ def _paired(pieces: Sequence[Piece]) -> tuple[list[Piece], dict[Piece, Code]]:
     partners: dict[Piece, Code] = {}
     hollow: dict[int, int] = {}
     opened: list[tuple[Code, int]] = []
-    names: Counter[object] = Counter()
+    scopes: list[Counter[object]] = [Counter()]  # within each element, the names that are open
     last_word = -1
     for index, piece in enumerate(pieces):
         if isinstance(piece, str) or piece.kind == "word":
             last_word = last_word if isinstance(piece, str) and piece.isspace() else index
         elif piece.kind == "open":
             opened.append((piece, index))
-            names[piece.name] += 1
-        while isinstance(piece, Code) and piece.kind == "close" and names[piece.name]:
+            scopes += [Counter()] if piece.is_element else []
+            scopes[-1][piece.name] += 1
+        while isinstance(piece, Code) and piece.kind == "close" and scopes[-1][piece.name]:
             code, start = opened.pop()
-            names[code.name] -= 1
+            scopes[-1][code.name] -= 1
+            if code.is_element:
+                scopes.pop()
             if code.name == piece.name:
                 if last_word > start:
                     partners |= {code: piece, piece: code}

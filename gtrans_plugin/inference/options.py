@@ -39,6 +39,7 @@ DICTIONARY = Kind(
 )
 PATTERNS = Kind("a regular expression or a list of them", _are_patterns, {"action": "append", "metavar": "REGEX"})
 FILE = PATH._replace(parser_options={"type": Path, "metavar": "F"})
+CORPUS = PATH._replace(parser_options={"type": Path, "metavar": "CORPUS"})
 FOLDER = PATH._replace(parser_options={"type": Path, "metavar": "DATA"})
 SHARE = number("above 0 and at most 1", lambda share: 0 < share <= 1, "P")
 
@@ -84,12 +85,15 @@ class Wording(Options):
 
     keep: str | Sequence[str] | None = flag(None, PATTERNS, "copy what this pattern matches; it may be given again")
     glossary: PathLike | None = flag(None, FILE, "a TSV or CSV file of terms and the translations to use for them")
-    columns: str | None = flag(None, text("SOURCE,TARGET"), "the glossary's two columns, by name or by number from 1")
+    memory: PathLike | None = flag(None, CORPUS, "a corpus of approved translations, used wherever a source matches")
+    columns: str | None = flag(
+        None, text("SOURCE,TARGET"), "the two columns of the glossary or the memory, by name or by number from 1"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.columns and not self.glossary:
-            raise InputError("--columns has no use without --glossary")
+        if self.columns and not (self.glossary or self.memory):
+            raise InputError("--columns has no use without --glossary or --memory")
 
     def patterns(self) -> list[regex.Pattern[str]]:
         given: Any = self.keep if isinstance(self.keep, list | tuple) else [self.keep] if self.keep else []

@@ -1,17 +1,21 @@
 """Raw text in, raw text out."""
 
+import gzip
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 from ..corpus.tables import read_glossary
+from ..documents import Document, choose_format, read_document, require_same_format
 from ..errors import InputError, nearest
+from ..files import check_outputs, staging_file
 from ..options import COUNT
 from ..search.limits import limit_terms
 from ..store.folder import PathLike, as_path, is_onnx_folder, open_folder
 from ..store.settings import Decoding, TextRules
 from ..text.casing import read_casing
+from ..text.encodings import read_whole
 from ..text.glossary import Glossary
 from ..text.languages import base_language
 from ..text.lexicon import Lexicon
@@ -20,12 +24,21 @@ from .checks import Languages, all_checks
 from .drafts import Judge
 from .engine import Engine, Searcher
 from .lines import Lines
+from .memory import Memory, RememberingSentences
 from .options import EngineOptions, Outputs, Wording, option_names
 from .results import Translation
-from .sentences import Sentences
 
 Progress = Callable[[int], object]
 BUFFER_SIZE = 2000  # lines
+
+
+class TranslatedSegment(NamedTuple):
+    """A document's paragraph, message or cell. `reasons` say why a person should review it."""
+
+    place: str
+    source: str
+    text: str
+    reasons: list[str]
 
 
 class Translator:
@@ -56,7 +69,9 @@ class Translator:
         )
         judge = Judge(languages, all_checks() if rules.runs_checks else [], keep, rules.copy_spans)
         searcher = Searcher(self.engine, running.batch_size, search.lenpen, running.max_tokens)
-        sentences = Sentences(
+        self.runs_checks = rules.runs_checks
+        memory, self.memory_files = _memory(wording, self.engine.languages)
+        sentences = RememberingSentences(
             judge,
             _glossary(wording, self.engine.languages),
             count=outputs.nbest,
@@ -64,6 +79,7 @@ class Translator:
             fits=searcher.fits,
             splits=rules.split_sentences,
             may_lengthen=not _is_users_limit(search, options),
+            memory=memory,
         )
         self.lines = Lines(searcher, sentences)
 
@@ -103,6 +119,34 @@ class Translator:
         given = require_texts(lines.removesuffix("\n").split("\n") if isinstance(lines, str) else lines, "the lines")
         return self.lines.translate(map(_one_line, given), buffer_size, progress or int)
 
+    def translate_file(
+        self, source: PathLike, output: PathLike, format: str | None = None, column: str | int | None = None
+    ) -> list[TranslatedSegment]:
+        """Translates a document into a file of the same `format`, which is otherwise known from its extension.
+
+        `column` is the one to translate in a table. Nothing is written if the document is broken.
+        """
+        source, output = as_path(source), as_path(output)
+        format = choose_format(source, format)
+        require_same_format(format, output)
+        check_outputs({"the output": output}, [source, *self.memory_files])
+        wanted = None if column is None else str(column)
+        document = read_document(read_whole(source), format, self.engine.languages, str(source), wanted)
+        data, segments = self.translate_document(document)
+        with staging_file(output) as staged:
+            staged.write_bytes(gzip.compress(data) if output.suffix == ".gz" else data)
+        return segments
+
+    def translate_document(
+        self, document: Document, buffer_size: int = BUFFER_SIZE, progress: Progress | None = None
+    ) -> tuple[bytes, list[TranslatedSegment]]:
+        results = [found[0] for found in self.lines.translate(document.segments, buffer_size, progress or int)]
+        data, entries = document.write_with_doubts([result.text for result in results])
+        return data, [
+            TranslatedSegment(entry.place, entry.text, result.text, result.reasons + entry.reasons)
+            for entry, result in zip(entries, results, strict=True)
+        ]
+
 
 def _open(
     data: Path, path: PathLike | Sequence[PathLike] | None, given: Mapping[str, Any]
@@ -135,6 +179,22 @@ def _glossary(wording: Wording, languages: tuple[str, str]) -> Glossary | None:
     if wording.glossary is None:
         return None
     return Glossary(read_glossary(Path(wording.glossary), languages, wording.columns), str(wording.glossary))
+
+
+def _memory(wording: Wording, languages: tuple[str, str]) -> tuple[Memory | None, tuple[Path, ...]]:
+    """The memory, and the files that it is read from."""
+    if wording.memory is None:
+        return None, ()
+    from ..corpus.formats import corpus_files, has_columns, read_as_written, refuse_idle_columns  # they need lxml
+
+    files = corpus_files(str(wording.memory), languages)
+    if not wording.glossary:
+        refuse_idle_columns(wording.columns, [files])
+    pairs = read_as_written(files, languages, wording.columns if has_columns(files) else None)
+    memory = Memory(pair[1:] for pair in pairs)
+    if not memory.longest:
+        raise InputError(f"--memory {wording.memory} holds no finished translation")
+    return memory, files
 
 
 def _one_line(line: str) -> str:

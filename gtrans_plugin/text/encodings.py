@@ -3,9 +3,12 @@
 import codecs
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..errors import InputError
+from .lines import input_name, open_input
 
+MAX_BYTES = 64_000_000  # of a file that is read whole, also when it is unpacked
 MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 LINE_END = re.compile(r"\r\n|\r|\n")
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")  # `str.splitlines` also cuts at characters that are text here
@@ -36,6 +39,15 @@ class Decoded:
     def encode(self, text: str, errors: str = "strict") -> bytes:
         """Another text, saved as this one was."""
         return self.mark + text.encode(self.encoding, errors)
+
+
+def read_whole(path: Path | None) -> bytes:
+    """A plain or .gz file, or standard input."""
+    with open_input(path) as stream:
+        data = stream.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{input_name(path)} is over the limit of {MAX_BYTES:,} bytes for a document")
+    return data
 
 
 def decode(data: bytes | str, declared: str | None = None) -> Decoded:
