@@ -15,7 +15,7 @@ from .segment import Code, Kind, Piece
 
 EMPHASIS = ("em", "strong", "s")
 KEPT_RULES = ("backticks", "link", "image", "autolink", "html_inline", "footnote_ref", "math_inline")
-DEEPEST = 100  # levels of lists and quotations
+DEEPEST = 30  # levels of lists, quotations and brackets; each adds to the time that a run of brackets takes
 # What site generators and GitHub add to the language: each is copied, as a code of the group's kind.
 _EXTENSION = re.compile(
     r"(?P<gap>^(?::::|!!! |\?\?\?\+? ).*|\[![A-Za-z]+\]|\{%[^{}]*%\}|\{\{[<%][^{}]*\}\})"

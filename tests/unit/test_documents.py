@@ -235,11 +235,12 @@ def test_a_sentence_is_shared_out_among_its_cues(result, lines):
 def test_json():
     assert in_english("a.json") == changed(
         TEXTS["a.json"],
-        *('"de"', '"en"', "Ein Hund läuft", "A dog runs with", "Frau {name}", "Woman {name}", ': "Buch"', ': "Book"'),
+        *('"de"', '"en"', "Ein Hund läuft", "A dog runs", "Frau {name}", "Woman {name}", ': "Buch"', ': "Book"'),
         *("Frau und", "Woman and", "{Buch} one {# Hund}", "{Book} one {# dog}", "{# Hunde} other {Hunde}"),
         "{# dogs} other {Dogs}",
     )
     assert json.loads(translated('["Der {name}"]', "json", lambda _: "L'{name} {x} }")) == ["L\u2019{name} x "]
+    assert segments('["pt-BR", "$t(a.b) Hund $USER$ @:c.d"]', "json") == ["{x1} Hund {x2} {x3}"]
 
 
 def test_tables():
@@ -328,6 +329,19 @@ def test_lost_or_tangled_markup_is_mended_and_flagged(result, expected, is_guess
     document = read_document("<b>ein</b> und <i>aus</i>", "html", ("de", "en"))
     data, (entry,) = document.write_with_doubts([result])
     assert (data.decode(), bool(entry.reasons)) == (expected, is_guessed)
+
+
+def test_pairs_that_mending_would_leave_empty_are_placed_anew():
+    result = translated(
+        "<b>ein</b> <i>zwei <u>drei</u></i> und", "html", lambda _: "<g3><g2><g1>aa bb cc</g1></g2></g3> dd"
+    )
+    assert result == b"<b>aa</b> <i>bb <u>cc</u></i> dd"
+
+
+def test_a_code_that_crosses_an_element_cannot_tear_it():
+    source = '<bx id="1"/>Ein <g>Hund<ex id="1"/> und</g> Frau'
+    unit = f"<xliff><file><trans-unit><source>{source}</source></trans-unit></file></xliff>"
+    assert segments(unit, "xliff") == ["Ein <g1>Hund<x2/> und</g1> Frau"]
 
 
 @pytest.mark.parametrize("name", TEXTS)
