@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .seen import Hashes, is_among
+from .seen import Hashes, Sentences
 
 MAX_HELD_OUT_PAIRS = 1000
 HELD_OUT_SHARE = 0.04
@@ -12,13 +12,19 @@ HELD_OUT_SHARE = 0.04
 FEW_RELATIVES = 3
 
 
-def choose_held_out(sentences: Hashes, pairs: Hashes, sets: int) -> list[int]:
+def choose_held_out(sentences: Sentences, pairs: Hashes, sets: int) -> list[int]:
     """Returns the places of the pairs for so many held-out sets, with no sentence twice.
 
-    `sentences` is [pairs, 2]. The order of the hashes in `pairs` is a shuffle that the corpus's order does not change.
+    The order of the hashes in `pairs` is a shuffle that the corpus's order does not change.
     """
     count = sets * max(1, min(MAX_HELD_OUT_PAIRS, round(HELD_OUT_SHARE * len(pairs))))
-    relatives = _occurrences(sentences[:, 0]) + _occurrences(sentences[:, 1]) - 2
+    whole, inner, owners = sentences.whole, sentences.inner, sentences.owners
+    relatives = _occurrences(whole[:, 0]) + _occurrences(whole[:, 1]) - 2
+    if len(inner):
+        every, within = np.sort(sentences.hashes()), np.sort(inner)
+        relatives += _counts(whole, within).sum(axis=1)
+        np.add.at(relatives, owners, _counts(inner, every) - 1)
+    starts = np.searchsorted(owners, np.arange(len(pairs) + 1))
     used: set[int] = set()
     chosen: list[int] = []
     affordable = len(pairs) // 2  # half of the corpus always stays for training
@@ -26,16 +32,16 @@ def choose_held_out(sentences: Hashes, pairs: Hashes, sets: int) -> list[int]:
         if len(chosen) == count:
             break
         cost = 1 + int(relatives[place])
-        if cost <= affordable and used.isdisjoint(both := sentences[place].tolist()):
-            used.update(both)
+        own = [*whole[place].tolist(), *inner[starts[place] : starts[place + 1]].tolist()]
+        if cost <= affordable and used.isdisjoint(own):
+            used.update(own)
             chosen.append(int(place))
             affordable -= cost
     return chosen
 
 
-def shares_sentence(sentences: Hashes, others: Hashes) -> NDArray[np.bool_]:
-    """Tells for each pair of `sentences` whether either side is anywhere in `others`."""
-    return np.asarray(is_among(sentences, np.unique(others)).any(axis=1))
+def _counts(hashes: Hashes, ordered: Hashes) -> NDArray[np.intp]:
+    return np.searchsorted(ordered, hashes, "right") - np.searchsorted(ordered, hashes)
 
 
 def _occurrences(hashes: Hashes) -> NDArray[np.intp]:

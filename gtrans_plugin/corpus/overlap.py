@@ -1,11 +1,11 @@
 """Keeps the sentences of given validation and test sets out of the text that `prepare` writes for training."""
 
 from collections.abc import Iterator, Mapping
-from itertools import chain, compress
+from itertools import compress
 
 import numpy as np
 
-from .seen import Hashes, Seen, is_among, sentence_hashes
+from .seen import Hashes, Seen, Sentences, sentence_hashes
 from .sources import Languages, Source, Splits
 
 
@@ -14,38 +14,35 @@ class Overlap:
 
     def __init__(self, sources: Mapping[Languages, Splits], keep: bool) -> None:
         named = [(split, source) for splits in sources.values() for split in splits for source in splits[split]]
-        self._hashes = {source: _hashes(source) for source in {source for _, source in named}}
+        self._sentences = {one: Sentences.of(one.rows(), len(one.languages)) for one in {one for _, one in named}}
         self._keep = keep
-        held_out = [self._hashes[source].ravel() for split, source in named if split != "train"]
+        held_out = [self._sentences[source].hashes() for split, source in named if split != "train"]
         known = np.setdiff1d(np.concatenate([_EMPTY, *held_out]), _EMPTY)
-        self._is_shared = {
-            source: is_among(self._hashes[source], known).any(axis=1) for split, source in named if split == "train"
-        }
+        self._is_shared = {source: self._sentences[source].among(known) for split, source in named if split == "train"}
 
     def count_shared(self, sources: list[Source]) -> int:
         return sum(int(self._is_shared[source].sum()) for source in sources)
 
     def count_seen(self, sources: list[Source], seen: Seen) -> int:
         """Counts the held-out rows with a sentence that an earlier model was trained on."""
-        return sum(int(seen.holds(self._hashes[source]).any(axis=1).sum()) for source in sources)
+        return sum(int(self._sentences[source].where(seen.holds).sum()) for source in sources)
 
     def leaves_nothing(self, sources: list[Source]) -> bool:
-        return not any((self._training_hashes(source) != _EMPTY).all(axis=1).any() for source in sources)
+        return not any((self._trained_on(source).whole != _EMPTY).all(axis=1).any() for source in sources)
 
     def training_rows(self, source: Source) -> Iterator[tuple[str, ...]]:
         return source.rows() if self._keep else compress(source.rows(), (~self._is_shared[source]).tobytes())
 
+    def given_sentences(self) -> Hashes:
+        """Returns those of every split, sorted, with the ones that are left out of training."""
+        return np.unique(np.concatenate([sentences.hashes() for sentences in self._sentences.values()]))
+
     def training_sentences(self) -> Hashes:
-        hashes = np.concatenate([self._training_hashes(source).ravel() for source in self._is_shared])
+        hashes = np.concatenate([self._trained_on(source).hashes() for source in self._is_shared])
         return hashes[hashes != _EMPTY]
 
-    def _training_hashes(self, source: Source) -> Hashes:
-        return self._hashes[source] if self._keep else self._hashes[source][~self._is_shared[source]]
+    def _trained_on(self, source: Source) -> Sentences:
+        return self._sentences[source] if self._keep else self._sentences[source][~self._is_shared[source]]
 
 
 _EMPTY = sentence_hashes([""])
-
-
-def _hashes(source: Source) -> Hashes:
-    """[rows, languages]"""
-    return sentence_hashes(chain.from_iterable(source.rows())).reshape(-1, len(source.languages))

@@ -19,8 +19,8 @@ from ..text.spreadsheet import as_text
 from .checks.corpus import CheckedCorpora, Part, check_corpora
 from .checks.findings import DROPPED, REPAIRED, Finding, count_kinds, has, listed, mark
 from .formats import corpus_files, describe_corpus, refuse_idle_columns
-from .held_out import choose_held_out, shares_sentence
-from .seen import Seen
+from .held_out import choose_held_out
+from .seen import Seen, Sentences
 
 DROPPED_HEADER = ["reason", "corpus", "line"]  # and then the languages
 # A given set is scored as the user has it. These may make its scores differ from those on clean text.
@@ -97,9 +97,10 @@ def write_splits(
         checked.mark_ratios_and_duplicates()
         parts = dict(zip(given, checked.parts[len(corpora) :], strict=True))
         noted = {split: count_kinds(checked.findings[part.rows], NOTED_IN_GIVEN_SETS) for split, part in parts.items()}
-        places = _place_given_sets(checked, parts, seen)
-        overlap = _leave_out_given_sentences(checked, places, list(given))
-        _hold_out(checked, places, [split for split in SPLITS[1:] if split not in given], seen, corpora)
+        sentences = checked.sentences()
+        places = _place_given_sets(checked, parts, sentences.where(seen.holds))
+        overlap = _leave_out_given_sentences(checked, sentences, places, list(given))
+        _hold_out(checked, sentences, places, [split for split in SPLITS[1:] if split not in given], seen, corpora)
         _write(checked, places, list(parts.values()), staging)
 
     is_kept = ~has(checked.findings, DROPPED)
@@ -125,7 +126,7 @@ def _earlier_names(folder: Path) -> list[str]:
     return _names(header[len(DROPPED_HEADER) :]) if header[: len(DROPPED_HEADER)] == DROPPED_HEADER else []
 
 
-def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], seen: Seen) -> Places:
+def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], is_seen: NDArray[np.bool_]) -> Places:
     """A given set loses only its pairs with an empty side, and those that the starting model was trained on."""
     places = np.zeros(len(checked.findings), np.uint8)
     for split, part in parts.items():
@@ -134,40 +135,47 @@ def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], seen: 
         findings &= int(Finding.EMPTY)
         if findings.all():
             raise InputError(f"{part.corpus} has no pair with text on both sides")
-        mark(findings, np.logical_or(*seen.holds(checked.sentences[part.rows]).T), Finding.SEEN_BY_STARTING_MODEL)
+        mark(findings, is_seen[part.rows], Finding.SEEN_BY_STARTING_MODEL)
         if findings.all():
             raise InputError(f"the starting model was trained on all of {part.corpus}; give other pairs as --{split}")
     return places
 
 
-def _leave_out_given_sentences(checked: CheckedCorpora, places: Places, given: Sequence[str]) -> dict[str, int]:
-    is_kept, sentences = ~has(checked.findings, DROPPED), checked.sentences
-    training = sentences[is_kept & (places == 0)]
-    is_shared = shares_sentence(sentences, sentences[is_kept & (places != 0)])
+def _leave_out_given_sentences(
+    checked: CheckedCorpora, sentences: Sentences, places: Places, given: Sequence[str]
+) -> dict[str, int]:
+    if not given:
+        return {}
+    is_kept = ~has(checked.findings, DROPPED)
+    training = sentences[is_kept & (places == 0)].hashes()
+    is_shared = sentences.among(sentences[is_kept & (places != 0)].hashes())
     mark(checked.findings, is_shared & (places == 0), Finding.SHARES_HELD_OUT_SENTENCE)
     held_out = {split: sentences[is_kept & (places == SPLITS.index(split))] for split in given}
-    return {split: int(shares_sentence(own, training).sum()) for split, own in held_out.items()}
+    return {split: int(own.among(training).sum()) for split, own in held_out.items()}
 
 
-def _hold_out(checked: CheckedCorpora, places: Places, splits: list[str], seen: Seen, corpora: Sequence[str]) -> None:
+def _hold_out(
+    checked: CheckedCorpora, sentences: Sentences, places: Places, splits: list[str], seen: Seen, corpora: Sequence[str]
+) -> None:
     """Moves pairs from training to `splits`, and drops those that would leak their sentences."""
-    name, findings, sentences = ", ".join(corpora), checked.findings, checked.sentences
+    name, findings = ", ".join(corpora), checked.findings
     is_clean = ~has(findings, DROPPED) & (places == 0)
     if not is_clean.any():
         kinds = listed(count_kinds(findings[places == 0], DROPPED))
         raise InputError(f"{name}: no pair is left to train on, as all are dropped: {kinds}")
     if not splits:
         return
-    unseen = np.flatnonzero(is_clean & ~seen.holds(sentences).any(axis=1))
-    chosen = unseen[choose_held_out(sentences[unseen], checked.pair_hashes[unseen], len(splits))]
-    is_shared = is_clean & shares_sentence(sentences, sentences[chosen])
+    is_unseen = is_clean & ~sentences.where(seen.holds)
+    unseen = np.flatnonzero(is_unseen)
+    chosen = unseen[choose_held_out(sentences[is_unseen], checked.pair_hashes[unseen], len(splits))]
+    places[chosen] = np.resize([SPLITS.index(split) for split in splits], len(chosen))
+    is_shared = is_clean & sentences.among(sentences[is_clean & (places != 0)].hashes())
     if len(chosen) < len(splits) or is_shared.sum() == is_clean.sum():
         which = "clean pairs that the starting model has not seen" if seen.layers else "clean pairs"
         raise InputError(
             f"{name}: too few different sentences to hold some out, in {len(unseen):,} {which}; "
             "give more text, or --valid and --test"
         )
-    places[chosen] = np.resize([SPLITS.index(split) for split in splits], len(chosen))
     mark(findings, is_shared & (places == 0), Finding.SHARES_HELD_OUT_SENTENCE)
 
 

@@ -5,7 +5,6 @@ Each made-up source starts with a tag, so that the model can tell it from real o
 """
 
 import math
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from ..corpus.binary import BinaryWriter
-from ..corpus.seen import Seen, sentence_hashes, sentence_key
+from ..corpus.seen import Seen, Sentences, all_keys
 from ..errors import InputError
 from ..files import staging_folder
 from ..loading.defaults import stored_defaults
@@ -30,7 +29,6 @@ from .run import Run
 CHUNK_LINES = 1000  # the time is checked after each
 MOST_REPEATS = 8
 TRANSLATED, HELD_OUT = "translated", "in the validation or test set"
-SENTENCE_END = re.compile(r"(?<=[.!?…؟।])\s+|(?<=[。！？])")  # noqa: RUF001
 
 
 def unused_split(data: Path) -> str:
@@ -50,7 +48,8 @@ def back_translate(run: Run, prepared: Prepared) -> dict[str, int]:
     search = asdict(stored_defaults(layout.data, reverse_model(run))[0]) | {"beam": 1, "batch_size": 256}
     reverse = run.translator(layout.data, reverse_model(run), **search)
     source, target = (load_codec(layout.data, language) for language in languages)
-    held_out = {sentence_key(line) for split in ("valid", "test") for side in layout.lines(split) for line in side}
+    sides = [*layout.lines("valid"), *layout.lines("test")]
+    held_out = {key for side in sides for line in side for key in all_keys(line)}
     lines, counts, hashes = read_lines(Path(str(run.settings.monolingual))), Counter({TRANSLATED: 0}), []
     usable = usable_lines(lines, held_out, target, counts)
 
@@ -59,12 +58,12 @@ def back_translate(run: Run, prepared: Prepared) -> dict[str, int]:
         source_file, target_file = (BinaryWriter(stem, len(source.dictionary)) for stem in stems)
         while (not counts[TRANSLATED] or run.clock.spent() < end) and (chunk := list(islice(usable, CHUNK_LINES))):
             translated = zip(reverse.translate(chunk), chunk, strict=True)
-            pairs = [(made_up, line) for made_up, line in translated if sentence_key(made_up) not in held_out]
+            pairs = [(made_up, line) for made_up, line in translated if held_out.isdisjoint(all_keys(made_up))]
             sources, targets = [made_up for made_up, _ in pairs], [line for _, line in pairs]
             tag = source.dictionary.bos()
             source_file.add([[tag, *ids[:-1][: MAX_LENGTH - 2], ids[-1]] for ids in source.encode(sources)])
             target_file.add(target.encode(targets))
-            hashes.append(sentence_hashes([*sources, *targets]))
+            hashes.append(Sentences.of(pairs, 2).hashes())
             counts.update({TRANSLATED: len(pairs), HELD_OUT: len(chunk) - len(pairs)})
             run.progress.show(f"back-translated {counts[TRANSLATED]:,} lines")
         if not counts[TRANSLATED]:
@@ -81,7 +80,7 @@ def usable_lines(lines: Iterable[str], held_out: Collection[str], codec: Codec, 
     used: set[int] = set()
     for line in filter(None, lines):
         (ids,) = codec.encode([line])
-        if any(sentence_key(part) in held_out for part in {line, *SENTENCE_END.split(line)} if part):
+        if any(key in held_out for key in all_keys(line)):
             counts[HELD_OUT] += 1
         elif hash(line) in used:
             counts["repeated"] += 1

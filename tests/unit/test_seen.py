@@ -3,7 +3,7 @@
 import pytest
 
 from gtrans_plugin import InputError
-from gtrans_plugin.corpus.seen import SEEN_FILE, Seen, sentence_hashes, sentence_key
+from gtrans_plugin.corpus.seen import SEEN_FILE, Seen, all_keys, sentence_hashes, sentence_key
 
 
 @pytest.mark.parametrize(
@@ -60,3 +60,33 @@ def test_a_damaged_record_is_refused(tmp_path):
     (tmp_path / SEEN_FILE).write_text("text")
     with pytest.raises(InputError, match=r"seen\.npz is damaged"):
         Seen.read(tmp_path)
+
+
+LONG, CHINESE = "Dr. Jones & his dog walked home.", "他们昨天晚上走路回家了。"
+
+
+@pytest.mark.parametrize(
+    ("sentence", "line"),
+    [
+        (LONG, f"<p>{LONG}</p>"),
+        (LONG, 'Dr. Jones &amp; <a href="/a?b">his dog</a> walked home.'),
+        (LONG, "Dr. Jones & [his dog](https://example.org/dog) walked home."),
+        (LONG, f"<h1>News</h1><p>{LONG}</p>"),
+        (LONG, f'"Is it late?" {LONG.upper()} It rained.'),
+        (LONG, f"It rained.{LONG}"),
+        (CHINESE, f"下雨了。{CHINESE}好。"),
+        ("वह कल शाम को पैदल घर गया।", "हाँ। वह कल शाम को पैदल घर गया।"),
+        ("Yes.", "<b>Yes</b>"),
+    ],
+)
+def test_a_sentence_is_found_within_markup_and_among_others(sentence, line):
+    assert all_keys(sentence) & all_keys(line)
+    assert sentence in Seen().with_sentences([line]) and line in Seen().with_sentences([sentence])
+
+
+@pytest.mark.parametrize(
+    ("sentence", "line"),
+    [("Yes.", f"Yes. {LONG}"), ("A man is playing a guitar.", "A man is playing a guitar on a stage."), ("<a>", "<b>")],
+)
+def test_a_short_sentence_or_a_part_of_one_is_not(sentence, line):
+    assert not all_keys(sentence) & all_keys(line)

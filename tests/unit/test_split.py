@@ -1,6 +1,7 @@
 """Cleaning a corpus and splitting it."""
 
 import csv
+import re
 import shutil
 from collections import Counter
 
@@ -155,3 +156,17 @@ def test_chinese_is_not_too_short(real_data, tmp_path, languages):
     shutil.copy(real_data / "ntrex/newstest2019-src.eng.txt.gz", tmp_path / "news.en.gz")
     shutil.copy(real_data / "ntrex/newstest2019-ref.zho-CN.txt.gz", tmp_path / "news.zh.gz")
     assert write_splits([str(tmp_path / "news")], languages, tmp_path).dropped["length ratio"] == 0
+
+
+def test_no_held_out_sentence_stays_within_a_training_pair(tmp_path):
+    single = [(f"The room {n} is free tonight.", f"La chambre {n} est libre ce soir.") for n in range(100)]
+    joined = [tuple(map(" ".join, zip(*single[n : n + 2], strict=True))) for n in range(0, 100, 2)]
+    marked = [(f"<p>{source}</p>", f"<p>{target}</p>") for source, target in single]
+    train = corpus(tmp_path / "a.tsv", single + joined + marked)
+    write_splits([train], EN_FR, tmp_path / "out", trust_corpus=True)
+    numbers = [set(re.findall(r"\d+", str(written(tmp_path / "out", split)))) for split in SPLITS]
+    assert all(numbers) and sum(map(len, numbers)) == len(set().union(*numbers)) == 100
+
+    test = corpus(tmp_path / "b.tsv", [single[0], joined[1], ("Yes.", "Oui.")])
+    report = write_splits([train], EN_FR, tmp_path / "out", valid=test, test=test, trust_corpus=True)
+    assert report.dropped["shares held-out sentence"] == 3 + 5 and report.overlap["test"] == 2

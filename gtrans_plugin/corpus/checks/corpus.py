@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..formats import corpus_files, read_pairs
-from ..seen import exact_hashes, sentence_hashes
+from ..seen import Sentences, exact_hashes, sentence_key
 from .alignment import OFFSETS, UNRELATED, Aligner, best_states, overall_offset
 from .findings import DROPPED, Finding, has, mark
 from .repair import without_entities, without_mojibake
@@ -76,7 +76,6 @@ class CheckedCorpora:
             files = " and ".join(map(str, corpus_files(corpus, languages)))
             self.parts.append(Part(corpus, files, slice(start, len(lines))))
         self.findings, self.lines = np.array(repairs), np.array(lines)
-        self.sentences = np.zeros((len(lines), 2), np.uint64)  # `sentence_hashes`
         self.pair_hashes = np.zeros(len(lines), np.uint64)  # of the exact text
         self.offsets = np.zeros(len(lines), np.int32)  # of a shifted pair, how many pairs on its translation is
         self._lengths = np.zeros((len(lines), 2), np.float32)
@@ -91,6 +90,9 @@ class CheckedCorpora:
             block.swap(has(self.findings[rows], Finding.SWAPPED))
             for row, (source, target, line) in enumerate(zip(block.sources, block.targets, block.lines, strict=True)):
                 yield CheckedPair(source, target, part, line, block.unrepaired.get(row, (source, target)))
+
+    def sentences(self) -> Sentences:
+        return Sentences.of((pair[:2] for pair in self.pairs()), 2)
 
     def trust(self, part: Part) -> None:
         """Withdraws the findings that concern a corpus as a whole."""
@@ -156,12 +158,12 @@ class CheckedCorpora:
     def _check_pairs(self, rows: slice, block: Block) -> None:
         findings, pairs = self.findings[rows], list(zip(block.sources, block.targets, strict=True))
         lengths = self._lengths[rows] = block.lengths()
-        hashes = self.sentences[rows] = np.stack([sentence_hashes(block.sources), sentence_hashes(block.targets)], 1)
         self.pair_hashes[rows] = exact_hashes(map("\t".join, pairs))
         mark(findings, (lengths == 0).any(axis=1), Finding.EMPTY)
         spaces = np.array([source.count(" ") for source in block.sources])
         is_long = (spaces >= SHORT_WORDS) | (lengths[:, 0] > SHORT_LENGTH)
-        mark(findings, (hashes[:, 0] == hashes[:, 1]) & is_long, Finding.UNTRANSLATED)
+        is_same = np.array([sentence_key(source) == sentence_key(target) for source, target in pairs])
+        mark(findings, is_same & is_long, Finding.UNTRANSLATED)
         has_lost = np.array([(REPLACEMENT in source) != (REPLACEMENT in target) for source, target in pairs])
         mark(findings, has_lost, Finding.LOST_CHARACTERS)
 
