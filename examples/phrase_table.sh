@@ -17,7 +17,7 @@ claim_folder scored.phrase-table.gz 'text/*.source' 'text/*.target'
 if ! is_current "$run/data" "TABLE=$(checksum "$table")" "VOCAB_SIZE=${VOCAB_SIZE:-2000}"; then
   python "$ROOT/examples/extract.py" phrases "$table" "$run/text"
   # The held-out source phrases are new, but a target phrase translates many, and so is in every split.
-  gtrans prepare --source-lang source --target-lang target --vocab-size "${VOCAB_SIZE:-2000}" --keep-overlap \
+  gtrans prepare --overwrite -s source -t target --vocab-size "${VOCAB_SIZE:-2000}" --keep-overlap \
     --trainpref "$run/text/train" --validpref "$run/text/valid" --testpref "$run/text/test" --destdir "$run/data"
   record_inputs "$run/data"
 fi

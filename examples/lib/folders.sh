@@ -83,7 +83,7 @@ prepare() {
     esac
   done
   if is_current "$data" "${inputs[@]}"; then return; fi
-  value=$(gtrans prepare --destdir "$data" "$@")
+  value=$(gtrans prepare --overwrite --destdir "$data" "$@")
   echo "$value" | tee "$data.log"
   record_inputs "$data"
 }

@@ -16,8 +16,8 @@ if ! is_current "$run/data" "VOCAB_SIZE=${VOCAB_SIZE:-10000}"; then
     --hold-out 23 "$run/text/valid"
   corpus "$run/text/test" de en --like-fairseq --lowercase \
     "$UNPACKED"/de-en/IWSLT14.{TED.dev2010,TEDX.dev2012,TED.tst2010,TED.tst2011,TED.tst2012}.de-en.{de,en}.xml
-  gtrans prepare --source-lang de --target-lang en --vocab-size "${VOCAB_SIZE:-10000}" --destdir "$run/data" \
-    --trainpref "$run/text/train" --validpref "$run/text/valid" --testpref "$run/text/test"
+  gtrans prepare --overwrite --source-lang de --target-lang en --vocab-size "${VOCAB_SIZE:-10000}" \
+    --trainpref "$run/text/train" --validpref "$run/text/valid" --testpref "$run/text/test" --destdir "$run/data"
   record_inputs "$run/data"
 fi
 sizes=$(for split in train valid test; do wc -l < "$run/text/$split.de"; done | xargs)

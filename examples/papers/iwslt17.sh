@@ -41,7 +41,7 @@ if ! is_current "$run/data" "LANGUAGES=$pairs" "TEST_SET=$test_set" "VOCAB_SIZE=
     corpus "$text/test" "$other" en "${tests[@]}"
   done
   text="$run/text/{pair}"
-  gtrans prepare --lang-pairs "$pairs" --vocab-size "${VOCAB_SIZE:-40000}" --destdir "$run/data" \
+  gtrans prepare --overwrite --lang-pairs "$pairs" --vocab-size "${VOCAB_SIZE:-40000}" --destdir "$run/data" \
     --trainpref "$text/train" --validpref "$text/valid" --testpref "$text/test"
   record_inputs "$run/data"
 fi

@@ -29,7 +29,7 @@ if ! is_current "$run/data" "${inputs[@]}"; then
   # The test sets are given too, so that their sentences are left out of training.
   for source in "${tests[@]}"; do files+=("$source" "${source%.zh}.en0"); done
   corpus "$run/text/test" zh en "${files[@]}"
-  gtrans prepare --source-lang zh --target-lang en --trainpref "$2/train" --validpref "$valid" \
+  gtrans prepare --overwrite --source-lang zh --target-lang en --trainpref "$2/train" --validpref "$valid" \
     --testpref "$run/text/test" --vocab-size "${VOCAB_SIZE:-40000}" --character-coverage 0.9995 --destdir "$run/data"
   record_inputs "$run/data"
 fi

@@ -34,7 +34,7 @@ fi
 pairs=$(with_english "${languages[@]}")
 text="$supervised/{pair}/opus.{pair}"
 if ! is_current "$run/data" "LANGUAGES=$pairs" "XLMR_FOLDER=$(checksum "$2"/dict*.txt)"; then
-  gtrans prepare --lang-pairs "$pairs" --vocab "$2" --max-length 256 --destdir "$run/data" \
+  gtrans prepare --overwrite --lang-pairs "$pairs" --vocab "$2" --max-length 256 --destdir "$run/data" \
     --trainpref "$text-train" --validpref "$text-dev" --testpref "$text-test"
   record_inputs "$run/data"
 fi

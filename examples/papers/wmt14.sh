@@ -46,7 +46,7 @@ if ! is_current "$data" "VOCAB_SIZE=${units[*]}"; then
   corpus "$run/text/train" en "$language" "${files[@]}" --clean
   corpus "$run/text/valid" en "$language" "$UNPACKED"/dev/newstest2013.{en,"$language"}
   corpus "$run/text/test" en "$language" "$UNPACKED/test-full/newstest2014-${language}en"-{src.en,ref."$language"}.sgm
-  gtrans prepare --source-lang en --target-lang "$language" "${units[@]}" --destdir "$data" \
+  gtrans prepare --overwrite --source-lang en --target-lang "$language" "${units[@]}" --destdir "$data" \
     --trainpref "$run/text/train" --validpref "$run/text/valid" --testpref "$run/text/test"
   record_inputs "$data"
 fi

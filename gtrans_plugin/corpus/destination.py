@@ -3,16 +3,22 @@
 import hashlib
 import re
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
+
+from fairseq.data.indexed_dataset import MMapIndexedDataset
 
 from ..errors import InputError
 from ..files.rules import check_output_folder
 from ..files.staging import clear_leftovers
 from ..store.folder import companion_files, is_model_folder
+from ..store.vocabulary import load_codec
 from ..text.casing import casing_name
 from ..text.tokenizers import BYTE_BPE_FILES, CODES_FILE, EARLIER_VOCABULARY, MODEL_FILE, dictionary_name
+from .seen import Hashes, is_among, sentence_hashes
 
+SAMPLED_LINES = 200
 INDEX = re.compile(r"(?:train|valid|test)(?:\.[\w-]+\.([\w-]+))?\.idx")
 
 
@@ -28,6 +34,27 @@ def check_destination(folder: Path, stems: Collection[str], languages: Collectio
     for name in (f"{prefix}{kind}" for prefix in _prefixes(languages) for kind in (MODEL_FILE, BYTE_BPE_FILES[0])):
         if name not in own and (folder / name).exists():
             raise InputError(f"{folder / name} would be taken for this data's tokeniser; choose another --destdir")
+
+
+def refuse_other_corpus(folder: Path, stems: Collection[str], given: Callable[[], Hashes]) -> None:
+    """A corpus may grow, be cleaned or get other settings: most of the training text there is then among `given`."""
+    for stem in stems:
+        lines = _sample(folder, stem) if stem.startswith("train") and (folder / f"{stem}.idx").is_file() else []
+        if lines and is_among(sentence_hashes(lines), given()).mean() < 0.5:
+            raise InputError(
+                f"--destdir {folder} holds the data of another corpus; give --overwrite to replace it, "
+                "or choose another folder"
+            )
+
+
+def _sample(folder: Path, stem: str) -> list[str]:
+    """Returns evenly spread lines of a split, of those that its vocabulary can give back."""
+    with suppress(InputError, OSError, ValueError, AssertionError):  # a split that is damaged is no loss
+        split = MMapIndexedDataset(str(folder / stem))
+        codec = load_codec(folder, stem.rpartition(".")[2] if "." in stem else None)
+        rows = (split[place].tolist() for place in range(0, len(split), 1 + len(split) // SAMPLED_LINES))
+        return list(filter(None, (codec.decode(ids[:-1]) for ids in rows if codec.dictionary.unk() not in ids)))
+    return []
 
 
 def keeps_text(stem: str) -> bool:

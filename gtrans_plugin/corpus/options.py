@@ -37,6 +37,7 @@ class PrepareOptions(Options):
     keep_overlap: bool = flag(
         False, SWITCH, "train on pairs that share a sentence with the validation or test text, as published set-ups do"
     )
+    overwrite: bool = flag(False, SWITCH, "replace the data that was prepared in --destdir from another corpus")
     max_length: int = flag(1024, COUNT, "drop pairs with more tokens on a side (default: 1024)")
     workers: int = flag(min(os.cpu_count() or 1, 1024), _THREADS, "the threads to use (default: all cores)")
 

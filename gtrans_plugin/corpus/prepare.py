@@ -20,7 +20,7 @@ from ..text.codec import Codec
 from ..text.subwords import SPECIAL_IDS, Normalization, learn_subwords
 from ..text.tokenizers import SentencePiece, dictionary_name, load_tokenizer, save_tokenizers
 from .binary import BATCH_LINES, SplitReport, SplitWriter, source_names, split_stems
-from .destination import check_destination, keep_earlier_vocabulary, own_files
+from .destination import check_destination, keep_earlier_vocabulary, own_files, refuse_other_corpus
 from .options import VOCAB_SIZE, PrepareOptions
 from .overlap import Overlap
 from .seen import SEEN_FILE, Seen
@@ -63,6 +63,8 @@ def prepare_corpora(
     seen = seen or sum(map(Seen.read, dict.fromkeys(kept.values())), Seen())
     keeps_overlap = options.keep_overlap or bool(CLASSIFICATION_COLUMN.fullmatch(destination.name))
     overlap = _find_overlap(sources, keeps_overlap)
+    if not options.overwrite:
+        refuse_other_corpus(destination, stems, overlap.given_sentences)
     new = [language for languages in sources for language in languages if language not in codecs]
 
     with staging_folder(destination, partial(own_files, stems=stems)) as staging:

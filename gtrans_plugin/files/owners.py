@@ -15,6 +15,7 @@ RUN_ENTRIES = (
     *(RUN_RECORD, RUN_MODEL, "text", "data", "start", "reverse", "checkpoints", "tensorboard"),
     *("curves.png", "test.txt", "config.yaml"),
 )
+RUN_SAVE_DIRS = ("checkpoints", "reverse")
 RUN_CHECKPOINT = re.compile(r"checkpoint(\d+|_\d+_\d+|_last|_best|\.best_.+)\.pt")
 SAVE_DIR_NOTES = ("train.log", ".lock")
 COMPANIONS = ("seen.npz", "casing.*.json")
@@ -50,6 +51,11 @@ def is_in_own_run(path: Path) -> bool:
 def is_run(folder: Path) -> bool:
     record = _json_object(folder / RUN_RECORD)
     return "version" in record and ("request" in record or "steps" in record)
+
+
+def is_finished(run: Path) -> bool:
+    record = _json_object(run / RUN_RECORD)
+    return bool(record.get("tested")) or "test" in record.get("steps", ())  # as version 1 has it
 
 
 def run_of(path: Path) -> Path | None:

@@ -86,6 +86,20 @@ def check_run_folder(flag: str, folder: Path) -> None:
     _require_writable(flag, folder, folder.absolute(), ())
 
 
+def check_save_dir(flag: str, folder: Path) -> None:
+    """Applies the rule to `fairseq-train`, which is also what trains in the folders of an unfinished run."""
+    real = Path(os.path.realpath(folder))
+    if run := folder if owners.is_run(folder) else owners.run_of(folder):
+        if owners.is_finished(run) or real not in [(run / name).resolve() for name in owners.RUN_SAVE_DIRS]:
+            raise InputError(f"{flag} {folder} belongs to the run in {run}; choose another folder")
+    elif owners.is_save_dir(folder):  # a training that is there may go on
+        return
+    elif model := next((one for one in real.parents if (one / owners.DESCRIPTIONS[0]).is_file()), None):
+        raise InputError(f"{flag} {folder} is inside the model folder {model}; choose another folder")
+    elif owners.is_part(real / "dict.txt"):
+        raise InputError(f"{flag} {folder} holds a model or data that this command did not write; choose another")
+
+
 def _refuse_training_folder(flag: str, folder: Path, claim: Claim | None) -> None:
     if run := folder if owners.is_run(folder) else owners.run_of(folder):
         is_its_model = folder.resolve() == (run / owners.RUN_MODEL).resolve()

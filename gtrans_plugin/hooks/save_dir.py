@@ -11,6 +11,7 @@ from fairseq.file_io import PathManager
 from fairseq.trainer import Trainer
 
 from ..errors import InputError
+from ..files.rules import check_save_dir
 from ..models.matching import Identity, refuse_differences
 from ..store.checkpoint import read_checkpoint
 from .defaults import LAST
@@ -19,6 +20,12 @@ from .starting import Start
 logger = logging.getLogger(__name__)
 
 _held: dict[Path, IO[bytes]] = {}
+
+
+def check_folder(stock: Any, save_dir: str) -> None:
+    """Applies the rule for outputs before fairseq makes the folder."""
+    check_save_dir("--save-dir", Path(save_dir))
+    stock(save_dir)
 
 
 def claim(start: Start) -> None:

@@ -12,6 +12,7 @@ HOOKS: list[Wrapper] = [
     ("fairseq.checkpoint_utils", "load_model_ensemble_and_task", loading.load_each_model),
     ("fairseq.models", "BaseFairseqModel.load_state_dict", loading.name_misfit),
     # Training
+    ("fairseq.checkpoint_utils", "verify_checkpoint_directory", save_dir.check_folder),
     ("fairseq.trainer", "Trainer.__init__", training.make_trainer),
     ("fairseq.trainer", "Trainer.load_checkpoint", training.start_run),
     ("fairseq.trainer", "Trainer._build_optimizer", training.build_optimizer),

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 from importlib.util import find_spec
+from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
@@ -18,7 +19,7 @@ from gtrans_plugin.cli.parser import Parser
 from gtrans_plugin.corpus.seen import Seen
 from gtrans_plugin.corpus.split import SPLITS, write_splits
 from gtrans_plugin.files import inside_run, staging_file, staging_folder
-from gtrans_plugin.files.rules import check_run_folder
+from gtrans_plugin.files.rules import check_run_folder, check_save_dir
 
 FULL_DISK = """
 import resource, signal
@@ -277,3 +278,17 @@ def test_a_save_dir_that_cannot_be_used(data, tmp_path):
     train = ["fairseq-train", data, USER_DIR, SCHEDULE, GTRANS, "--max-update 1 --save-dir"]
     assert "cannot write to --save-dir" in refused(*train, tmp_path / "file/run")
     assert "takes ${x} for a reference" in refused(*train, tmp_path / "${x}")
+
+
+def test_a_save_dir_is_in_no_model_data_or_finished_run(home):
+    for folder in ("model", "model/saves", "onnx", "engine", "data", "run", "run/model", "run/data", "run/text/saves"):
+        with pytest.raises(InputError, match=f"--save-dir {folder} .*choose another"):
+            check_save_dir("--save-dir", Path(folder))
+    for folder in ("saves", "new", "data/checkpoints", "run/checkpoints", "run/reverse", "run/mine"):
+        check_save_dir("--save-dir", Path(folder))
+    (home / "run/run.json").write_text('{"version": 2, "request": {}, "tested": {"scores": null}}')
+    before = contents(home / "run")
+    assert "belongs to the run" in refused(
+        "fairseq-train", home / "data", USER_DIR, SCHEDULE, GTRANS, "--save-dir", home / "run/checkpoints"
+    )
+    assert contents(home / "run") == before

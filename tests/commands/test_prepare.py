@@ -189,6 +189,26 @@ def test_a_held_out_sentence_leaves_training_on_either_side_and_in_any_form(data
     assert valid in Seen.read(tmp_path / "kept") and valid not in Seen.read(data)
 
 
+def test_a_held_out_sentence_leaves_training_within_markup_or_a_longer_line(data, own_text, tmp_path, run):
+    test = lines(own_text / "test.en")
+    for target in (f"<p>{test[0]}</p>", f"It rains. {max(test, key=len)}"):
+        prepend(own_text / "train.de", "Andere Worte.")
+        prepend(own_text / "train.en", target)
+    assert "left out 2 pairs that share a sentence" in run(*arguments(own_text, tmp_path / "out")).out
+    assert contents(tmp_path / "out") == contents(data)
+
+
+def test_the_data_of_another_corpus_is_replaced_only_under_overwrite(text, tmp_path, run, refused):
+    command = ["gtrans prepare -s de -t en --characters --destdir", tmp_path, "--trainpref"]
+    run(*command, text / "valid")
+    before = contents(tmp_path)
+    assert "another corpus; give --overwrite" in refused(*command, text / "test")
+    assert contents(tmp_path) == before
+    run(*command, text / "test", "--overwrite")
+    assert decoded(tmp_path, "train", "en") == lines(text / "test.en")
+    assert "train: 80 pairs" in run(*command, text / "test", "--trainpref", text / "valid").out
+
+
 def test_one_pairs_test_sentence_leaves_another_pairs_training(tmp_path, run):
     texts = {"train.de-en": ("Eins.\nZwei.", "One.\nTwo."), "train.fr-en": ("Un.\nTrois.", "One.\nThree.")}
     texts |= {"test.de-en": ("Drei.", "three"), "test.fr-en": ("Quatre.", "Four.")}

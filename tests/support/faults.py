@@ -62,7 +62,7 @@ class Job:
         export = ["gtrans export", data, "--path", first if old else last, "--overwrite"]
         return {
             "prepare": [
-                "gtrans prepare -s de -t en --workers 1 --vocab-size",
+                "gtrans prepare -s de -t en --workers 1 --overwrite --vocab-size",
                 [200 if old else 250],
                 splits,
                 "--destdir",
