@@ -23,9 +23,17 @@ class Reading:
 
     choice: str
     pairs: Iterator[Numbered]
+    may_start_with_header: bool = False  # its first pair is unlike the others
 
     def __iter__(self) -> Iterator[Numbered]:
         return self.pairs
+
+
+class UntidyReading(Reading):
+    """Its `pairs` are as they were written, and are tidied as they are read. In mojibake, a space may be a byte."""
+
+    def __iter__(self) -> Iterator[Numbered]:
+        return ((line, tidy(source), tidy(target)) for line, source, target in self.pairs)
 
 
 class Header(Enum):

@@ -49,14 +49,20 @@ def describe_corpus(corpus: str, languages: tuple[str, str], columns: str | None
 
 
 def describe_reading(name: str, reading: Reading, languages: tuple[str, str]) -> str:
-    if (first := next((pair for pair in reading if all(pair)), None)) is None:
+    whole = (pair for pair in reading if all(pair))
+    if (first := next(whole, None)) is None:
         raise InputError(f"{name}: no line has text on both sides")
-    line, source, target = first
-    return (
-        f"{name}: {reading.choice}. The first pair is in line {line}:\n"
-        f"  from {languages[0]}: {_shown(source)}\n"
-        f"  into {languages[1]}: {_shown(target)}"
-    )
+
+    def shown(pair: Numbered) -> str:
+        return f"line {pair[0]}:\n  from {languages[0]}: {_shown(pair[1])}\n  into {languages[1]}: {_shown(pair[2])}"
+
+    description = f"{name}: {reading.choice}. The first pair is in {shown(first)}"
+    if reading.may_start_with_header and (second := next(whole, None)):
+        description += (
+            "\nIt is unlike the others, but is read as a pair. If it is a header, name the languages in it, or give "
+            f"its names with --columns SOURCE,TARGET. The next pair is in {shown(second)}"
+        )
+    return description
 
 
 def open_corpus(paths: tuple[Path, ...], languages: tuple[str, str], columns: str | None) -> Reading:

@@ -10,7 +10,12 @@ from langcodes import Language
 from ..text.lines import tidy
 from .languages import Fit, by_code, by_name, by_stem, fit, is_literal, qualified
 
-SIDES = {"source": 0, "src": 0, "original": 0, "target": 1, "tgt": 1, "trg": 1, "translation": 1}
+SOURCE_NAMES = """source src original orig input msgid quelle quell ausgangs origen originale origem bron
+    оригинал исходный источник 原文 源文 源语言 원문 الأصل"""
+TARGET_NAMES = """target tgt trg translation translated output msgstr ziel übersetzung cible traduction destino
+    traducción traduzione tradução vertaling doel перевод 译文 譯文 翻译 翻譯 目标语言 訳文 翻訳
+    번역 번역문 الترجمة ترجمه"""
+SIDES = dict.fromkeys(SOURCE_NAMES.split(), 0) | dict.fromkeys(TARGET_NAMES.split(), 1)
 FILLER = re.compile("(text|string|sentence|segment|term|phrase|word)s?$", re.IGNORECASE)
 WORD_BREAK = re.compile(r"[\s_()\[\]/:,-]+|(?<=\w)\.(?=\w)|(?<=[a-z]{2})(?=[A-Z])")
 MAX_LENGTH = 60

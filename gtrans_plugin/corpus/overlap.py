@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from .run_ons import RunOns
 from .seen import Hashes, Seen, Sentences, sentence_hashes
 from .sources import Languages, Source, Splits
 
@@ -14,11 +15,20 @@ class Overlap:
 
     def __init__(self, sources: Mapping[Languages, Splits], keep: bool) -> None:
         named = [(split, source) for splits in sources.values() for split in splits for source in splits[split]]
-        self._sentences = {one: Sentences.of(one.rows(), len(one.languages)) for one in {one for _, one in named}}
+        given = {source for split, source in named if split != "train"}
+        run_ons = RunOns(text for source in given for row in source.rows() for text in row)
+        self._sentences, runs_on = {}, {}
+        for source in {source for _, source in named}:
+            runs_on[source] = bytearray()
+            self._sentences[source] = Sentences.of(_noting(source, run_ons, runs_on[source]), len(source.languages))
         self._keep = keep
-        held_out = [self._sentences[source].hashes() for split, source in named if split != "train"]
+        held_out = [self._sentences[source].hashes() for source in given]
         known = np.setdiff1d(np.concatenate([_EMPTY, *held_out]), _EMPTY)
-        self._is_shared = {source: self._sentences[source].among(known) for split, source in named if split == "train"}
+        self._is_shared = {
+            source: self._sentences[source].among(known) | np.frombuffer(runs_on[source], np.bool_)
+            for split, source in named
+            if split == "train"
+        }
 
     def count_shared(self, sources: list[Source]) -> int:
         return sum(int(self._is_shared[source].sum()) for source in sources)
@@ -46,3 +56,9 @@ class Overlap:
 
 
 _EMPTY = sentence_hashes([""])
+
+
+def _noting(source: Source, run_ons: RunOns, found: bytearray) -> Iterator[tuple[str, ...]]:
+    for row in source.rows():
+        found.append(run_ons.holds(row))
+        yield row

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from ..text.lines import align, read_written_lines, tidy
-from .columns import Reading
+from ..text.lines import align, read_written_lines
+from .columns import Reading, UntidyReading
+from .contents import may_be_header
 from .labels import best_places, read_label
 from .quoting import QUOTED_LINE, split_at_quoting, unquoted
+from .rows import HEAD_LINES
 
 FEWEST_QUOTED_LINES = 3  # plain files seldom come from a spreadsheet, and a sentence may well be a quotation
 INDEX_HEADER = re.compile(r"[,\t][\w-]+")  # pandas leaves the name of its index empty
@@ -18,11 +20,18 @@ INDEX = re.compile(r"\d*[,\t]")
 def read_plain(paths: tuple[Path, ...], languages: tuple[str, str]) -> Reading:
     """Either file may be a column that a spreadsheet or pandas saved, with its name, its quoting and an index."""
     rows = enumerate(align(paths, [_sentences(path) for path in paths]), start=1)
-    head = list(islice(rows, 1))
+    head = list(islice(rows, HEAD_LINES))
     choice = f"{languages[0]} is {paths[0]} and {languages[1]} is {paths[1]}"
-    if head and (head[0][1] == ("0", "0") or best_places(list(map(read_label, head[0][1])), languages) == [[0], [1]]):
-        choice += f"; line 1 is a header, {' and '.join(map(repr, head.pop()[1]))}"
-    return Reading(choice, ((number, source, target) for number, (source, target) in chain(head, rows)))
+    if head and _is_header(head[0][1], languages):
+        choice += f"; line 1 is a header, {' and '.join(map(repr, head.pop(0)[1]))}"
+    pairs = ((number, source, target) for number, (source, target) in chain(head, rows))
+    return UntidyReading(choice, pairs, may_be_header([row for _, row in head]))
+
+
+def _is_header(lines: tuple[str, ...], languages: tuple[str, str]) -> bool:
+    labels = list(map(read_label, lines))
+    names_sides = {label.side for label in labels} == {0, 1}
+    return names_sides or [label.text for label in labels] == ["0", "0"] or best_places(labels, languages) == [[0], [1]]
 
 
 def _sentences(path: Path) -> Iterator[str]:
@@ -33,4 +42,4 @@ def _sentences(path: Path) -> Iterator[str]:
         lines = (line[found.end() :] if (found := INDEX.match(line)) else line for line in lines)
         fewest = 1  # the index shows that pandas wrote it
     for is_quoted, part in split_at_quoting(lines, QUOTED_LINE, fewest):
-        yield from map(tidy, map(unquoted, part) if is_quoted else part)
+        yield from ("" if line.isspace() else line for line in (map(unquoted, part) if is_quoted else part))

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..text.lines import read_text, read_written_lines, tidy
-from .columns import Numbered, Reading, choose_by_flag, choose_by_names
+from ..text.lines import read_text, read_written_lines
+from .columns import Numbered, Reading, UntidyReading, choose_by_flag, choose_by_names
+from .contents import with_text_columns
 from .rows import format_suffix
 from .tables import NUMBER, Table
 
@@ -24,6 +25,11 @@ Records = Iterator[tuple[int, Any]]  # each with the number of its line
 
 def read_json(path: Path, languages: tuple[str, str], columns: str | None) -> Reading:
     """A record is an object, which may hold its text under `translation`, or an array of cells."""
+    reading = _read(path, languages, columns)
+    return reading if columns else with_text_columns(reading, path, languages)
+
+
+def _read(path: Path, languages: tuple[str, str], columns: str | None) -> Reading:
     records = _lines(path) if _has_a_record_on_each_line(path) else _document(path)
     if (first := next(records, None)) is None:
         raise InputError(f"{path} is empty")
@@ -34,7 +40,7 @@ def read_json(path: Path, languages: tuple[str, str], columns: str | None) -> Re
     where = f"{path}, line {first[0]}"
     keys = _choose_keys(_fields(first[1], where), languages, columns, where)
     choice = f"{languages[0]} is the key {keys[0]!r} and {languages[1]} is the key {keys[1]!r}"
-    return Reading(choice, _pairs(records, keys, path, None if columns else languages))
+    return UntidyReading(choice, _pairs(records, keys, path, None if columns else languages))
 
 
 def _pairs(records: Records, keys: list[str], path: Path, languages: tuple[str, str] | None) -> Iterator[Numbered]:
@@ -47,7 +53,7 @@ def _pairs(records: Records, keys: list[str], path: Path, languages: tuple[str, 
             if languages is None or keys[0] in fields or keys[1] in fields:
                 raise InputError(f"{where}: has no key {keys[keys[0] in fields]!r}, which the first record has")
             own = _choose_keys(fields, languages, None, where)
-        yield number, tidy(_text(fields[own[0]], repr(own[0]), where)), tidy(_text(fields[own[1]], repr(own[1]), where))
+        yield number, _text(fields[own[0]], repr(own[0]), where), _text(fields[own[1]], repr(own[1]), where)
 
 
 def _choose_keys(fields: dict[str, Any], languages: tuple[str, str], columns: str | None, where: str) -> list[str]:

@@ -1,7 +1,7 @@
 """The corpora that `--trainpref` and its kin name, each to be read several times."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import InputError
@@ -40,7 +40,7 @@ class Source:
         if not (self.is_reversed and self.is_one_file):
             return open_corpus(self.paths, (source, target), self.columns)
         reading = open_corpus(self.paths, (target, source), self.columns)
-        return Reading(reading.choice, ((line, second, first) for line, first, second in reading))
+        return replace(reading, pairs=((line, second, first) for line, first, second in reading.pairs))
 
 
 Splits = dict[str, list[Source]]

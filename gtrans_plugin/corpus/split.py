@@ -4,7 +4,7 @@ import csv
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import IO
 
@@ -20,11 +20,13 @@ from .checks.corpus import CheckedCorpora, Part, check_corpora
 from .checks.findings import DROPPED, REPAIRED, Finding, count_kinds, has, listed, mark
 from .formats import corpus_files, describe_corpus, refuse_idle_columns
 from .held_out import choose_held_out
+from .run_ons import RunOns
 from .seen import Seen, Sentences
 
 DROPPED_HEADER = ["reason", "corpus", "line"]  # and then the languages
 # A given set is scored as the user has it. These may make its scores differ from those on clean text.
 NOTED_IN_GIVEN_SETS = REPAIRED | Finding.SHIFTED | Finding.MISALIGNED | Finding.WRONG_LANGUAGE
+NOTED_IN_GIVEN_SETS |= Finding.WRONG_SCRIPT | Finding.LOST_CHARACTERS
 
 Places = NDArray[np.uint8]  # each pair's place in `SPLITS`
 
@@ -97,7 +99,7 @@ def write_splits(
         checked.mark_ratios_and_duplicates()
         parts = dict(zip(given, checked.parts[len(corpora) :], strict=True))
         noted = {split: count_kinds(checked.findings[part.rows], NOTED_IN_GIVEN_SETS) for split, part in parts.items()}
-        sentences = checked.sentences()
+        sentences = Sentences.of(checked.texts(), 2)
         places = _place_given_sets(checked, parts, sentences.where(seen.holds))
         overlap = _leave_out_given_sentences(checked, sentences, places, list(given))
         _hold_out(checked, sentences, places, [split for split in SPLITS[1:] if split not in given], seen, corpora)
@@ -148,7 +150,7 @@ def _leave_out_given_sentences(
         return {}
     is_kept = ~has(checked.findings, DROPPED)
     training = sentences[is_kept & (places == 0)].hashes()
-    is_shared = sentences.among(sentences[is_kept & (places != 0)].hashes())
+    is_shared = _shares_sentence(checked, sentences, is_kept & (places != 0))
     mark(checked.findings, is_shared & (places == 0), Finding.SHARES_HELD_OUT_SENTENCE)
     held_out = {split: sentences[is_kept & (places == SPLITS.index(split))] for split in given}
     return {split: int(own.among(training).sum()) for split, own in held_out.items()}
@@ -169,7 +171,7 @@ def _hold_out(
     unseen = np.flatnonzero(is_unseen)
     chosen = unseen[choose_held_out(sentences[is_unseen], checked.pair_hashes[unseen], len(splits))]
     places[chosen] = np.resize([SPLITS.index(split) for split in splits], len(chosen))
-    is_shared = is_clean & sentences.among(sentences[is_clean & (places != 0)].hashes())
+    is_shared = is_clean & _shares_sentence(checked, sentences, is_clean & (places != 0))
     if len(chosen) < len(splits) or is_shared.sum() == is_clean.sum():
         which = "clean pairs that the starting model has not seen" if seen.layers else "clean pairs"
         raise InputError(
@@ -177,6 +179,14 @@ def _hold_out(
             "give more text, or --valid and --test"
         )
     mark(findings, is_shared & (places == 0), Finding.SHARES_HELD_OUT_SENTENCE)
+
+
+def _shares_sentence(
+    checked: CheckedCorpora, sentences: Sentences, is_held_out: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    run_ons = RunOns(chain.from_iterable(compress(checked.texts(), is_held_out.tobytes())))
+    runs_on = np.fromiter(map(run_ons.holds, checked.texts()), np.bool_)
+    return sentences.among(sentences[is_held_out].hashes()) | runs_on
 
 
 def _write(checked: CheckedCorpora, places: Places, given: Sequence[Part], folder: Path) -> None:

@@ -8,11 +8,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ..errors import InputError
-from ..text.lines import read_written_lines, tidy
+from ..text.lines import read_written_lines
 from .columns import (
     Header,
     Numbered,
     Reading,
+    UntidyReading,
     cannot_tell,
     choose_by_flag,
     choose_by_names,
@@ -20,6 +21,7 @@ from .columns import (
     judge_header,
     parse_columns,
 )
+from .contents import may_be_header, with_text_columns
 from .labels import read_label
 from .rows import HEAD_LINES, Row, filled, format_suffix, read_rows
 
@@ -32,7 +34,8 @@ COMMENT = re.compile(r"\s*#(?!\w)")  # `#winter` may be a term
 def read_table(path: Path, languages: tuple[str, str], columns: str | None) -> Reading:
     """Reads a corpus in a TSV or CSV file."""
     table = Table(path, languages, columns)
-    return table.read(*read_rows(read_written_lines(path), path, table.has_header))
+    reading = table.read(*read_rows(read_written_lines(path), path, table.has_header))
+    return reading if columns else with_text_columns(reading, path, languages)
 
 
 def read_glossary(path: Path, languages: tuple[str, str], columns: str | None) -> Reading:
@@ -82,7 +85,7 @@ class Table:
         if self.columns is not None and header is Header.LIKELY:
             header = Header.NO  # that is how a user says that the row is a pair
         source, target = self._choose(body or head, header, where)
-        names = None if header is Header.NO else (tidy(cells[source]), tidy(cells[target]))
+        names = None if header is Header.NO else (cells[source].strip(), cells[target].strip())
         width = max(source, target, *filled(cells)) + 1 if names or not self.columns else len(cells)
         pairs = self._pairs(chain(body[1:] if names else head, rows), source, target, width, delimiter)
 
@@ -92,7 +95,10 @@ class Table:
         choice += f"; the header in line {number} calls them {names[0]!r} and {names[1]!r}" if names else "; no header"
         if header is Header.LIKELY:
             _warn_once(f"{self.path}: {choice}. If that line is a pair, give --columns SOURCE,TARGET as numbers")
-        return Reading(choice, (pair for pair in pairs if pair[1:] != names))  # joined files repeat their header
+        if names:  # joined files repeat their header
+            return UntidyReading(choice, (pair for pair in pairs if (pair[1].strip(), pair[2].strip()) != names))
+        first = [(row[source], row[target]) for _, row in body if len(row) > max(source, target)]
+        return UntidyReading(choice, pairs, may_be_header(first))
 
     def _judge(self, body: list[Row]) -> Header:
         if not body:
@@ -137,7 +143,7 @@ class Table:
                 found = "one column" if len(cells) == 1 else f"{len(cells)} columns"
                 hint = f"; is there a {delimiter} within its text?" if len(cells) > width else ""
                 raise InputError(f"{self.path}, line {number}: {found}, where the table has {width}{hint}")
-            yield number, tidy(cells[source]), tidy(cells[target])
+            yield number, cells[source], cells[target]
 
 
 def _from_first_full_row(head: list[Row]) -> list[Row]:

@@ -13,7 +13,7 @@ from lxml import etree  # type: ignore[import-untyped]
 from ..errors import InputError
 from ..text.lines import open_input, tidy
 from ..text.words import is_unspaced
-from .columns import Numbered, Reading
+from .columns import Numbered, Reading, UntidyReading
 from .labels import Label, best_places
 from .languages import by_code, by_name
 
@@ -38,7 +38,8 @@ GAP = "\0"  # where something without text stood, such as an image
 
 def read_tmx(path: Path, languages: tuple[str, str]) -> Reading:
     """A side that a unit lacks is empty."""
-    return Reading(f"{languages[0]} and {languages[1]} are found by each unit's language tags", _pairs(path, languages))
+    choice = f"{languages[0]} and {languages[1]} are found by each unit's language tags"
+    return UntidyReading(choice, _pairs(path, languages))
 
 
 def _pairs(path: Path, languages: tuple[str, str]) -> Iterator[Numbered]:
@@ -54,7 +55,7 @@ def _pairs(path: Path, languages: tuple[str, str]) -> Iterator[Numbered]:
         except InputError as error:
             raise InputError(f"{path}, line {unit.sourceline}: {error}") from None
         has_pair = has_pair or None not in places
-        if source or target:
+        if source.strip() or target.strip():
             yield unit.sourceline, source, target
     if not has_pair:
         found = f"its languages are {', '.join(sorted(seen))}" if seen else "it has no <tu> with a <tuv>"
@@ -124,7 +125,7 @@ def _segment(variant: Any) -> str:
     for part in filter(None, others):
         joins_words = all(edge.isalnum() and not is_unspaced(edge) for edge in (parts[-1][-1:], part[0]))
         parts.append(f" {part}" if joins_words else part)
-    return tidy("".join(parts))
+    return "".join(parts)
 
 
 def _text(element: Any) -> str:

@@ -8,14 +8,16 @@ from itertools import pairwise, product
 import numpy as np
 import pytest
 from support.commands import run, words
+from support.corpora import WRITERS, write
 
 from gtrans_plugin import InputError
 from gtrans_plugin.cli import check as check_command
 from gtrans_plugin.cli import parse_arguments
 from gtrans_plugin.corpus.checks import alignment
+from gtrans_plugin.corpus.checks.corpus import check_corpora
 from gtrans_plugin.corpus.checks.features import word_stems
 from gtrans_plugin.corpus.checks.lexicon import meetings
-from gtrans_plugin.corpus.checks.repair import without_entities, without_mojibake
+from gtrans_plugin.corpus.checks.repair import has_lost_characters, without_entities, without_mojibake
 from gtrans_plugin.corpus.formats import read_corpus
 from gtrans_plugin.corpus.split import write_splits
 from gtrans_plugin.text.demo import Grammar
@@ -24,6 +26,7 @@ from gtrans_plugin.text.lines import read_lines
 DE_EN = ("de", "en")
 GRAMMAR = Grammar(1)
 PAIRS = list(dict.fromkeys(GRAMMAR.sentence() for _ in range(620)))[:600]
+PERSIAN, CHINESE = "اما در مورد آن چیزی نمیدانم", "他们昨天晚上在公园里走了很久，然后回家了。"  # noqa: RUF001
 FRENCH = "Nous avons mangé une très bonne soupe chez nos voisins hier soir."
 
 
@@ -210,6 +213,12 @@ def test_odd_corpora_are_no_trouble(check, pairs):
         ("voilÃ le travail", "voilà le travail"),
         ("itâ€™s", "it\u2019s"),
         ("Привет".encode().decode("latin-1"), "Привет"),
+        (PERSIAN.encode().decode("cp1256"), PERSIAN),
+        (CHINESE.encode().decode("gbk", "ignore"), None),
+        (" ".join(PERSIAN.encode().decode("latin-1").split()), None),
+        (PERSIAN, PERSIAN),
+        (CHINESE, CHINESE),
+        ("Il a été\xa0» là\xa0!", "Il a été\xa0» là\xa0!"),
         ("NÃO É AMANHÃ", "NÃO É AMANHÃ"),
         ("„Größe“ «été»", "„Größe“ «été»"),
         ("přećelne šěsć", "přećelne šěsć"),
@@ -236,6 +245,50 @@ def test_mojibake_is_repaired_and_other_text_is_not(text, repaired):
 def test_stray_entities_are_decoded_and_meant_ones_are_not(text, repaired):
     assert without_entities(text, "Text")[0] == (repaired or text)
     assert without_entities("Text", text)[1] == (repaired or text)
+
+
+@pytest.mark.parametrize("name", ["header.csv", "plain.txt", "flat.jsonl", "memory.tmx", "two"])
+def test_mojibake_is_repaired_before_its_bytes_are_tidied_away(tmp_path, name):
+    pairs = [(f"The text {row}.", text.encode().decode("latin-1")) for row, text in enumerate([PERSIAN, CHINESE])]
+    assert all("\x85" in target for _, target in pairs)
+    if name == "two":
+        for language, lines in zip(("en", "fr"), zip(*pairs, strict=True), strict=True):
+            write(tmp_path, f"two.{language}", "\n".join(lines))
+    else:
+        write(tmp_path, name, WRITERS[name](pairs))
+    with check_corpora([str(tmp_path / name)], ("en", "fr")) as checked:
+        assert [pair.target for pair in checked.pairs()] == [PERSIAN, CHINESE]
+
+
+@pytest.mark.parametrize(
+    ("text", "translation", "is_lost"),
+    [
+        ("??? ?? ???? ??.", "We are here.", True),
+        ("?????AM?????", "Is the AM here?", True),
+        ("Je to p?ilis daleko.", "It is too far.", True),
+        ("M\ufffdnner, Gr\ufffd\ufffde", "Hommes, \ufffdt\ufffd", True),
+        ("Quoi ??? Vraiment ?", "What! Really.", False),
+        ("Really?????", "Echt?", False),
+        ("See example.org/watch?v=1 now.", "Siehe dort.", False),
+        ("Use ? or [?] for one letter.", "? oder [?] steht für ein Zeichen.", False),
+        ("The sign \ufffd is shown.", "Das Zeichen \ufffd erscheint.", False),
+    ],
+)
+def test_lost_characters_are_told_from_questions(text, translation, is_lost):
+    assert has_lost_characters(text, translation) == is_lost
+
+
+def test_a_side_that_was_saved_as_question_marks_stops_training(tmp_path):
+    corpus = table(tmp_path / "a.tsv", [(english, "???? ?? ?????.") for _, english in PAIRS[:40]])
+    with pytest.raises(InputError, match=r"most of its pairs have lost characters, first at line 1.*UTF-8"):
+        write_splits([corpus], ("en", "fa"), tmp_path / "out")
+
+
+def test_a_side_in_another_script_is_dropped_unless_it_is_a_name(check):
+    cyrillic = str.maketrans("abcdefghijklmnopqrstuvwxyzäöüß", "абцдефгхийклмнопярстувшжызэёющ")
+    pairs = [(english, german.lower().translate(cyrillic)) for german, english in PAIRS[:100]]
+    pairs[10], pairs[20], pairs[30] = ("The dog.", "nan"), ("Linux 5", "Linux-5"), ("The cow.", "母牛在这里")
+    assert check(pairs, languages=("en", "qaa"))[0] == {"wrong script": [11, 31]}
 
 
 def test_the_best_path_is_the_best_of_all_paths(monkeypatch):

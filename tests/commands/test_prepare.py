@@ -191,10 +191,10 @@ def test_a_held_out_sentence_leaves_training_on_either_side_and_in_any_form(data
 
 def test_a_held_out_sentence_leaves_training_within_markup_or_a_longer_line(data, own_text, tmp_path, run):
     test = lines(own_text / "test.en")
-    for target in (f"<p>{test[0]}</p>", f"It rains. {max(test, key=len)}"):
+    for target in (f"<p>{test[0]}</p>", f"It rains. {max(test, key=len)}", f"Rain today {max(test, key=len)}"):
         prepend(own_text / "train.de", "Andere Worte.")
         prepend(own_text / "train.en", target)
-    assert "left out 2 pairs that share a sentence" in run(*arguments(own_text, tmp_path / "out")).out
+    assert "left out 3 pairs that share a sentence" in run(*arguments(own_text, tmp_path / "out")).out
     assert contents(tmp_path / "out") == contents(data)
 
 

@@ -69,6 +69,10 @@ def test_a_prefix_wins_over_a_file_of_its_name(tmp_path):
         ("7,a,70,b\n8,c,80,d\n", None),
         ("source,English\nb,a\nd,c\n", None),
         ("translation,en\nb,a\nd,c\n", None),
+        ("msgstr,msgid\nb,a\nd,c\n", None),
+        ("译文,原文\nb,a\nd,c\n", None),
+        ("Zieltext,Ausgangstext\nb,a\nd,c\n", None),
+        ("output,input\nb,a\nd,c\n", None),
     ],
 )
 def test_the_header_and_the_columns_are_found(tmp_path, content, columns):
@@ -191,6 +195,32 @@ BARE = [(f"Room {n}.", f"Chambre {n}.") for n in range(300)]
 )
 def test_a_spreadsheets_quoting_is_told_from_the_texts_anywhere_in_a_tsv_file(tmp_path, saved, pair):
     assert read(tmp_path, "t.tsv", f"{as_tsv(BARE)}{saved}\n{as_tsv(BARE)}") == [*BARE, pair, *BARE]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        (
+            ("", "translation"),
+            lambda n, en, fr: (n, str({"en": en, "fr": fr})),
+            "fr is not text: it holds dictionaries",
+        ),
+        (("", "text"), lambda n, en, fr: (n, en), "is not text: it holds numbers"),
+        (("key", "text"), lambda n, en, fr: (f"doc-{n}", en), "is not text: it holds ids, such as 'doc-0'"),
+    ],
+)
+def test_a_column_that_is_not_text_is_refused_unless_it_is_picked(tmp_path, header, row, cause):
+    content = as_csv([header, *(row(n, *pair) for n, pair in enumerate(BARE))])
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, "t.csv", content)
+    assert read(tmp_path, "t.csv", content, "1,2")[-1] == tuple(map(str, row(299, *BARE[-1])))
+
+
+def test_a_first_row_that_is_unlike_the_others_is_shown_with_the_next(tmp_path):
+    shown = describe_corpus(str(write(tmp_path, "t.csv", as_csv([("col_b", "col_a"), *BARE]))), EN_FR)
+    assert "If it is a header" in shown and shown.endswith("line 2:\n  from en: Room 0.\n  into fr: Chambre 0.")
+    for pairs in (BARE, [("dog", "chien")] * 9):
+        assert "next pair" not in describe_corpus(str(write(tmp_path, "t.csv", as_csv(pairs))), EN_FR)
 
 
 def test_quoted_rows_may_have_a_typed_header(tmp_path):

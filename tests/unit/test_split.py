@@ -170,3 +170,16 @@ def test_no_held_out_sentence_stays_within_a_training_pair(tmp_path):
     test = corpus(tmp_path / "b.tsv", [single[0], joined[1], ("Yes.", "Oui.")])
     report = write_splits([train], EN_FR, tmp_path / "out", valid=test, test=test, trust_corpus=True)
     assert report.dropped["shares held-out sentence"] == 3 + 5 and report.overlap["test"] == 2
+
+
+def test_a_headline_that_runs_on_into_its_text_is_found(tmp_path):
+    headline, text = "Minister resigns after the vote", "She had held the office for a year."
+    others = [(f"{headline} was lost.", "Un."), ("A storm closes the harbour", "Deux.")]
+    train = corpus(tmp_path / "a.tsv", [*numbered(30), *others, (f"{headline} {text}", "Trois, et encore bien plus.")])
+    for source in (headline, text):
+        test = corpus(tmp_path / "b.tsv", [(source, "Quatre."), (f"{others[1][0]} No ship can leave.", "Cinq.")])
+        write_splits([train], EN_FR, tmp_path / "out", valid=test, test=test, trust_corpus=True)
+        assert [row[4] for row in dropped(tmp_path / "out") if "held-out" in row[0]] == [
+            "Deux.",
+            "Trois, et encore bien plus.",
+        ]

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..formats import corpus_files, read_pairs
-from ..seen import Sentences, exact_hashes, sentence_key
+from ...errors import InputError
+from ...text.lines import tidy
+from ..formats import corpus_files, open_corpus
+from ..seen import exact_hashes, sentence_key
 from .alignment import OFFSETS, UNRELATED, Aligner, best_states, overall_offset
 from .findings import DROPPED, Finding, has, mark
-from .repair import without_entities, without_mojibake
+from .repair import has_lost_characters, without_entities, without_mojibake
 from .sides import Sides
 from .spool import Block, Spool
 
@@ -23,7 +25,6 @@ MAX_LENGTH_RATIO = 3
 LENGTH_SLACK = 10  # characters added to both sides, as the ratio of two short sentences says little
 SHORT_WORDS, SHORT_LENGTH = 3, 60  # a name or a term up to this size may be its own translation
 MOST = 0.5  # a corpus with a finding in more of its pairs is wrong as a whole
-REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 Progress = Callable[[int], object]
 
@@ -91,8 +92,11 @@ class CheckedCorpora:
             for row, (source, target, line) in enumerate(zip(block.sources, block.targets, block.lines, strict=True)):
                 yield CheckedPair(source, target, part, line, block.unrepaired.get(row, (source, target)))
 
-    def sentences(self) -> Sentences:
-        return Sentences.of((pair[:2] for pair in self.pairs()), 2)
+    def texts(self) -> Iterator[tuple[str, str]]:
+        """The sources and targets of `pairs` alone, which is quicker."""
+        for rows, block in self._blocks():
+            block.swap(has(self.findings[rows], Finding.SWAPPED))
+            yield from zip(block.sources, block.targets, strict=True)
 
     def trust(self, part: Part) -> None:
         """Withdraws the findings that concern a corpus as a whole."""
@@ -112,21 +116,27 @@ class CheckedCorpora:
         self.findings[np.delete(rows, firsts)] |= int(Finding.DUPLICATE)
 
     def _read(self, corpus: str, columns: str | None, repairs: "array[int]", lines: "array[int]") -> None:
-        block = Block()
-        for line, source, target in read_pairs(corpus, self.languages, columns):
+        block, paths = Block(), corpus_files(corpus, self.languages)
+        for line, source, target in open_corpus(paths, self.languages, columns).pairs:
             if block.is_full:
                 self._spool.add(block)
                 block = Block()
-            original = source, target
-            legible = without_mojibake(source), without_mojibake(target)
+            legible = original = tidy(source), tidy(target)
+            first, second = without_mojibake(source), without_mojibake(target)
+            if first != source or second != target:
+                legible = tidy(first or source), tidy(second or target)
+            is_lost = first is None or second is None
+            is_lost = is_lost or has_lost_characters(*legible) or has_lost_characters(*legible[::-1])
             repaired = without_entities(*legible) if "&" in source or "&" in target else legible
-            repairs.append(0)
+            repairs.append(Finding.LOST_CHARACTERS if is_lost and all(legible) else 0)
             if repaired != original:
                 block.unrepaired[len(block)] = original
                 repairs[-1] |= Finding.MOJIBAKE if legible != original else 0
                 repairs[-1] |= Finding.STRAY_ENTITIES if repaired != legible else 0
             block.add(*repaired, line)
             lines.append(line)
+        if not block:
+            raise InputError(f"{paths[0]} holds no pair")
         self._spool.add(block)
 
     def _blocks(self) -> Iterator[tuple[slice, Block]]:
@@ -164,14 +174,13 @@ class CheckedCorpora:
         is_long = (spaces >= SHORT_WORDS) | (lengths[:, 0] > SHORT_LENGTH)
         is_same = np.array([sentence_key(source) == sentence_key(target) for source, target in pairs])
         mark(findings, is_same & is_long, Finding.UNTRANSLATED)
-        has_lost = np.array([(REPLACEMENT in source) != (REPLACEMENT in target) for source, target in pairs])
-        mark(findings, has_lost, Finding.LOST_CHARACTERS)
 
     def _check_languages(self, rows: slice, block: Block, sides: Sides) -> None:
         texts = block.sources, block.targets
         for side, own, other in zip(sides.sides, texts, texts[::-1], strict=False):
             kind = Finding.WRONG_LANGUAGE if side.is_known else Finding.DOUBTFUL_LANGUAGE
             mark(self.findings[rows], side.is_foreign(own, other), kind)
+            mark(self.findings[rows], side.is_in_other_script(own, other), Finding.WRONG_SCRIPT)
 
     def _check_alignment(self, rows: slice, evidence: NDArray[np.float16], sides: Sides) -> None:
         states = best_states(evidence)
@@ -190,6 +199,12 @@ class CheckedCorpora:
         def is_most(kinds: Finding) -> bool:
             return bool(has(findings, kinds).sum() > MOST * np.sum(~has(findings, Finding.EMPTY)))
 
+        if is_most(Finding.LOST_CHARACTERS):  # little else can be told of such text
+            first = self.lines[rows][has(findings, Finding.LOST_CHARACTERS).argmax()]
+            return {
+                Finding.LOST_CHARACTERS: f"most of its pairs have lost characters, first at line {first}, as when "
+                "Excel saves a CSV file in an encoding that lacks them. Save the original again, as UTF-8"
+            }
         if is_most(Finding.SWAPPED):
             flaws[Finding.SWAPPED] = (
                 f"its sides look swapped: the text given as {source} seems to be {target}. "
@@ -204,10 +219,9 @@ class CheckedCorpora:
         for language, side in zip(self.languages, sides.sides, strict=False):
             if side.mistaken_for:
                 flaws[Finding.WRONG_LANGUAGE] = f"the text given as {language} seems to be {side.mistaken_for}"
-        if is_most(Finding.WRONG_LANGUAGE):
-            flaws[Finding.WRONG_LANGUAGE] = (
-                f"most of its pairs seem to be in other languages than {source} and {target}"
-            )
+        if is_most(kinds := Finding.WRONG_LANGUAGE | Finding.WRONG_SCRIPT):
+            flaws.pop(Finding.WRONG_LANGUAGE, None)
+            flaws[kinds] = f"most of its pairs seem to be in other languages than {source} and {target}"
         return flaws
 
 

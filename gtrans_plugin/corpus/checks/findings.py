@@ -19,6 +19,7 @@ class Finding(IntFlag):
     SHIFTED = auto()
     MISALIGNED = auto()
     WRONG_LANGUAGE = auto()
+    WRONG_SCRIPT = auto()
     LOST_CHARACTERS = auto()
     LOW_SCORE = auto()
     SHARES_HELD_OUT_SENTENCE = auto()

@@ -4,13 +4,16 @@ The corpus's two sides teach what each looks like, so this works for any languag
 only a sample and the sentences that are unlike their side.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...text.identifier import NO_LANGUAGE, SURE, UNLIKELY, identify, label_of
+from ..scripts import count_scripts, main_script, script_of
 from ..seen import sentence_key
 from .features import KINDS, MOST_CHARACTERS, byte_grams
 from .spool import Block
@@ -21,7 +24,10 @@ LEAST_DIFFERENCE = 0.5  # in nats a piece; sides that differ less are in one lan
 SWAP_EVIDENCE = 20  # in nats
 UNUSUAL_SHARE = 0.05  # of a side's own sentences, which the identifier then sees
 LEAST_LETTERS = 10  # fewer tell no language
+USUAL_SCRIPT = 0.1  # a script is a side's own if this share of its sentences is in it
 LEAST_SENTENCES = 20  # fewer do not show what a side looks like
+
+_WORD = re.compile(r"(?<![%\w])[^\W\d_]{3,}")  # and no unit or format field
 
 
 def _thinned(pairs: list[tuple[str, str]], characters: int) -> list[tuple[str, str]]:
@@ -43,6 +49,9 @@ class Side:
             chance, rival = (np.mean([guess[one] for guess in guesses]) for one in (label, commonest))
             self.mistaken_for = commonest if chance < UNLIKELY / 4 and rival > SURE else None
 
+        scripts = Counter(filter(None, (main_script(sentence[:MOST_CHARACTERS]) for sentence in sentences)))
+        self._scripts = {script for script, count in scripts.items() if count >= USUAL_SCRIPT * scripts.total()}
+
         grams, is_home = byte_grams(sentences), best == home
         counts = grams.counts(is_home)
         self._is_familiar = counts > 0
@@ -62,6 +71,15 @@ class Side:
         found = grams.sums(self._is_familiar[grams.kinds]) < self._least_familiarity * grams.sizes()
         for row in np.flatnonzero(found).tolist():
             found[row] = self._is_identified_as_other(_own_words(sentences[row], translations[row]))
+        return found
+
+    def is_in_other_script(self, sentences: Sequence[str], translations: Sequence[str]) -> NDArray[np.bool_]:
+        """Tells for each sentence whether it has a word of its own, but no letter in a script of its side."""
+        found = np.array([self._scripts.isdisjoint(map(script_of, sentence)) for sentence in sentences])
+        for row in np.flatnonzero(found).tolist():
+            known = sentence_key(translations[row])
+            words = (word for word in _WORD.findall(sentences[row]) if count_scripts(word))
+            found[row] = bool(self._scripts) and any(sentence_key(word) not in known for word in islice(words, 100))
         return found
 
     def _is_identified_as_other(self, text: str) -> bool:
