@@ -2,17 +2,17 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..store.checkpoint import read_checkpoint
-from .delivery import score
+from .delivery import score, start_translations, translate_as_delivered
 from .layout import VALID_SAMPLE
 from .plan import Plan
 from .planning import seconds_for_test
 from .record import Choice, Chosen, Prepared, Scores
 from .run import Run
-from .verdict import judge
+from .verdict import judge, require_real_gain
 
 PENALTIES = (0.6, 1.0, 1.5, 2.0, 3.0)
 
@@ -24,16 +24,17 @@ def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
 
     def bleu(choice: Choice) -> float:
         run.progress.show(f"trying {choice}")
-        decoding, text = run.defaults(choice)
-        search = asdict(decoding) | {"split_sentences": text.split_sentences, "copy_spans": text.copy_spans}
-        model = run.translator(run.layout.data, run.layout.checkpoints / choice.checkpoint, ema=choice.ema, **search)
-        translations = model.translate(sources)
+        translations = translate_as_delivered(run, choice, sources)
         results[choice] = translations, (scored := score(run, translations, references))
         return scored.bleu
 
     test_seconds = seconds_for_test(plan.speed, prepared.test_tokens) if plan.speed else 0
     best, scores = choose(candidates(run.layout.checkpoints), bleu, lambda: run.clock.left() - test_seconds)
     judge(run, *results[best])
+    if run.start:  # the test set has no say in which weights are chosen, only in whether they are delivered
+        tested = translate_as_delivered(run, best, run.layout.lines("test")[0])
+        before = [start_translations(run, split) for split in (VALID_SAMPLE, "test")]
+        require_real_gain(run, before, [results[best][0], tested])
     return Chosen(best, scores[best], len(sources), {str(one): value for one, value in scores.items()})
 
 

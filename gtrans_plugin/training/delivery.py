@@ -6,6 +6,7 @@ from pathlib import Path
 from ..analysis.scores import evaluate
 from ..export.folder import export_folder
 from ..files import staging_file
+from ..files.scratch import scratch_folder
 from ..text.lines import read_lines
 from .layout import VALID_SAMPLE
 from .record import Choice, Scores, Tested
@@ -14,17 +15,23 @@ from .run import Run
 SAMPLES = 3
 
 
-def export(run: Run, best: Choice) -> None:
+def export(run: Run, best: Choice, folder: Path | None = None) -> None:
     """Writes the model folder. An earlier model there is replaced in one step, once the new one is complete."""
     layout, (decoding, text) = run.layout, run.defaults(best)
     checkpoint = layout.checkpoints / best.checkpoint
-    export_folder(layout.data, checkpoint, layout.model, ema=best.ema, decoding=decoding, text=text, overwrite=True)
+    folder = folder or layout.model
+    export_folder(layout.data, checkpoint, folder, ema=best.ema, decoding=decoding, text=text, overwrite=True)
+
+
+def translate_as_delivered(run: Run, choice: Choice, sources: list[str]) -> list[str]:
+    """Translates with a model folder, since a setting that is given does not always act as a stored default does."""
+    with scratch_folder(run.layout.root) as scratch:
+        export(run, choice, scratch / "candidate")
+        return run.translator(scratch / "candidate").translate(sources)
 
 
 def test(run: Run) -> Tested:
     translations, scores = test_folder(run, run.layout.model)
-    with staging_file(run.layout.test_translations) as staged:
-        staged.write_text("".join(f"{line}\n" for line in translations), "utf-8")
     rows = [list(row) for row in zip(*run.layout.lines("test"), translations, strict=True)]
     return Tested(scores, rows[len(rows) // (2 * SAMPLES) :: math.ceil(len(rows) / SAMPLES)])
 
@@ -32,14 +39,30 @@ def test(run: Run) -> Tested:
 def test_folder(run: Run, model: Path) -> tuple[list[str], Scores | None]:
     """Translates the test set with a folder's own defaults, as its user will, and scores that."""
     run.progress.show(f"testing {model}")
-    translations = run.translator(model).translate(run.layout.lines("test")[0])
+    layout = run.layout
+    path = layout.test_translations if model == layout.model else layout.start_translations("test")
+    translations = _translate(run, model, "test", path)
     return translations, _score_test(run, translations)
 
 
 def validate_folder(run: Run, model: Path) -> Scores:
     run.progress.show(f"validating {model}")
-    sources, references = run.layout.lines(VALID_SAMPLE)
-    return score(run, run.translator(model).translate(sources), references)
+    translations = _translate(run, model, VALID_SAMPLE, run.layout.start_translations(VALID_SAMPLE))
+    return score(run, translations, run.layout.lines(VALID_SAMPLE)[1])
+
+
+def start_translations(run: Run, split: str) -> list[str]:
+    """Returns those of the model that is fine-tuned. A run that an earlier release began has not kept them."""
+    assert run.start is not None
+    path = run.layout.start_translations(split)
+    return list(read_lines(path)) if path.is_file() else _translate(run, run.start.folder, split, path)
+
+
+def _translate(run: Run, model: Path, split: str, path: Path) -> list[str]:
+    translations = run.translator(model).translate(run.layout.lines(split)[0])
+    with staging_file(path) as staged:
+        staged.write_text("".join(f"{line}\n" for line in translations), "utf-8")
+    return translations
 
 
 def score_again(run: Run) -> None:

@@ -34,12 +34,17 @@ class Layout:
         """Reads a split's sources and its references."""
         return [list(read_lines(path)) for path in self.files(split)]
 
+    def start_translations(self, split: str) -> Path:
+        """Returns the file with the translations of a held-out split by the model that is fine-tuned."""
+        return self.text / f"{split}-before.txt"
+
     def has_checkpoints(self) -> bool:
         return any(any(folder.glob("checkpoint*.pt")) for folder in (self.checkpoints, self.reverse))
 
     def working_files(self) -> Iterator[Path]:
         """Yields the files that the run wrote, but for its model, config and record, and none that a user added."""
         named = [self.curves, self.test_translations, self.text / DROPPED_FILE]
+        named += map(self.start_translations, (VALID_SAMPLE, "test"))
         named += [path for split in (*SPLITS, VALID_SAMPLE) for path in self.files(split)]
         prefixes = ["", *(f"{language}." for language in self.languages)]
         vocabulary = [f"{prefix}{name}" for prefix in prefixes for name in (*TOKENIZER_FILES, CODES_FILE)]

@@ -61,6 +61,11 @@ def show_results(run: Run) -> None:
         ):
             change = f", from {then:.2f} before" if before else ""
             say(f"test {name} {now:.2f}{change}{_doubt(run)} ({scores.signatures[name]})")
+        if before and (scores.bleu < before.bleu or scores.chrf < before.chrf):
+            say(
+                f"a test score fell, though the {chosen.pairs:,} validation pairs did not show that: they are too few "
+                "to tell, or unlike the test pairs. Compare both models on more text before you replace the old one"
+            )
     else:
         say("there is no true test score; gtrans evaluate gives one on other pairs")
     say(f"the model is {run.layout.model}")

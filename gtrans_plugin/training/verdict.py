@@ -2,6 +2,7 @@
 
 A model is delivered only if it beats chance, and the model that it started from, on the validation pairs. Chance is
 what a model scores that ignores its source, however fluent it is, so the rule is the same for any language and domain.
+A fine-tuning's gain must also pass a paired test over all its held-out pairs.
 """
 
 import math
@@ -11,6 +12,7 @@ from itertools import pairwise
 
 from sacrebleu.metrics import CHRF
 
+from ..analysis.scores import evaluate
 from ..errors import InputError
 from ..store.vocabulary import load_dictionary
 from ..text.lines import read_lines
@@ -25,6 +27,7 @@ from .run import Run
 LEAST_MATCHED = 2 / 3
 LEAST_PAIRS = 10  # with fewer, chance would often reach that share
 MOST_PAIRS, RIVALS = 400, 4  # enough to measure the share within 0.02
+CHANCE_OF_GAIN = 0.05  # a gain with a higher p-value is not taken for real
 
 DIVERGED_LOSS = 2  # times the loss of a uniform guess
 SETTLED_UPDATES = 100  # some models start with a higher loss than that, and have left it by now
@@ -37,10 +40,15 @@ class FailureError(InputError):
 
 
 def require_enough_to_judge(run: Run) -> None:
-    """Fails before the training, if nothing could show afterwards that a new model has learned."""
-    pairs = _count(run, "valid")
-    if run.start or pairs >= LEAST_PAIRS or run.layout.has_checkpoints():
+    """Fails before the training, if nothing could show afterwards that the model has learned."""
+    pairs = _count(run, "valid") + (_count(run, "test") if run.start else 0)
+    if pairs >= LEAST_PAIRS or run.layout.has_checkpoints():
         return
+    if run.start:
+        raise FailureError(
+            f"{pairs} held-out pairs are too few to tell whether a fine-tuning helps; give a larger corpus, or "
+            f"{LEAST_PAIRS} or more pairs as --valid and --test"
+        )
     if run.settings.valid:
         raise FailureError(
             f"{pairs} validation pairs are too few to tell whether a model learns; give {LEAST_PAIRS} or more"
@@ -84,6 +92,31 @@ def judge(run: Run, translations: Sequence[str], scores: Scores) -> None:
         )
 
 
+def require_real_gain(run: Run, before: Sequence[Sequence[str]], after: Sequence[Sequence[str]]) -> None:
+    """Raises `FailureError` unless BLEU or chrF rises beyond chance, by paired bootstrap, and neither falls.
+
+    `before` and `after` each have the translations of the validation pairs, and then those of the test pairs.
+    """
+    leaked = set(run.record.leaks.test_lines if run.record.leaks else ())
+
+    def pooled(valid: Sequence[str], test: Sequence[str]) -> list[str]:
+        return [*valid, *(line for number, line in enumerate(test) if number not in leaked)]
+
+    references = pooled(*(run.layout.lines(split)[1] for split in (VALID_SAMPLE, "test")))
+    systems = {"before": pooled(*before), "after": pooled(*after)}
+    old, new = evaluate(systems, references, language=run.settings.target_lang)["systems"]
+    metrics = ("BLEU", "chrF")
+    chance = min((new[f"{name} p"] for name in metrics if new[name] > old[name]), default=1)
+    has_fallen = any(new[name] < old[name] for name in metrics)
+    if has_fallen or chance > CHANCE_OF_GAIN:
+        changes = " and ".join(f"{name} went from {old[name]:.2f} to {new[name]:.2f}" for name in metrics)
+        doubt = "" if has_fallen else f", which may be chance (p = {chance:.2f})"
+        raise FailureError(
+            f"fine-tuning brought no real gain. On its {len(references):,} validation and test pairs together, "
+            f"{changes}{doubt}: {_why_worse(run, Training(run.layout.data, run.layout.checkpoints, []))}"
+        )
+
+
 def matched_share(sources: Sequence[str], translations: Sequence[str], references: Sequence[str]) -> float:
     """Returns how often a translation has a higher chrF against its reference than against another of like length.
 
@@ -117,9 +150,8 @@ def _why_nothing_learned(run: Run, training: Training) -> str:
     updates, epochs = last.get("num_updates", 0), last.get("epoch", 0)
     if pairs < FEW_PAIRS:
         return _too_little_data(pairs)
-    is_limited = run.settings.minutes or has_flag(run.settings.flags, "--max-update", "--max-epoch")
-    if is_limited and epochs < MANY_EPOCHS and updates < MANY_UPDATES:
-        return f"too little time. It made {updates:,.0f} updates; give it more --minutes, or no limit"
+    if (limits := _limits(run)) and epochs < MANY_EPOCHS and updates < MANY_UPDATES:
+        return f"too little time. It made {updates:,.0f} updates; raise {limits}, or give no limit"
     return (
         f"{updates:,.0f} updates on {pairs:,} pairs taught it nothing that holds for other sentences. Run gtrans check "
         "on the corpus, since its sides may not match; else give more pairs, or fine-tune a model with --from"
@@ -130,10 +162,19 @@ def _why_worse(run: Run, training: Training) -> str:
     steps = training.records("train_inner")
     if _has_diverged(run, steps):
         return _diverged(run, training)
+    longer = f" a higher {limits}," if (limits := _limits(run)) else ""
     return (
-        f"keep the model that it started from, or try a lower learning rate ({_lower_rate(steps)}), more --minutes, or "
+        f"keep the model that it started from, or try a lower learning rate ({_lower_rate(steps)}),{longer} or "
         "more pairs like those of the validation set"
     )
+
+
+def _limits(run: Run) -> str:
+    """Names the flags with which the user has limited the training."""
+    given = [
+        name for name in ("--max-update", "--max-epoch", "--stop-time-hours") if has_flag(run.settings.flags, name)
+    ]
+    return " and ".join(["--minutes", *given] if run.settings.minutes else given)
 
 
 def _too_little_data(pairs: int) -> str:

@@ -124,6 +124,8 @@ def test_the_model_folder_has_the_printed_score(trained):
     assert bleu > 50 and f"test BLEU {bleu:.2f}" in (trained / "printed").read_text("utf-8")
     assert lines(trained / "run/test.txt") == translations
     chosen = read_record(trained / "run").chosen
+    sources, references = (lines(trained / f"run/text/valid-sample.{language}") for language in ("de", "en"))
+    assert chosen.bleu == round(bleu_of(Translator(trained / "run/model", cpu=True).translate(sources), references), 2)
     assert chosen.bleu == max(chosen.tried.values()) and len(chosen.tried) > 2 and chosen.pairs == 30
     assert json.loads((trained / "run/model/gtrans.json").read_text())["decoding"]["lenpen"] == chosen.best.lenpen
     assert load_codec(trained / "run/model", "de").has_placeholders

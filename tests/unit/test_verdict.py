@@ -21,6 +21,7 @@ from gtrans_plugin.training.verdict import (
     judge,
     matched_share,
     require_enough_to_judge,
+    require_real_gain,
     stop_if_diverged,
 )
 
@@ -71,7 +72,7 @@ def make_run(pairs, released, tmp_path):
         shutil.copytree(released / "data", layout.data)
         layout.text.mkdir()
         layout.checkpoints.mkdir()
-        for split, count in (("train", train), ("valid", valid), ("valid-sample", valid)):
+        for split, count in (("train", train), ("valid", valid), ("valid-sample", valid), ("test", 30)):
             for path, side in zip(layout.files(split), pairs, strict=True):
                 path.write_text("".join(f"{side[line % 100]}\n" for line in range(count)), "utf-8")
         step = updates // len(losses)
@@ -81,7 +82,7 @@ def make_run(pairs, released, tmp_path):
         log.append(("valid", {"epoch": epoch, "valid_loss": valid_loss or losses[-1], "valid_num_updates": updates}))
         lines = (f"now | INFO | {tag} | {json.dumps({key: str(one) for key, one in row.items()})}" for tag, row in log)
         (layout.checkpoints / "train.log").write_text("\n".join(lines))
-        record, settings = SimpleNamespace(valid_before=before), Settings(["corpus"], "de", "en", 5)
+        record, settings = SimpleNamespace(valid_before=before, leaks=None), Settings(["corpus"], "de", "en", 5)
         return SimpleNamespace(layout=layout, record=record, settings=settings, start=before)
 
     return make
@@ -110,6 +111,27 @@ def test_a_fine_tuning_must_not_end_below_its_start(make_run, pairs):
     for worse in (Scores(19.99, 45, {}), Scores(20, 39, {})):
         with pytest.raises(FailureError, match=f"from 20.00 to {worse.bleu:.2f}.*lower learning rate"):
             judge(run, pairs[1][:4], worse)
+
+
+def test_a_fine_tuning_must_gain_beyond_chance_on_all_its_held_out_pairs(make_run, pairs):
+    run, right = make_run([3, 2], before=SCORES, valid=30), pairs[1][:30]
+    half = [" ".join(word if at % 3 else "so" for at, word in enumerate(line.split())) for line in right]
+    require_real_gain(run, [half, half], [right, right])
+    with pytest.raises(FailureError, match=r"no real gain. On its 60 .* may be chance \(p = 0\.[1-9]"):
+        require_real_gain(run, [half, half], [right[:1] + half[1:], half])
+    with pytest.raises(FailureError, match="no real gain"):  # it wins on the validation pairs alone
+        require_real_gain(run, [half, right], [right[:9] + half[9:], half])
+    for path in run.layout.files("valid") + run.layout.files("test"):
+        path.write_text("One.\n" * 4)
+    with pytest.raises(FailureError, match="8 held-out pairs are too few"):
+        require_enough_to_judge(run)
+
+
+def test_a_short_training_is_told_to_raise_the_limit_that_it_has(make_run):
+    run = make_run([40, 30, 8], updates=60)
+    run.settings = Settings(["corpus"], "de", "en", flags=["--max-update", "60"])
+    with pytest.raises(FailureError, match="60 updates; raise --max-update, or"):
+        judge(run, ["The dog."] * 100, SCORES)
 
 
 @pytest.mark.parametrize(
