@@ -68,7 +68,9 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         summary = command.summary
-        command.add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        own.set_defaults(passes_flags_on=command.passes_flags_on)
+        command.add_arguments(own)
     return parser
 
 

@@ -43,6 +43,8 @@ class Parser(argparse.ArgumentParser):
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:
             flag = unknown[0].partition("=")[0]
-            hint = nearest(flag, self._option_string_actions) if flag.startswith("--") else ""
+            hint = nearest(flag, self._option_string_actions.keys() - {"--help"}) if flag.startswith("--") else ""
+            if self.get_default("passes_flags_on") and flag.startswith("--"):
+                hint = f" (a flag for fairseq goes after --, as in `-- {flag}`){hint}"
             self.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
         return parsed, unknown

@@ -1,7 +1,9 @@
 """Checkpoints as models, with the task for a data folder."""
 
+import logging
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -102,6 +104,19 @@ class Loaded:
         return frame_of(self.setup.settings, self.task, direction)
 
 
+@contextmanager
+def _without_fairseq_notes() -> Iterator[None]:
+    """Importing fairseq makes the whole program log at the level INFO. A level that the caller gave it stays."""
+    logger = logging.getLogger("fairseq")
+    level = logger.level
+    logger.setLevel(level or max(logger.getEffectiveLevel(), logging.WARNING))
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@_without_fairseq_notes()
 def load_model(
     data: Path,
     paths: Sequence[Path],

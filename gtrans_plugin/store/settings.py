@@ -16,8 +16,10 @@ class Decoding(Options):
 
     beam: int = flag(5, BEAM, "how many translations the search follows at once")
     lenpen: float = flag(1.0, PENALTY, "the length penalty; a value above 1 favours long translations")
-    max_len_a: float | None = flag(None, at_least(0), "the A of the length limit that --max-len-b describes")
-    max_len_b: int | None = flag(None, COUNT, "a translation has at most A times its source's subwords, plus B")
+    max_len_a: float | None = flag(
+        None, at_least(0), "the length limit is A times the source's subwords plus B; this is A (default: the model's)"
+    )
+    max_len_b: int | None = flag(None, COUNT, "the B of that limit (default: the model's)")
     no_repeat_ngram_size: int = flag(0, WHOLE, "forbid a translation to repeat any N subwords", needs_torch=True)
 
 
@@ -29,7 +31,10 @@ class TextRules(Options):
     split_sentences: bool = flag(True, ON_OR_OFF, "translate a line sentence by sentence")
     copy_spans: bool = flag(True, ON_OR_OFF, "copy links, emoji, tags, fields and words that the model cannot spell")
     checks: bool | None = flag(
-        None, ON_OR_OFF, "keep the layout and the letter case, check each result against its source, and repair it"
+        None,
+        ON_OR_OFF,
+        "keep the layout and the letter case, check each result against its source, and repair it "
+        "(default: on, but off for a summariser)",
     )
 
     @property
