@@ -67,7 +67,12 @@ def flag_row(action: argparse.Action, kind: Kind | None) -> tuple[str, ...]:
         values = kind.description
     else:
         values = f"`{action.metavar}`" if action.option_strings and action.metavar else ""
-    return names, as_markdown(meaning), values, "required" if action.required else as_markdown(default)
+    return (
+        names,
+        as_markdown(meaning),
+        values,
+        "required" if action.required and action.nargs != "*" else as_markdown(default),
+    )
 
 
 def section(title: str, rows: Sequence[Sequence[str]], lead: str = "") -> str:

@@ -41,10 +41,10 @@ MODELS = {
     f"with `{LINED_UP}`": Timed("bytenet-step", f"{ENCODER} {DECODER} --max-dilation 16 {LINED_UP}"),
     f"and `{WIDE}`": Timed("bytenet-field", f"{ENCODER} {DECODER} {LINED_UP} {WIDE}"),
     f"and `{NGRAMS}`": Timed("bytenet-ngrams", f"{ENCODER} {DECODER} {LINED_UP} {WIDE} {NGRAMS}"),
-    "that, with `--recurrent decoder`": Timed(
+    "n-grams, with `--recurrent decoder`": Timed(
         "bytenet-decoder", f"{ENCODER} {LINED_UP} {WIDE} {NGRAMS} --recurrent decoder"
     ),
-    "that, with `--recurrent both`": Timed("bytenet-both", f"{LINED_UP} {NGRAMS} --recurrent both"),
+    "n-grams, with `--recurrent both`": Timed("bytenet-both", f"{LINED_UP} {NGRAMS} --recurrent both"),
 }
 
 

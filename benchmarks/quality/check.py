@@ -45,7 +45,14 @@ def main() -> None:
     def share(part: int, whole: int) -> str:
         return f"{part / whole:.2%}"
 
-    header = ["Corpus", "Pairs", "Damaged, found", "Others, flagged", "With the corpus's own faults", "`check`"]
+    header = [
+        "Corpus",
+        "Pairs",
+        "Damaged, found",
+        "Undamaged, flagged",
+        "The same, counting faults of the published corpus",
+        "`check`",
+    ]
     rows = [
         [
             f"`{name}`",

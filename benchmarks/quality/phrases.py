@@ -16,8 +16,8 @@ from ..store import Store
 
 TABLES = {
     "phrases": """`examples/phrase_table.sh` trains on a French-English table of 41,915 entries from Moses's regression
-        tests, and holds out one source phrase in 40. Each held-out pair meets another's target with as many words. The
-        shuffled sources are a control."""
+        tests, and holds out one source phrase in 40. Each true target is compared with a wrong one of the same length.
+        The shuffled sources are a control."""
 }
 
 

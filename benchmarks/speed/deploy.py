@@ -26,8 +26,8 @@ BLEU_BOUND = 0.3
 PARTS = ("quality", "tiny", "base", "start")
 THREADS = {1: "one thread", 2: "two"}
 _TUNED = "Tuned CTranslate2 has int8, and our shortlist as its vocabulary map."
-_FASTEST = f"Its patience is the fastest within {BLEU_BOUND} BLEU on the validation set."
-_CELLS = f"Each cell is on {' / on '.join(THREADS.values())}. {METHOD}"
+_FASTEST = f"Its beam patience is the fastest setting that loses under {BLEU_BOUND} BLEU on the validation set."
+_CELLS = f"Each cell gives the figure for {', then for '.join(THREADS.values())}. {METHOD}"
 TABLES = {
     "deploy-quality": f"""The tiny models have had 4 epochs of Multi30k de-en. GTrans is the paper's form. {_TUNED}
         {_FASTEST}""",
@@ -172,7 +172,7 @@ def main() -> None:
         work = workloads.base() if part == "base" else workloads.tiny()
         if part == "quality":
             header, rows = (
-                ["Tiny", "Validation BLEU", "Test BLEU", "Of 1,000 test lines, as under torch"],
+                ["Tiny", "Validation BLEU", "Test BLEU", "Test lines of 1,000 that equal torch's"],
                 quality_rows(),
             )
         elif part == "start":

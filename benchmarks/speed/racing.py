@@ -12,7 +12,7 @@ Peers = dict[str, Callable[[], float]]  # each does one piece of work and return
 Pools = Mapping[str, ProcessPoolExecutor]
 Times = dict[str, list[float]]  # each peer's seconds in each round
 
-METHOD = """Each peer has a process of its own, and they take turns after a warm-up. A speed is the median of the
+METHOD = """Each engine runs in its own process, and they take turns after a warm-up. A speed is the median of the
     rounds' ratios to the first row. The stock peers never import this package."""
 
 

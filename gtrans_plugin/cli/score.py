@@ -86,7 +86,7 @@ def _add_phrase_arguments(parser: argparse.ArgumentParser) -> None:
     _add_shared_arguments(parser)
     add = parser.add_argument
     add("--input", type=input_file, metavar="TABLE", help="the file to read, plain or .gz (default: standard input)")
-    add("--unknown-penalty", action="store_true", help="also append e to the number of words unknown to the model")
+    add("--unknown-penalty", action="store_true", help="also append exp(n), where n is the number of unknown words")
 
 
 def _score_phrases(args: argparse.Namespace) -> None:

@@ -50,7 +50,10 @@ class TransformerConfig(TranslatorConfig):
     )
 
     residual: str = flag(
-        "post", one_of("post", "pre", "admin"), "post-LN, pre-LN, or post-LN with Admin", known_to=CONVERTERS
+        "post",
+        one_of("post", "pre", "admin"),
+        "post-LN, pre-LN, or post-LN with Admin (default: admin in admin_* and gtrans_deep, pre in v2, else post)",
+        known_to=CONVERTERS,
     )
     admin_init: str = flag(
         None,

@@ -16,7 +16,9 @@ LONGEST_WARMUP = 0.3  # of the run
 
 @dataclass
 class TimedConfig(FairseqDataclass):
-    warmup_updates: int = field(default=0, metadata={"help": "updates of warm-up, which ends by 30%% of the run"})
+    warmup_updates: int = field(
+        default=0, metadata={"help": "updates of warm-up; it never takes more than 30%% of the run"}
+    )
     lr: Any = II("optimization.lr")
     stop_time_hours: float = II("optimization.stop_time_hours")
     max_update: int = II("optimization.max_update")

@@ -29,6 +29,7 @@ def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
         return scored.bleu
 
     test_seconds = seconds_for_test(plan.speed, prepared.test_tokens) if plan.speed else 0
+    test_seconds *= 2 if run.start else 1
     best, scores = choose(candidates(run.layout.checkpoints), bleu, lambda: run.clock.left() - test_seconds)
     judge(run, *results[best])
     if run.start:  # the test set has no say in which weights are chosen, only in whether they are delivered

@@ -32,7 +32,7 @@ def seconds_for_training(run: Run, plan: Plan, prepared: Prepared) -> float | No
     if (limit := run.clock.limit) is None:
         return None
     assert plan.speed is not None
-    held_out = prepared.valid_tokens, prepared.test_tokens
+    held_out = prepared.valid_tokens, prepared.test_tokens * (2 if run.start else 1)  # it is judged on those too
     left = run.clock.left() - reserve(plan.speed, run.device.ranks, run.clock.import_seconds, limit, *held_out)
     seconds = max(left, LEAST_TRAINING_SHARE * limit)
     if seconds > left:

@@ -75,3 +75,9 @@ def test_a_plot_finds_a_font_for_what_its_own_lacks(tmp_path):
     with figure(tmp_path / "a.png", (2, 2)) as drawn:
         label = drawn.text(0, 0, "\u210a")  # of matplotlib's own fonts, the STIX ones have it
     assert len(label.get_fontfamily()) == 2 and label.get_text() == "\u210a"
+
+
+def test_an_unknown_flag_of_train_is_sent_behind_the_dashes(capsys):
+    with pytest.raises(SystemExit):
+        parse_arguments(["train", "pairs.tsv", "--output", "run", "--gru-cell", "paper"])
+    assert "goes after --, as in `-- --gru-cell`" in capsys.readouterr().err

@@ -219,3 +219,9 @@ def test_overwriting_leaves_only_the_new_model_and_the_users_files(copy, release
     assert {path.name for path in copy.iterdir()} == {
         *("notes.txt", "dict.txt", "sentencepiece.bpe.model", "model.pt", "gtrans.json")
     }
+
+
+def test_opening_a_model_logs_none_of_fairseqs_notes(released, caplog):
+    caplog.set_level("INFO")
+    Translator(released / "folder")
+    assert [record.name for record in caplog.records if record.name.startswith("fairseq")] == []

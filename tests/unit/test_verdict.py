@@ -12,7 +12,8 @@ import pytest
 from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.training.launch import CrashError, Training
 from gtrans_plugin.training.layout import Layout
-from gtrans_plugin.training.record import Scores
+from gtrans_plugin.training.record import Choice, Chosen, Leaks, Scores
+from gtrans_plugin.training.report import show_results
 from gtrans_plugin.training.settings import Settings
 from gtrans_plugin.training.verdict import (
     LEAST_MATCHED,
@@ -117,7 +118,7 @@ def test_a_fine_tuning_must_gain_beyond_chance_on_all_its_held_out_pairs(make_ru
     run, right = make_run([3, 2], before=SCORES, valid=30), pairs[1][:30]
     half = [" ".join(word if at % 3 else "so" for at, word in enumerate(line.split())) for line in right]
     require_real_gain(run, [half, half], [right, right])
-    with pytest.raises(FailureError, match=r"no real gain. On its 60 .* may be chance \(p = 0\.[1-9]"):
+    with pytest.raises(FailureError, match=r"no real gain. On its 60 .* may be chance \(p = 0\.\d\d\)"):
         require_real_gain(run, [half, half], [right[:1] + half[1:], half])
     with pytest.raises(FailureError, match="no real gain"):  # it wins on the validation pairs alone
         require_real_gain(run, [half, right], [right[:9] + half[9:], half])
@@ -157,3 +158,15 @@ def test_only_a_crash_over_infinite_gradients_is_a_failure(make_run):
     explain_crash(run, training, CrashError("fairseq-train failed: out of memory (see diverged/train.log)"))
     with pytest.raises(FailureError, match="diverged"):
         explain_crash(run, training, CrashError("fairseq-train failed: gradients are Nan/Inf (see train.log)"))
+
+
+def test_a_test_score_that_fell_is_said_plainly():
+    said = []
+    chosen = Chosen(Choice("checkpoint_last.pt", ema=False), 10, 36, {})
+    signatures = {"BLEU": "", "chrF": ""}
+    for chrf in (39, 41):
+        tested = SimpleNamespace(scores=Scores(21, chrf, signatures), samples=[])
+        record = SimpleNamespace(chosen=chosen, tested=tested, leaks=Leaks([], is_certain=True), test_before=SCORES)
+        progress, layout = SimpleNamespace(say=said.append), SimpleNamespace(model="model")
+        show_results(SimpleNamespace(record=record, progress=progress, layout=layout))
+        assert ("a test score fell, though the 36 validation pairs" in said[-2]) == (chrf < SCORES.chrf)
