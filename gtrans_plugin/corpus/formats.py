@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError
-from ..text.lines import find_corpus_file, tidy
-from .columns import Numbered, Reading
+from ..text.lines import find_corpus_file
+from .columns import Numbered, Reading, UntidyReading
 from .gettext import read_gettext
 from .plain import read_plain
 from .records import read_json
@@ -75,7 +75,7 @@ def open_corpus(paths: tuple[Path, ...], languages: tuple[str, str], columns: st
         return read_tmx(paths[0], languages)
     if read := CATALOGUES.get(format_suffix(paths[0])):
         written = read(paths[0], languages)
-        return Reading(written.choice, ((line, tidy(source), tidy(target)) for line, source, target in written))
+        return UntidyReading(written.choice, written.pairs)
     return (read_json if format_suffix(paths[0]) in JSON_SUFFIXES else read_table)(paths[0], languages, columns)
 
 
