@@ -44,14 +44,3 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: Se
     for row, label in zip([header, *rows], labels, strict=True):
         print("".join(f"{cell:>8}" for cell in row), label if label.isprintable() else ascii(label), sep="  ")
     print()
-
-
-def add_group_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoder-groups", type=count, metavar="N", help="use only GTrans's lowest N encoder groups")
-    parser.add_argument("--decoder-groups", metavar="LIST", help="predict from these decoder groups only, like 1,2")
-
-
-def group_overrides(args: argparse.Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(args, name) for name in ("encoder_groups", "decoder_groups") if getattr(args, name) is not None
-    }

@@ -18,7 +18,7 @@ from ..inference.results import Translation
 from ..text.encodings import read_whole
 from ..text.lines import input_name, read_written_lines
 from ..text.spreadsheet import spreadsheet_row
-from .options import add_group_arguments, add_model_arguments, count, group_overrides, input_file
+from .options import add_model_arguments, count, input_file
 from .outputs import Output, add_output_argument, open_output
 from .progress import add_progress_argument, progress_bar
 
@@ -45,7 +45,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_progress_argument(parser)
     for title, options in TRANSLATION_OPTIONS.items():
         options.add_flags(parser.add_argument_group(title))
-    add_group_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -116,7 +115,6 @@ def _translator(args: argparse.Namespace) -> "Translator":
     from ..inference.translator import Translator
 
     options = {name: getattr(args, name, None) for name in option_names()}
-    options["model_overrides"] = (options["model_overrides"] or {}) | group_overrides(args) or None
     translator = Translator(args.data, args.path and _checkpoints(args.path), **options)
     # Only the model's languages tell which files a prefix stands for.
     outputs = {"--output": args.output, "--review": args.review}

@@ -65,18 +65,27 @@ class EngineOptions(Reading):
     ema: bool = flag(False, SWITCH, "use the moving average that --store-ema saved", needs_torch=True)
     fp16: bool = flag(False, SWITCH, "compute in half precision, for a GPU", needs_torch=True)
     int8: bool = flag(False, SWITCH, "use 8-bit matrix products, on the CPU", needs_torch=True)
-    early_stop: bool = flag(False, SWITCH, "end a search once no live beam is likely to win")
+    early_stop: bool = flag(False, SWITCH, "end a search once no unfinished hypothesis is likely to win")
     shortlist: PathLike | None = flag(
         None, FOLDER, "score only the likely words, which are learned from this data folder", needs_torch=True
     )
     model_overrides: Mapping[str, Any] | None = flag(
         None, DICTIONARY, f"settings of the model to change, {_EXAMPLE}", needs_torch=True
     )
+    encoder_groups: int | None = flag(None, COUNT, "use only GTrans's lowest N encoder groups", needs_torch=True)
+    decoder_groups: str | None = flag(
+        None, text("LIST"), "predict from these decoder groups only, like 1,2", needs_torch=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.int8 and self.fp16:
             raise InputError("--int8 and --fp16 exclude each other")
+
+    def overrides(self) -> dict[str, Any]:
+        """The model's settings to change, with the choice of groups."""
+        groups = {"encoder_groups": self.encoder_groups, "decoder_groups": self.decoder_groups}
+        return {**(self.model_overrides or {}), **{name: one for name, one in groups.items() if one is not None}}
 
 
 @dataclass

@@ -36,7 +36,7 @@ class TorchEngine:
         self.outputs, self.device = outputs, torch_device(cpu=options.cpu or options.int8)
         is_gpu = self.device.type == "cuda"
         self.batch_scale = gpu_scale(torch.cuda.get_device_properties(self.device).total_memory) if is_gpu else 1
-        overrides = dict(options.model_overrides or {})
+        overrides = options.overrides()
         if overrides:
             check_overrides(overrides, map(read_checkpoint, paths))
         asked = (options.source_lang, options.target_lang)

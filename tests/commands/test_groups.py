@@ -11,7 +11,7 @@ from support.exporting import gtrans, refusal
 from support.figures import curves, drawn_by
 from torch.testing import assert_close
 
-from gtrans_plugin import InputError
+from gtrans_plugin import InputError, Translator
 from gtrans_plugin.text.lines import read_lines
 
 GTRANS = f"--arch gtrans_tiny {SIZE}"  # 5 layers a side, in groups of 2, 2 and 1
@@ -72,6 +72,8 @@ def test_the_exported_model_is_smaller_and_translates_alike(data, text, checkpoi
     assert not [name for name in torch.load(small)["model"] if ".layers.1." in name]
     gtrans("translate", data, "--path", checkpoint, groups, "--input", text / "test.de", "--output", tmp_path / "en")
     assert generate(data, small, "--remove-bpe sentencepiece").last_fields("D") == list(read_lines(tmp_path / "en"))
+    narrow = Translator(data, checkpoint, encoder_groups=1, decoder_groups="1")
+    assert narrow.translate(list(read_lines(text / "test.de"))) == list(read_lines(tmp_path / "en"))
     assert "does not fit" in refusal("translate", data, "--path", small, "--decoder-groups 2")
 
 
