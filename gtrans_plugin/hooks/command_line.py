@@ -20,6 +20,7 @@ from ..models.vocabulary import is_new_model
 from ..options import flag_name
 from ..search.limits import check_beam
 from ..store.checkpoint import read_checkpoint
+from .compiling import COMPILE, require_compilable
 from .defaults import (
     PRECISIONS,
     CheckpointDefaults,
@@ -34,6 +35,7 @@ READ_BY_FAIRSEQ = ("_name", "arch", "base_layers", *LIMITS)  # from any model's 
 TRAINING_SWITCHES = {
     "reset_settings": "take only the model's and the task's settings from the checkpoint that is resumed",
     "fp32": "train in full precision, whatever the checkpoint did",
+    COMPILE: "compile a Transformer's layers with torch.compile; a resumed run needs it again",
 }
 NOT_READ_BY_INTERACTIVE = ("prefix_size", "score_reference", "results_path")
 
@@ -68,15 +70,20 @@ def parse(stock: Any, parser: Any, input_args: Any = None, parse_known: bool = F
     flags_given.set(frozenset(given))
     for name in TRAINING_SWITCHES:
         vars(args).pop(name, None)
+    if COMPILE in given:
+        require_compilable(args.arch)
+        args.compile = True
     return args
 
 
 def complete_hydra_model(stock: Any, task: Any, flags: Any, *args: Any, **kwargs: Any) -> Any:
     """`fairseq-hydra-train` has no parser to refuse a key or to supply a default."""
     architecture = getattr(flags, "_name", None) or ""
+    if OmegaConf.is_config(flags) and flags.get(COMPILE):
+        require_compilable(architecture)
     is_from_hydra = OmegaConf.is_config(flags) and is_new_model(flags) and not getattr(flags, "preset_applied", False)
     if is_from_hydra and config_class_of(architecture):
-        given, known = as_dict(flags), [*flag_names(architecture), *READ_BY_FAIRSEQ]
+        given, known = as_dict(flags), [*flag_names(architecture), *READ_BY_FAIRSEQ, COMPILE]
         for name in given:
             if name not in known:
                 hint = _unsupported(architecture) if name in flag_names("transformer") else nearest(name, known)

@@ -1,7 +1,7 @@
 """Every function of fairseq's that `--user-dir` adds to, in the order of a run."""
 
 from ..compat.patching import Wrapper
-from . import batch_parts, command_line, decoding, loading, restarts, save_dir, scoring, training
+from . import batch_parts, command_line, compiling, decoding, loading, restarts, save_dir, scoring, training
 
 HOOKS: list[Wrapper] = [
     # Starting
@@ -14,6 +14,7 @@ HOOKS: list[Wrapper] = [
     # Training
     ("fairseq.checkpoint_utils", "verify_checkpoint_directory", save_dir.check_folder),
     ("fairseq.trainer", "Trainer.__init__", training.make_trainer),
+    ("fairseq.trainer", "Trainer.__init__", compiling.compile_layers),
     ("fairseq.trainer", "Trainer.load_checkpoint", training.start_run),
     ("fairseq.trainer", "Trainer._build_optimizer", training.build_optimizer),
     ("fairseq.trainer", "Trainer.train_step", training.update),

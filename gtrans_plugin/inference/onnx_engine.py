@@ -27,6 +27,9 @@ METADATA_KEY = "gtrans"
 GRAPH_VERSION = 1
 LARGE_MODEL_BYTES = 40_000_000  # below, an operator is too small to share among threads, so they take a batch each
 GPU_SCALE = 2  # ONNX Runtime does not tell how much memory a GPU has, so its batches suit a small one
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+# Every graph has these, in these versions. Left to the CPU, they would take each step's tensors off the card and back.
+NEEDED_KERNELS = {"Loop": 23, "Attention": 23}
 LEAST_SHARE = 4  # sentences that are worth a thread
 
 _sessions: WeakValueDictionary[tuple[str, bool, int], Any] = WeakValueDictionary()  # one serves every direction
@@ -39,9 +42,9 @@ class OnnxEngine:
         _refuse_options(folder, search, outputs, options)
         cores, is_large = _cores(), (folder / ONNX_NAME).stat().st_size > LARGE_MODEL_BYTES
         self.session = _session(folder / ONNX_NAME, description.files[ONNX_NAME], options.cpu, cores if is_large else 1)
-        is_gpu = "CUDAExecutionProvider" in self.session.get_providers()
+        is_gpu = CUDA in self.session.get_providers()
         self.workers, self.batch_scale = 1 if is_large or is_gpu else cores, GPU_SCALE if is_gpu else 1
-        facts = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+        facts = _facts(self.session)
         if facts["version"] > GRAPH_VERSION:
             raise InputError(f"{folder} has version {facts['version']}, and this release reads up to {GRAPH_VERSION}")
         if options.early_stop and not facts["early_stop"]:
@@ -134,7 +137,25 @@ def _session(path: Path, digest: str, cpu: bool, threads: int) -> Any:
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         options.enable_mem_pattern = False  # it plans for each set of shapes, and every step has new ones
-        wanted = ["CPUExecutionProvider"] if cpu else ["CUDAExecutionProvider", "CPUExecutionProvider"]
-        providers = [name for name in wanted if name in runtime.get_available_providers()]
-        session = _sessions[digest, cpu, threads] = runtime.InferenceSession(path, options, providers)
+        session = runtime.InferenceSession(path, options, [CPU])
+        # What `--fast` exports stops early, and is in int8, for which CUDA has no kernels.
+        if not (cpu or _facts(session).get("early_stop")) and _cuda_has_kernels(runtime):
+            session.set_providers([CUDA, CPU])
+        _sessions[digest, cpu, threads] = session
     return session
+
+
+def _facts(session: Any) -> dict[str, Any]:
+    return json.loads(session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+
+
+def _cuda_has_kernels(runtime: Any) -> bool:
+    """Asks the installed ONNX Runtime, since 1.23 has neither kernel and later releases added them one by one."""
+    if CUDA not in runtime.get_available_providers():
+        return False
+    try:
+        kernels = runtime.capi._pybind_state.get_all_opkernel_def()
+    except Exception:  # it starts the provider, which fails without a card or without CUDA's libraries
+        return False
+    found = {(one.op_name, one.version_range[0]) for one in kernels if one.provider == CUDA and not one.domain}
+    return found.issuperset(NEEDED_KERNELS.items())

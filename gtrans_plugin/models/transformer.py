@@ -23,6 +23,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ..nn.alterations import is_unaltered
 from ..nn.attention import CrossAttention, KeyValueCache, additive_mask, causal_mask, joined_keys_and_values
+from ..nn.compiling import run_compiled
 from ..nn.dropout import Dropout
 from ..nn.fusion import GroupMixer, LayerFusion, WordShortcut
 from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerCache, LayerSpec
@@ -69,6 +70,7 @@ class Stack(nn.Module):
         self.pad = embed_tokens.padding_idx
         self.max_length = config.max_source_positions if side == "encoder" else config.max_target_positions
         self.recompute = config.checkpoint_activations
+        self.compiles = False  # in training; `--compile` sets it
         self.layerdrop: float = getattr(config, f"{side}_layerdrop")
 
         self.embed_tokens = embed_tokens
@@ -137,7 +139,8 @@ class Stack(nn.Module):
             values.append(attention.split_heads(attention.v_proj(rule.enter(x))).squeeze(2))
         for layer, is_skipped, rest in zip(self.layers, skipped, arguments, strict=False):
             if not is_skipped:
-                x = checkpoint(layer, x, *rest, values, use_reentrant=False) if recompute else layer(x, *rest, values)
+                run = partial(run_compiled, layer) if self.compiles and self.training else layer
+                x = checkpoint(run, x, *rest, values, use_reentrant=False) if recompute else run(x, *rest, values)
             yield x
 
 
@@ -261,8 +264,11 @@ class Decoder(Stack, GroupDecoder):
         return self.fusion(self.layer_outputs(x, arguments), self.layer_norm, embedded=x)
 
     def read_together(self, memory: Tensor) -> Sequence[tuple[Tensor, Tensor] | None]:
-        """Projects the memory for all layers at once, if each will run and keep its keys and values in any case."""
-        keeps_all = self.training and not (self.recompute or self.layerdrop)
+        """Projects the memory for all layers at once, if each will run and keep its keys and values in any case.
+
+        A compiled layer projects it itself, and fuses that with what follows.
+        """
+        keeps_all = self.training and not (self.recompute or self.layerdrop or self.compiles)
         if keeps_all and all(
             is_unaltered(layer, DecoderLayer) and is_unaltered(layer.encoder_attn, CrossAttention)
             for layer in self.layers
