@@ -1,20 +1,31 @@
-"""Where decoding spends its time on a CPU, by kind of operator, for one batch of median length."""
+"""How many operators an update and a decoding step take, and where decoding spends its time on a CPU."""
 
 import argparse
+import json
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections import Counter
+from pathlib import Path
 
 import torch
 
 from gtrans_plugin import Translator
 
+from ..paths import ROOT
+from ..quality.faithful import released_environment
 from ..store import Store
 from . import workers, workloads
 
 _METHOD = """One batch of 64 sentences of median length is profiled on the CPU, with {}. The last row is timed in other
     runs, without the profiler, so the rows need not add up to it."""
 TABLES = {
+    "operators-counts": """These are the operators that compute or copy, counted on a CPU that takes the GPU's branches,
+        in bf16. A GPU launches at least one kernel for each. The models have 6 + 6 layers but are narrowed, and the
+        batch is small. That changes no count, except that a large batch's loss takes more than one chunk. The moving
+        average is stepped at every fourth update, as in `gtrans train`.""",
     "operators-tiny": _METHOD.format("the tiny models of Multi30k de-en"),
     "operators-base": _METHOD.format("untrained base models, 32,000 words and outputs of 30 tokens"),
 }
@@ -66,10 +77,27 @@ def record_profile(name: str, work: workloads.Workload, rounds: int) -> None:
     Store.of(__file__, TABLES).record(name, ["Milliseconds", *translators], rows)
 
 
+def record_counts() -> None:
+    """Each release is counted in a process of its own, by the same script."""
+    environments = {"The last release": released_environment(), "Today": os.environ | {"PYTHONPATH": str(ROOT)}}
+    command, columns = [sys.executable, Path(__file__).with_name("counting.py")], []
+    for environment in environments.values():
+        printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+        columns.append(json.loads(printed.splitlines()[-1]))
+    rows = [[work, *(f"{counts[work]:,.0f}" for counts in columns)] for work in columns[0]]
+    Store.of(__file__, TABLES).record("operators-counts", ["Operators", *environments], rows)
+
+
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    record_profile("operators-tiny", workloads.tiny(), rounds=9)
-    record_profile("operators-base", workloads.base(), rounds=1)
+    parts = {
+        "counts": record_counts,
+        "tiny": lambda: record_profile("operators-tiny", workloads.tiny(), rounds=9),
+        "base": lambda: record_profile("operators-base", workloads.base(), rounds=1),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    for part in parser.parse_args().parts:
+        parts[part]()
 
 
 if __name__ == "__main__":

@@ -22,7 +22,6 @@ _SEARCH = f"The times are those that `fairseq-generate` reports, but for int8, w
 TABLES = {
     "speed-training": f"GTrans is the paper's form, under `--optimizer fused_adam`. {_UPDATE}",
     "speed-admin": f"These models have no fusion. {_UPDATE}",
-    "speed-compile": f"Each layer is under `torch.compile`. {_UPDATE}",
     "speed-tiny": f"{workloads.TINY_METHOD} {_SEARCH}",
     "speed-base": f"{workloads.BASE_METHOD} {_SEARCH}",
     "speed-no-attention": """fairseq's nearest models, which have attention, are sized to the parameters of our tiny
@@ -57,12 +56,6 @@ def admin_peers(data: Path, common: list[str]) -> Peers:
         "Admin, RAdam": partial(update, "--optimizer", "radam"),
         "Admin, Muon": partial(update, "--optimizer", "muon"),
     }
-
-
-def compile_peers(data: Path, common: list[str]) -> Peers:
-    flags = [str(data), *OURS, *TINY.split(), *common, "--criterion", "fused_probability", "--arch", "gtrans_tiny"]
-    flags += ["--optimizer", "fused_adam"]
-    return {"GTrans": partial(workers.update, *flags), "compiled layers": partial(workers.compiled_update, *flags)}
 
 
 def update_rows(times: Times) -> list[list[str]]:
@@ -113,7 +106,7 @@ def decoding_peers(work: Workload, batch_size: int, common: list[str]) -> Peers:
 
 
 def main() -> None:
-    updates = {"training": training_peers, "admin": admin_peers, "compile": compile_peers}
+    updates = {"training": training_peers, "admin": admin_peers}
     decodings = {"tiny": workloads.tiny, "base": workloads.base}
     parts = [*updates, *decodings, "no-attention"]
     parser = argparse.ArgumentParser(description=__doc__)

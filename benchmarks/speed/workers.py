@@ -131,15 +131,6 @@ def decode_trained(sentences: int, *flags: str) -> float:
     return seconds
 
 
-def compiled_update(*flags: str) -> float:
-    """The same, with each layer under `torch.compile`."""
-    model = _trainer(flags)[0].get_model()
-    for layer in (*model.encoder.layers, *model.decoder.layers):
-        if layer._compiled_call_impl is None:
-            layer.compile(dynamic=True)
-    return update(*flags)
-
-
 def fairseq_translations(*flags: str) -> tuple[float, list[str]]:
     """Runs fairseq-generate. Returns the time that it reports for translating, and the translations in order."""
     records: list[logging.LogRecord] = []

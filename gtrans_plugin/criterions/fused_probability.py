@@ -113,7 +113,8 @@ class FusedProbabilityCriterion(FairseqCriterion):
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[dict[str, Any]]) -> None:
         def total(key: str) -> Any:
-            return sum(log.get(key, 0) for log in logging_outputs)
+            # fairseq waits for the device here in any case, and its meters would take a call for each sum of tensors.
+            return utils.item(sum(log.get(key, 0) for log in logging_outputs))
 
         tokens, sample_size = total("ntokens"), total("sample_size")
         metrics.log_scalar("loss", total("loss") / sample_size / math.log(2), sample_size, round=3)

@@ -34,14 +34,17 @@ def train_in_parts(
         raise InputError(f"{BATCH_PARTS} must be a whole number of at least 1, not {asked!r}")
     count = min(int(asked), threads)
     is_first = not (args[0] if args else kwargs["update_num"])
-    if count == 1 or is_first or not _can_split(sample, criterion):
+    if count == 1 or not _can_split(sample, criterion):
         return stock(task, sample, model, criterion, optimizer, *args, **kwargs)
 
     def train(part: dict[str, Any]) -> Any:
         return stock(task, part, model, criterion, optimizer, *args, **kwargs)
 
+    pool = _pool(count, threads // count)
+    if is_first:  # in a part's thread, since `--compile` would compile again for another number of threads
+        return pool.submit(train, sample).result()
     parts = split_batch(sample, count, task.target_dictionary.pad())
-    losses, sizes, logs = zip(*_pool(count, threads // count).map(train, parts), strict=True)
+    losses, sizes, logs = zip(*pool.map(train, parts), strict=True)
     return sum(losses), sum(sizes), {name: sum(log[name] for log in logs) for name in logs[0]}
 
 

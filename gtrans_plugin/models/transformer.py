@@ -139,9 +139,15 @@ class Stack(nn.Module):
             values.append(attention.split_heads(attention.v_proj(rule.enter(x))).squeeze(2))
         for layer, is_skipped, rest in zip(self.layers, skipped, arguments, strict=False):
             if not is_skipped:
-                run = partial(run_compiled, layer) if self.compiles and self.training else layer
-                x = checkpoint(run, x, *rest, values, use_reentrant=False) if recompute else run(x, *rest, values)
+                run = partial(self.run_layer, layer, rest, values)
+                x = checkpoint(run, x, use_reentrant=False) if recompute else run(x)
             yield x
+
+    def run_layer(self, layer: nn.Module, arguments: tuple[Any, ...], values: list[Tensor] | None, x: Tensor) -> Tensor:
+        if values and layer is self.layers[0]:  # it is being recomputed, and must do just what it did
+            values = []
+        run = partial(run_compiled, layer) if self.compiles and self.training else layer
+        return run(x, *arguments, values)
 
 
 def _residual_rules(config: TransformerConfig, width: int) -> Iterator[Residual]:

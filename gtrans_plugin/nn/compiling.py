@@ -4,7 +4,9 @@ A layer's weights are inputs of its graph, and so are the batch's sizes. So all 
 serves every batch, and the time to compile grows with neither the depth nor the corpus.
 """
 
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -16,6 +18,9 @@ from .layers import Context
 
 BACKEND = "inductor"
 SEQUENCE_AXES, MASK_AXES = (0, 1), (0, 2, 3)  # those whose sizes follow the batch
+
+_compiling = threading.Lock()  # threads that train parts of one batch would each compile the same graph
+_known_kinds: set[tuple[type, bool, int]] = set()
 
 
 def run_compiled(layer: nn.Module, x: Tensor, *arguments: Any) -> Tensor:
@@ -35,7 +40,11 @@ def run_compiled(layer: nn.Module, x: Tensor, *arguments: Any) -> Tensor:
         for tensor in tensors:
             if tensor is not None:
                 torch._dynamo.maybe_mark_dynamic(tensor, list(axes))
-    return _compiled(type(layer).forward)(layer, x, *arguments)
+    kind = (type(layer), bool(first_values), torch.get_num_threads())
+    with nullcontext() if kind in _known_kinds else _compiling:
+        output = _compiled(type(layer).forward)(layer, x, *arguments)
+        _known_kinds.add(kind)
+    return output
 
 
 def try_compiler(device: torch.device) -> None:

@@ -47,6 +47,8 @@ def _chunk_tokens(groups: int, vocabulary: int, on_cpu: bool) -> int:
 
 
 def _total(chunks: list[Losses]) -> Losses:
+    if len(chunks) == 1:
+        return chunks[0]
     return Losses(*(torch.stack(parts).sum(dim=0) for parts in zip(*chunks, strict=True)))
 
 
@@ -58,6 +60,7 @@ class _ChunkedLoss(torch.autograd.Function):
         total, *gradients = compute(*arguments)
         ctx.save_for_backward(*gradients)
         ctx.mark_non_differentiable(total.nll, total.group_nll)
+        ctx.set_materialize_grads(False)
         return tuple(total)
 
     @staticmethod

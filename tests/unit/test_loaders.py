@@ -3,8 +3,10 @@
 import multiprocessing
 
 import pytest
-from fairseq.data import FairseqDataset
+import torch
+from fairseq.data import FairseqDataset, LanguagePairDataset, SampledMultiDataset
 from fairseq.data.iterators import EpochBatchIterator
+from support.building import TASK
 
 from gtrans_plugin.compat.loaders import stop_loaders
 
@@ -46,3 +48,17 @@ def test_other_workers_are_kept_and_then_shut_down_within_an_epoch(buffer_size):
     assert worker.is_alive()
     stop_loaders()
     assert worker.exitcode == 0
+
+
+def test_workers_follow_the_multilingual_tasks_sampling():
+    """It draws its pairs anew in each epoch. BART's noise, which also changes, is in test_denoising.py."""
+
+    def samples(workers):
+        pairs = [torch.tensor([4 + word, 2]) for word in range(16)]
+        sides = [pairs, [2] * 16, TASK.source_dictionary] * 2
+        dataset = SampledMultiDataset([LanguagePairDataset(*sides)] * 2, [0.3, 0.7], virtual_size=8, seed=1)
+        batches = EpochBatchIterator(dataset, dataset.collater, [range(8)], num_workers=workers, reuse_dataloader=True)
+        return [[batch["target"].tolist() for batch in batches.next_epoch_itr()] for _ in range(3)]
+
+    first, second, third = samples(workers=1)
+    assert [first, second, third] == samples(workers=0) and first != second != third
