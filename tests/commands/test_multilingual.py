@@ -34,7 +34,8 @@ def folder(once, text):
 @pytest.mark.parametrize(("source", "target"), [("de", "en"), ("de", "up"), ("en", "de")])
 def test_it_writes_the_language_asked_for(folder, source, target):
     checkpoint = folder / "checkpoint_last.pt"
-    lines = run("gtrans translate", folder, "--path", checkpoint, "-t", target, "--input", folder / f"test.{source}")
+    command = ["gtrans translate", folder, "--path", checkpoint, "--no-checks"]  # they would mend this model's loops
+    lines = run(*command, "-t", target, "--input", folder / f"test.{source}")
     flags = f"-s {source} -t {target} --remove-bpe sentencepiece"  # the task and its tags are the checkpoint's
     assert lines.out.splitlines() == generate(folder, checkpoint, flags).last_fields("D")
     scores = {

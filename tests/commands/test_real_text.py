@@ -191,19 +191,22 @@ def test_data_from_subword_nmt_and_fairseq_preprocess(text, sources, tmp_path):
     data, checkpoint = tmp_path / "data", tmp_path / "checkpoint_last.pt"
     run("fairseq-preprocess -s de -t en --joined-dictionary", splits, "--destdir", data)
     train(data, tmp_path, GTRANS, "--max-update 80")
-    expected = generate(data, checkpoint, "--remove-bpe").last_fields("D")[:10]
-    assert Translator(data, checkpoint, bpe_codes=tmp_path / "codes").translate(sources) == expected
+    expected = generate(data, checkpoint, "--remove-bpe --max-len-b 20").last_fields("D")[:10]
+    assert (
+        Translator(data, checkpoint, bpe_codes=tmp_path / "codes", max_len_b=20, checks=False).translate(sources)
+        == expected
+    )
     run(
         "gtrans export",
         data,
         "--path",
         checkpoint,
-        "--format folder --bpe-codes",
+        "--format folder --max-len-b 20 --bpe-codes",
         tmp_path / "codes",
         "--output",
         tmp_path / "m",
     )
-    assert Translator(tmp_path / "m").translate(sources) == expected
+    assert Translator(tmp_path / "m", checks=False).translate(sources) == expected
     assert "--bpe-codes" in refused("gtrans translate", data, "--path", checkpoint)
     with pytest.raises(InputError, match="bad, line 2: not the two"):
         Translator(data, checkpoint, bpe_codes=write(tmp_path / "bad", ["a b", "c"]))

@@ -262,7 +262,9 @@ def test_odd_folder_names(text, tmp_path, name):
     run("gtrans prepare -s de -t en --vocab-size 200 --keep-overlap", splits, "--destdir", data)
     for updates in (1, 2):
         train(data, data, GTRANS, f"--max-update {updates}")
-    ours = run("gtrans translate", data, "--path", checkpoint, "--max-len-b 4 --input", text / "test.de").out
+    ours = run(
+        "gtrans translate", data, "--path", checkpoint, "--max-len-b 4 --no-checks --input", text / "test.de"
+    ).out
     assert ours.splitlines() == generate(data, checkpoint, "--max-len-b 4 --remove-bpe sentencepiece").last_fields("D")
 
 

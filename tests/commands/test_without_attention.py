@@ -32,7 +32,7 @@ def test_every_way_to_translate_agrees(family, data, text, request, capsys):
         generate(data, checkpoint, "--remove-bpe sentencepiece", env={"GTRANS_STOCK_SEARCH": switch}).last_fields("D")
         for switch in "01"
     )
-    gtrans("translate", data, "--path", checkpoint, "--input", text / "test.de")
+    gtrans("translate", data, "--path", checkpoint, "--no-checks --input", text / "test.de")
     ours = capsys.readouterr().out.splitlines()
     assert fast == stock == ours
     references = [list(read_lines(text / "test.en"))]
@@ -50,7 +50,7 @@ def test_characters_are_the_tokens_and_outputs_pass_200(text, tmp_path):
     checkpoint = tmp_path / "checkpoint_last.pt"
     long = generate(tmp_path, checkpoint, "--beam 1 --min-len 205 --num-shards 20").last_fields("P")
     assert min(len(scores.split()) for scores in long) > 205
-    assert Translator(tmp_path, checkpoint).engine.generator.max_len_a == 2
+    assert Translator(tmp_path, checkpoint).engine.generator.max_len_a == 1.5  # derived from its training set
     assert Translator(tmp_path, checkpoint, max_len_b=300).engine.generator.max_len_a == 2
 
 
