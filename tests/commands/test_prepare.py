@@ -42,10 +42,10 @@ def refused(run):
     return refused
 
 
-def decoded(folder, split, language):
+def decoded(folder, split, language, rows=slice(None)):
     dictionary = Dictionary.load(str(folder / f"dict.{language}.txt"))
     dataset = data_utils.load_indexed_dataset(str(folder / f"{split}.de-en.{language}"), dictionary)
-    return [dictionary.string(dataset[index], "sentencepiece") for index in range(len(dataset))]
+    return [dictionary.string(dataset[index], "sentencepiece") for index in range(len(dataset))[rows]]
 
 
 @pytest.fixture
@@ -138,10 +138,8 @@ def test_multi30k(real_data, tmp_path, run):
     prefix = real_data / "multi30k/raw/train"
     report = run("gtrans prepare -s de -t en --vocab-size 4000 --trainpref", prefix, "--destdir", tmp_path).out
     assert report.startswith("train: 29,000 pairs") and ", 0 unknown" in report
-    assert (
-        decoded(tmp_path, "train", "en")[-1]
-        == gzip.decompress(prefix.with_suffix(".en.gz").read_bytes()).decode().splitlines()[-1]
-    )
+    english = gzip.decompress(prefix.with_suffix(".en.gz").read_bytes()).decode().splitlines()
+    assert decoded(tmp_path, "train", "en", slice(-1, None)) == english[-1:]
 
 
 def test_a_kept_vocabulary_serves_a_new_language(data, own_text, tmp_path, run):
