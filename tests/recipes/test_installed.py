@@ -20,29 +20,38 @@ def call(*parts, cwd, **options):
     return result.stdout
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_the_main_job_runs(route, text, tmp_path, monkeypatch):
+def install(package, environment):
+    """Gives the new environment's site-packages. It borrows this one's packages, but not its hook or checkout."""
+    venv.create(environment)
+    (site_packages,) = (environment / "lib").glob("*/site-packages")
+    (site_packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    pip = "-m pip install --no-deps --no-build-isolation --ignore-installed"
+    call(environment / "bin/python", pip, [package], cwd=environment.parent)
+    return site_packages
+
+
+def installed_files(site_packages):
+    """All but those that record where the package came from, or where it lies."""
+    paths = (path for path in site_packages.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    kept = (path for path in paths if path.name not in ("RECORD", "direct_url.json"))
+    return {path.relative_to(site_packages): path.read_bytes() for path in kept}
+
+
+def test_a_wheel_and_a_git_url_install_the_same_and_the_main_job_runs(text, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)  # it may name the checkout
     source = tmp_path / "source"
     source.mkdir()
     for name in [*PACKAGED, "README.md", "LICENSE"]:
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
-    if route == "wheel":
-        call([sys.executable], "-m build --no-isolation", cwd=source)  # by way of the sdist
-        (package,) = (source / "dist").glob("*.whl")
-    else:
-        for step in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
-            call("git", step, cwd=source)
-        package = f"git+{source.as_uri()}"
-
-    # The new environment borrows this one's packages, but not its .pth files: so not its hook or checkout.
-    venv.create(tmp_path / "env")
-    python = tmp_path / "env/bin/python"
-    (site_packages,) = (tmp_path / "env/lib").glob("*/site-packages")
-    (site_packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    call(python, "-m pip install --no-deps --no-build-isolation --ignore-installed", [package], cwd=tmp_path)
+    for step in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
+        call("git", step, cwd=source)
+    call([sys.executable], "-m build --no-isolation", cwd=source)  # by way of the sdist
+    (wheel,) = (source / "dist").glob("*.whl")
+    site_packages = install(wheel, tmp_path / "env")
+    assert installed_files(install(f"git+{source.as_uri()}", tmp_path / "other")) == installed_files(site_packages)
     shutil.rmtree(source)
 
+    python = tmp_path / "env/bin/python"
     gtrans = tmp_path / "env/bin/gtrans"
     user_dir = call(gtrans, "user-dir", cwd=tmp_path).strip()
     assert user_dir == str(site_packages / "gtrans_plugin")
