@@ -13,10 +13,13 @@ if is_users_own "$VENV"; then
 else
   ruff check .
   ruff format --check .
-  mypy
   lint-imports --no-logo
   shellcheck --external-sources .ci/run examples/*.sh examples/*/*.sh tests/*.sh benchmarks/*.sh
+  mypy &  # beside pytest, because it can use only one core
+  types=$!
 fi
 # Under PYTHONDONTWRITEBYTECODE, each command that a test starts would compile the package again.
 python -m compileall -q gtrans_plugin gtrans_startup
-OMP_NUM_THREADS=1 python -m pytest --numprocesses 2 "$@"
+# The slow tests stand together, so a worker that has finished takes over some of the other's.
+OMP_NUM_THREADS=1 python -m pytest --numprocesses 2 --dist worksteal "$@"
+[[ -z ${types:-} ]] || wait "$types" || die "mypy failed: its messages are above"
