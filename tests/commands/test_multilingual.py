@@ -26,14 +26,14 @@ def folder(once, text):
             path.with_suffix(".up").write_text(path.read_text("utf-8").upper(), "utf-8")
         prefixes = [word for split in ("train", "valid", "test") for word in (f"--{split}pref", folder / split)]
         run("gtrans prepare --vocab-size 600", PAIRS, prefixes, "--destdir", folder)
-        train(folder, folder, TASK, GTRANS, "--encoder-langtok tgt --max-epoch 2")
+        train(folder, folder / "run", TASK, GTRANS, "--encoder-langtok tgt --max-epoch 2")
 
-    return once("multilingual", build)
+    return once("multilingual-run", build)
 
 
 @pytest.mark.parametrize(("source", "target"), [("de", "en"), ("de", "up"), ("en", "de")])
 def test_it_writes_the_language_asked_for(folder, source, target):
-    checkpoint = folder / "checkpoint_last.pt"
+    checkpoint = folder / "run/checkpoint_last.pt"
     command = ["gtrans translate", folder, "--path", checkpoint, "--no-checks"]  # they would mend this model's loops
     lines = run(*command, "-t", target, "--input", folder / f"test.{source}")
     flags = f"-s {source} -t {target} --remove-bpe sentencepiece"  # the task and its tags are the checkpoint's
@@ -48,7 +48,7 @@ def test_it_writes_the_language_asked_for(folder, source, target):
 def test_a_missing_or_unknown_language_lists_the_choices(folder, data, checkpoint):
     for flags in ("", "--target-lang fr"):
         assert "one of de, en, up" in refused(
-            "gtrans translate", folder, "--path", folder / "checkpoint_last.pt", flags
+            "gtrans translate", folder, "--path", folder / "run/checkpoint_last.pt", flags
         )
     assert "translates de to en" in refused("gtrans translate", data, "--path", checkpoint, "--target-lang fr")
 
@@ -70,7 +70,7 @@ def test_the_papers_tags_on_both_sides(folder, tmp_path):
 
 
 def test_a_fine_tuning_has_the_checkpoints_tags_unless_it_is_given_others(folder, tmp_path):
-    start = [folder, "--save-dir", tmp_path, "--finetune-from-model", folder / "checkpoint_last.pt"]
+    start = [folder, "--save-dir", tmp_path, "--finetune-from-model", folder / "run/checkpoint_last.pt"]
     for flags, tags in (("", ("tgt", None)), ("--encoder-langtok src --decoder-langtok", ("src", "tgt"))):
         task = tasks.setup_task(options.parse_args_and_arch(options.get_training_parser(), words(*start, flags)))
         assert (task.args.langtoks["main"], task.args.left_pad_source, task.langs) == (tags, True, ["de", "en", "up"])
@@ -100,7 +100,7 @@ def test_empty_and_over_long_lines(folder, tmp_path):
         "--destdir",
         tmp_path,
     )
-    checkpoint, flags = folder / "checkpoint_last.pt", "-t en --max-len-b 5"
+    checkpoint, flags = folder / "run/checkpoint_last.pt", "-t en --max-len-b 5"
     stock = generate(tmp_path, checkpoint, TASK, "--encoder-langtok tgt -s de --remove-bpe sentencepiece", flags)
     ours = run("gtrans translate", tmp_path, "--path", checkpoint, flags, "--no-checks --input", tmp_path / "messy.de")
     assert ours.out.splitlines()[::2] == stock.last_fields("D")[::2]

@@ -98,8 +98,10 @@ def prepare(text, folder, *flags):
 def test_an_imported_bart_translates_with_its_byte_level_vocabulary(imported, text, tmp_path):
     bart = imported / "bart/fairseq"
     prepare(text, tmp_path, "-s de -t en --vocab-size 100 --target-vocab", bart)
-    train(tmp_path, tmp_path, "--arch bart_translation --source-layers 1 --max-update 1 --pretrained-bart", bart)
-    translator = Translator(tmp_path, tmp_path / "checkpoint_last.pt", max_len_b=5)
+    train(
+        tmp_path, tmp_path / "run", "--arch bart_translation --source-layers 1 --max-update 1 --pretrained-bart", bart
+    )
+    translator = Translator(tmp_path, tmp_path / "run/checkpoint_last.pt", max_len_b=5)
     assert translator.engine.target.decode(translator.engine.target.encode(SENTENCES)[1]) == SENTENCES[1]
     assert translator.translate("Der Hund schläft.")
 
@@ -115,9 +117,9 @@ def test_multilingual_gtrans_starts_from_xlmr(imported, text, tmp_path, decoder)
     model = "--arch gtrans_tiny --decoder-layers 2" + (
         " --pretrained-decoder --share-all-embeddings" if decoder else ""
     )
-    train(tmp_path, tmp_path, task, model, "--pretrained-encoder", xlmr)
+    train(tmp_path, tmp_path / "run", task, model, "--pretrained-encoder", xlmr)
     shutil.rmtree(xlmr)
-    ours = load_model(tmp_path, [tmp_path / "checkpoint_last.pt"], languages=(None, "en")).model
+    ours = load_model(tmp_path, [tmp_path / "run/checkpoint_last.pt"], languages=(None, "en")).model
 
     original = transformers.AutoModelForMaskedLM.from_pretrained(imported / "xlmr/original").roberta
     tokens, outputs = torch.randint(4, 150, (1, 7)), []
@@ -133,8 +135,8 @@ def test_an_interleaved_decoder_layer_is_two_of_xlmrs(imported, text, tmp_path):
     xlmr = imported / "xlmr/fairseq"
     prepare(text, tmp_path, "-s de -t en --vocab", xlmr)
     model = "--arch gtrans_tiny --pretrained-decoder --interleaved-decoder --lr 1e-20 --max-update 1"
-    train(tmp_path, tmp_path, model, "--pretrained-encoder", xlmr)
-    ours = load_model(tmp_path, [tmp_path / "checkpoint_last.pt"]).model
+    train(tmp_path, tmp_path / "run", model, "--pretrained-encoder", xlmr)
+    ours = load_model(tmp_path, [tmp_path / "run/checkpoint_last.pt"]).model
     (layer,) = ours.eval().decoder.layers
 
     # One token sees only itself, so with the first layer's output as the source, both attentions are XLM-R's own.

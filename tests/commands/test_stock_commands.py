@@ -257,11 +257,11 @@ def test_hydra_trains_and_resumes_from_the_example(data, tmp_path, model, size):
 
 @pytest.mark.parametrize("name", ["Tom's données (1) [a] 50% #2", "12:30 $HOME {x},y"])
 def test_odd_folder_names(text, tmp_path, name):
-    data, checkpoint = tmp_path / name, tmp_path / name / "checkpoint_last.pt"
+    data, checkpoint = tmp_path / name, tmp_path / name / "run/checkpoint_last.pt"
     splits = [word for split in ("train", "valid", "test") for word in (f"--{split}pref", text / "test")]
     run("gtrans prepare -s de -t en --vocab-size 200 --keep-overlap", splits, "--destdir", data)
     for updates in (1, 2):
-        train(data, data, GTRANS, f"--max-update {updates}")
+        train(data, data / "run", GTRANS, f"--max-update {updates}")
     ours = run(
         "gtrans translate", data, "--path", checkpoint, "--max-len-b 4 --no-checks --input", text / "test.de"
     ).out

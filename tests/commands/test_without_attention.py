@@ -46,8 +46,8 @@ def test_characters_are_the_tokens_and_outputs_pass_200(text, tmp_path):
     source, target = (len((text / f"test.{language}").read_text("utf-8")) for language in ("de", "en"))
     assert f"{source:,} source and {target:,} target tokens" in report  # a line's end counts, as its newline does
 
-    train(tmp_path, tmp_path, BYTENET, "--max-update 1 --disable-validation")
-    checkpoint = tmp_path / "checkpoint_last.pt"
+    train(tmp_path, tmp_path / "run", BYTENET, "--max-update 1 --disable-validation")
+    checkpoint = tmp_path / "run/checkpoint_last.pt"
     long = generate(tmp_path, checkpoint, "--beam 1 --min-len 205 --num-shards 20").last_fields("P")
     assert min(len(scores.split()) for scores in long) > 205
     assert Translator(tmp_path, checkpoint).engine.generator.max_len_a == 1.5  # derived from its training set
