@@ -22,7 +22,7 @@ setup(
     license="MIT",
     python_requires=">=3.10",
     packages=find_packages(include=["gtrans_plugin*", "gtrans_startup*"]),
-    package_data={"gtrans_plugin": ["py.typed"]},
+    package_data={"gtrans_plugin": ["py.typed"], "gtrans_plugin.server": ["page/*"]},
     cmdclass={"build_py": BuildWithStartupHook},
     install_requires=[
         "babel>=2.14",

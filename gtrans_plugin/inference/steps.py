@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
+from .batches import batches_by_length
 from .results import Hypothesis
 
 Result = TypeVar("Result")
@@ -52,6 +53,17 @@ def run_jobs(
                         asked[place] = more
             progress(len(results) - finished)
     return [results[place] for place in range(len(jobs))]
+
+
+def batch_by_batch(search: Search, most_characters: int, most_sentences: int) -> Search:
+    """A search that works only while it is being read. Given all its batches at once, an engine may run ahead."""
+
+    def lazy_search(sentences: Sequence[str]) -> Iterator[dict[int, Found]]:
+        for places in batches_by_length(list(map(len, sentences)), most_characters, most_sentences):
+            found = search([sentences[place] for place in places])
+            yield {places[at]: hypotheses for batch in found for at, hypotheses in batch.items()}
+
+    return lazy_search
 
 
 def _advance(job: Steps[Result], answers: list[Found] | None, place: int, results: dict[int, Result]) -> list[str]:

@@ -1,1 +1,1 @@
-"""`gtrans serve`: model folders behind LibreTranslate's API."""
+"""`gtrans serve`: model folders behind LibreTranslate's API, and a page for people."""

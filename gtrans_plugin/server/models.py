@@ -1,68 +1,67 @@
 """The folders that are served, by direction."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import langcodes
+from typing import Any
 
 from ..errors import InputError
+from ..inference.batches import BATCH_SENTENCES
+from ..inference.lines import Lines
+from ..inference.results import Translation
+from ..inference.steps import batch_by_batch
 from ..inference.translator import BUFFER_SIZE, Translator
 from ..store.folder import is_model_folder, open_folder
-from ..text.languages import base_language
+from .languages import Direction, Languages
+from .queues import BATCH_CHARACTERS, Pause
 
 MOST_LOADED = 8  # for each folder: a multilingual model under torch is loaded once for each direction
 
 
-class Route(NamedTuple):
-    source: str
-    target: str
-    nbest: int = 1  # translations of each text
-
-
 class Models:
-    def __init__(self, folders: Sequence[Path], **options: Any) -> None:
-        """`options` are `Translator`'s. Each folder translates once here, so a bad one is found before any request."""
+    def __init__(self, folders: Sequence[Path], files: Mapping[str, Sequence[str]], **options: Any) -> None:
+        """`options` are `Translator`'s, and so are the keys of `files`, whose values are like `de-en=terms.tsv`.
+
+        Each folder and file is used once here, so a bad one is found before any request.
+        """
         self.options = options
-        self.folders: dict[tuple[str, str], Path] = {}
-        self._translator = lru_cache(MOST_LOADED * len(folders))(self._load)
+        self.folders: dict[Direction, Path] = {}
         for folder in folders:
-            directions = _directions(folder)
-            for direction in directions:
+            for direction in _directions(folder):
                 if self.folders.setdefault(direction, folder) != folder:
                     raise InputError(f"{self.folders[direction]} and {folder} both translate {' to '.join(direction)}")
-            self.translate(Route(*directions[0]), ["a"])
+        self.languages = Languages(self.folders)
+        self.files = {name: _by_direction(f"--{name}", given, list(self.folders)) for name, given in files.items()}
 
-    def languages(self) -> list[dict[str, Any]]:
-        codes = sorted({code for direction in self.folders for code in direction})
-        return [
-            {"code": code, "name": _name(code), "targets": sorted(b for a, b in self.folders if a == code)}
-            for code in codes
-        ]
+        first = {folder: direction for direction, folder in reversed(self.folders.items())}
+        tried = dict.fromkeys([*first.values(), *(direction for own in self.files.values() for direction in own)])
+        self._loading = threading.Lock()
+        self._cached = lru_cache(MOST_LOADED * len(folders))(self._load)
+        for direction in tried:
+            self.translate(direction, 1, ["a"])
 
-    def direction(self, source: str, target: str) -> tuple[str, str]:
-        """`auto` will do where only one language is translated into the target."""
-        target = _match(target, {b for _, b in self.folders})
-        sources = {a for a, b in self.folders if b == target}
-        if source != "auto":
-            return _match(source, sources, f" as a source for {target}"), target
-        if len(sources) > 1:
-            raise InputError(f"the language is not detected here: give source, one of {', '.join(sorted(sources))}")
-        return sources.pop(), target
-
-    def translate(self, route: Route, texts: Sequence[str]) -> list[list[str]]:
+    def translate(
+        self, direction: Direction, nbest: int, texts: Sequence[str], pause: Pause = int
+    ) -> list[list[Translation]]:
         """Each text's translations, best first. Its line breaks stay."""
-        return [
-            [one.text for one in found] for found in self._translator(route).lines.translate(texts, BUFFER_SIZE, int)
-        ]
+        with self._loading:
+            lines = self._cached(direction, nbest)
+        return list(lines.translate(texts, BUFFER_SIZE, pause))
 
-    def _load(self, route: Route) -> Translator:
-        folder = self.folders[route.source, route.target]
-        return Translator(folder, source_lang=route.source, target_lang=route.target, nbest=route.nbest, **self.options)
+    def _load(self, direction: Direction, nbest: int) -> Lines:
+        own = {name: paths[direction] for name, paths in self.files.items() if direction in paths}
+        own |= {"source_lang": direction[0], "target_lang": direction[1], "nbest": nbest}
+        if "glossary" not in own:
+            own["columns"] = None
+        translator = Translator(self.folders[direction], **self.options | own)
+        scale = translator.engine.batch_scale
+        search = batch_by_batch(translator.lines.search, scale * BATCH_CHARACTERS, scale * BATCH_SENTENCES)
+        return replace(translator.lines, search=search)
 
 
-def _directions(folder: Path) -> list[tuple[str, str]]:
+def _directions(folder: Path) -> list[Direction]:
     if not is_model_folder(folder):
         raise InputError(f"{folder} is not a model folder; `gtrans export --format onnx` or `folder` makes one")
     about = open_folder(folder)
@@ -72,19 +71,20 @@ def _directions(folder: Path) -> list[tuple[str, str]]:
     return directions
 
 
-def _match(asked: str, codes: set[str], role: str = "") -> str:
-    """`en-US` finds `en`, and `pt` finds `pt-BR`, if no other code has that language."""
-    if asked in codes:
-        return asked
-    language = base_language(asked[:40])
-    kin = [code for code in codes if language and base_language(code) == language]
-    if len(kin) != 1 or language not in (asked.lower(), kin[0]):
-        raise InputError(f"{asked[:40]} is not supported{role}")
-    return kin[0]
-
-
-def _name(code: str) -> str:
-    try:
-        return langcodes.Language.get(code).display_name() if langcodes.tag_is_valid(code) else code
-    except ValueError:
-        return code
+def _by_direction(flag: str, given: Sequence[str], directions: Sequence[Direction]) -> dict[Direction, Any]:
+    """Among several directions a file must name its own, or its columns might be read the wrong way round."""
+    named = {"-".join(direction): direction for direction in directions}
+    paths: dict[Direction, Any] = {}
+    for value in given:
+        pair, _, path = value.partition("=")
+        if pair not in named or not path:
+            if len(directions) > 1:
+                raise InputError(
+                    f"{flag} {value}: name the file's direction, as in {flag} {next(iter(named))}=FILE; "
+                    f"the server has {', '.join(named)}"
+                )
+            pair, path = next(iter(named)), value
+        if named[pair] in paths:
+            raise InputError(f"{flag} is given twice for {pair}")
+        paths[named[pair]] = Path(path)
+    return paths
