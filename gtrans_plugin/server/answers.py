@@ -33,7 +33,7 @@ class Route(NamedTuple):
 
 
 class Answer(NamedTuple):
-    texts: list[str]  # best first
+    text: str
     review: Json
 
 
@@ -55,18 +55,21 @@ class Answers:
 
         route = Route((source, target), 1 + min(asked.alternatives, MOST_ALTERNATIVES), asked.format)
         if source == target:
-            found = [Answer([text], _review(Translation(text, 0.0))) for text in texts]
+            found = [[_answer(Translation(text, 0.0))] for text in texts]
         elif is_short:
             found = await self.short.translate(route, texts)
         else:
             found = await self.long.run(partial(self._translate, route, texts))
 
-        columns: dict[str, list[Any]] = {"translatedText": [one.texts[0] for one in found]}
+        columns: dict[str, list[Any]] = {"translatedText": [best.text for best, *_ in found]}
         if guess:
             columns["detectedLanguage"] = [guess._asdict()] * len(found)
+        columns["review"] = [best.review for best, *_ in found]
         if asked.alternatives:
-            columns["alternatives"] = [list(dict.fromkeys(one.texts))[1:] for one in found]
-        columns["review"] = [one.review for one in found]
+            others = [_distinct(ranked)[1:] for ranked in found]
+            columns["alternatives"] = [[one.text for one in own] for own in others]
+            for review, own in zip(columns["review"], others, strict=True):
+                review["alternatives"] = [one.review for one in own]
         return {name: column[0] if isinstance(asked.q, str) else column for name, column in columns.items()}
 
     async def to_file(self, asked: FileRequest) -> tuple[Upload, Json]:
@@ -98,18 +101,18 @@ class Answers:
     async def detection(self, texts: Sequence[str]) -> list[Json]:
         return [guess._asdict() for guess in await asyncio.to_thread(self.languages.detect, _sample(texts))]
 
-    def _translate(self, route: Route, texts: Sequence[str], pause: Pause = int) -> list[Answer]:
+    def _translate(self, route: Route, texts: Sequence[str], pause: Pause = int) -> list[list[Answer]]:
+        """Each text's translations, best first."""
         translate = partial(self.models.translate, route.direction, route.nbest, pause=pause)
         if route.format == "text":
-            return [Answer([one.text for one in found], _review(found[0])) for found in translate(texts)]
+            return [list(map(_answer, found)) for found in translate(texts)]
         documents, answers = _read_html(texts, route.direction), []
         results = iter(translate([segment for document in documents for segment in document.segments]))
         for document in documents:
             own = list(islice(results, len(document.segments)))
-            best, review = _written(document, [found[0] for found in own])
-            ranks = range(1, route.nbest)
-            others = [document.write([found[: rank + 1][-1].text for found in own]) for rank in ranks]
-            answers.append(Answer([content.decode() for content in (best, *others)], review))
+            choices = ([found[min(rank, len(found) - 1)] for found in own] for rank in range(route.nbest))
+            written = (_written(document, choice) for choice in choices)
+            answers.append([Answer(content.decode(), review) for content, review in written])
         return answers
 
     def _detect_in_texts(self, texts: Sequence[str], format: str, target: str) -> Guess:
@@ -140,9 +143,14 @@ def _sample(texts: Sequence[str]) -> str:
     return " ".join(text.strip()[:READ_CHARACTERS] for text in longest)
 
 
-def _review(translation: Translation) -> Json:
+def _distinct(ranked: Sequence[Answer]) -> list[Answer]:
+    return [one for place, one in enumerate(ranked) if all(one.text != other.text for other in ranked[:place])]
+
+
+def _answer(translation: Translation) -> Answer:
     doubts = [{"text": translation.text[doubt.start : doubt.end], **doubt._asdict()} for doubt in translation.doubts]
-    return {"confidence": round(translation.confidence, 3), "reasons": translation.reasons, "doubts": doubts}
+    review = {"confidence": round(translation.confidence, 3), "reasons": translation.reasons, "doubts": doubts}
+    return Answer(translation.text, review)
 
 
 def _written(document: Document, translations: Sequence[Translation]) -> tuple[bytes, Json]:

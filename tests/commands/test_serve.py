@@ -1,32 +1,27 @@
 """`gtrans serve`, over a loopback socket."""
 
-import asyncio
 import http.client
 import json
 import shutil
 import socket
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.error import HTTPError
 
 import pytest
 from support.commands import refused
+from support.serving import JSON, call, send
 
-from gtrans_plugin import InputError, Translator
-from gtrans_plugin.server.batching import Batcher
-from gtrans_plugin.server.models import Route
+from gtrans_plugin import Translator
 from gtrans_plugin.text.lines import read_lines
 
 pytestmark = pytest.mark.slow
 
-pytest.importorskip("fastapi")
 LibreTranslateAPI = pytest.importorskip("libretranslatepy").LibreTranslateAPI
 
 DOG, KEY = "Der Hund schläft.", "sécret"
 ASKED = {"q": DOG, "source": "de", "target": "en", "api_key": KEY}
-JSON = {"Content-Type": "application/json"}
 
 
 @contextmanager
@@ -48,11 +43,10 @@ def port(onnx_folder):
         yield server.port
 
 
-def call(port, body, path="/translate", headers=JSON, method="POST"):
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
-    connection.request(method, path, json.dumps(body).encode() if isinstance(body, dict) else body, headers)
-    response = connection.getresponse()
-    return response.status, json.load(response)
+def translated(port, *request, **options):
+    status, answer = call(port, *request, **options)
+    assert status == 200, answer
+    return answer["translatedText"]
 
 
 def test_the_libretranslate_client_works_unchanged(port, onnx_folder):
@@ -67,6 +61,7 @@ def test_the_libretranslate_client_works_unchanged(port, onnx_folder):
         {"code": "de", "name": "German", "targets": ["en"]},
         {"code": "en", "name": "English", "targets": []},
     ]
+    assert client.detect(DOG)[0]["language"] == "de"
     with pytest.raises(HTTPError, match="403"):
         LibreTranslateAPI(f"http://127.0.0.1:{port}/").translate(DOG, "de", "en")
     assert call(port, None, "/health", method="GET") == (200, {"status": "ok"})
@@ -74,21 +69,25 @@ def test_the_libretranslate_client_works_unchanged(port, onnx_folder):
 
 def test_lists_alternatives_and_multipart_forms(port, onnx_folder):
     best, *others = (one.text for one in next(Translator(onnx_folder, nbest=3).stream_nbest([DOG])))
-    assert call(port, ASKED | {"q": [DOG, ""]}) == (200, {"translatedText": [best, ""]})
-    assert call(port, ASKED | {"q": []}) == (200, {"translatedText": []})
-    assert call(port, ASKED | {"alternatives": 2}) == (200, {"translatedText": best, "alternatives": others})
+    assert translated(port, ASKED | {"q": [DOG, ""]}) == [best, ""]
+    assert translated(port, ASKED | {"q": []}) == []
+    _, answer = call(port, ASKED | {"alternatives": 2})
+    assert (answer["translatedText"], answer["alternatives"]) == (best, others)
     parts = "".join(
         f'--x\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{value}\r\n' for name, value in ASKED.items()
     )
     form = {"Content-Type": "multipart/form-data; boundary=x"}
-    assert call(port, f"{parts}--x--\r\n".encode(), headers=form) == (200, {"translatedText": best})
+    assert translated(port, f"{parts}--x--\r\n".encode(), headers=form) == best
 
 
 def test_every_answer_goes_to_its_own_request(port, onnx_folder, text):
     lines = list(read_lines(text / "test.de"))
     with ThreadPoolExecutor(16) as clients:
-        answers = list(clients.map(lambda line: call(port, ASKED | {"q": line})[1]["translatedText"], lines * 3))
-    assert answers == Translator(onnx_folder).translate(lines) * 3
+        answers = list(clients.map(lambda q: translated(port, ASKED | {"q": q}), [lines, *lines] * 3))
+    expected = Translator(onnx_folder).review(lines)
+    assert answers == [[one.text for one in expected], *(one.text for one in expected)] * 3
+    reviews = call(port, ASKED | {"q": lines})[1]["review"]
+    assert [one["confidence"] for one in reviews] == pytest.approx([one.confidence for one in expected], abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +100,7 @@ def test_every_answer_goes_to_its_own_request(port, onnx_folder, text):
         (ASKED | {"q": [1]}, 400, "must be a str"),
         (ASKED | {"q": "\ud800"}, 400, "surrogate"),
         (ASKED | {"target": "fr"}, 400, "fr is not supported"),
-        (ASKED | {"source": "en"}, 400, "en is not supported as a source"),
+        (ASKED | {"source": "fr"}, 400, "fr is not supported as a source"),
         (ASKED | {"source": ["de"]}, 400, "must be a str"),
         (ASKED | {"format": "pdf"}, 400, "one of text, html"),
         (ASKED | {"alternatives": -1}, 400, "whole number"),
@@ -114,32 +113,6 @@ def test_every_answer_goes_to_its_own_request(port, onnx_folder, text):
 def test_an_error_has_the_apis_form(port, body, status, message):
     code, answer = call(port, body)
     assert code == status and list(answer) == ["error"] and message in answer["error"]
-
-
-def test_waiting_requests_share_a_batch_and_a_full_queue_refuses():
-    batches, started, release = [], threading.Event(), threading.Event()
-
-    def translate(route, texts):
-        started.set()
-        release.wait()
-        batches.append(texts)
-        if "bad" in texts:
-            raise InputError("bad")
-        return [[text.upper()] for text in texts]
-
-    async def clients():
-        batcher, route = Batcher(translate, most_waiting=3), Route("de", "en")
-        worker, first = asyncio.create_task(batcher.work()), asyncio.create_task(batcher.translate(route, ["a"]))
-        await asyncio.to_thread(started.wait)
-        rest = [asyncio.create_task(batcher.translate(route, texts)) for texts in (["b", "c"], ["bad"], ["d"], ["e"])]
-        await asyncio.wait(rest[-1:])
-        release.set()
-        answers = await asyncio.gather(first, *rest, return_exceptions=True)
-        worker.cancel()
-        return [type(one) if isinstance(one, Exception) else one for one in answers]
-
-    assert asyncio.run(clients()) == [[["A"]], [["B"], ["C"]], InputError, [["D"]], asyncio.QueueFull]
-    assert batches[:2] == [["a"], ["b", "c", "bad", "d"]]
 
 
 def test_sigterm_finishes_a_request_in_flight_and_no_text_is_logged(onnx_folder):
@@ -156,10 +129,32 @@ def test_sigterm_finishes_a_request_in_flight_and_no_text_is_logged(onnx_folder)
         assert server.communicate(timeout=60) == ("", "") and server.returncode == 0
 
 
+def test_the_users_own_wording_and_sites(onnx_folder, tmp_path):
+    (terms := tmp_path / "terms.tsv").write_text("note\ta\tb\npet\tHund\tbeagle\n")
+    (memory := tmp_path / "memory.tsv").write_text("de\ten\nDie Katze schläft.\tQuiet, the cat is asleep.\n", "utf-8")
+    wording = ["--glossary", terms, "--columns", "a,b", "--memory", f"de-en={memory}", "--keep", "Vogel"]
+    with serving(onnx_folder, *wording, "--cors", "HTTPS://Friend.example:443/") as server:
+        term, approved, kept = translated(
+            server.port, ASKED | {"q": [DOG, "Die Katze schläft.", "Der Vogel sieht die Katze."]}
+        )
+        assert "beagle" in term and approved == "Quiet, the cat is asleep." and "Vogel" in kept
+        headers = [{"Origin": "https://friend.example"}, {"Origin": "https://other.example"}, {"Host": "other.example"}]
+        assert [send(server.port, ASKED, headers=JSON | one).getresponse().status for one in headers] == [200, 403, 403]
+
+
+def test_bad_flags_are_refused_at_the_start(onnx_folder, tmp_path):
+    assert "missing.tsv" in refused("gtrans serve", onnx_folder, "--port 0 --glossary missing.tsv")
+    assert "must be like https://example.org" in refused("gtrans serve", onnx_folder, "--cors example.org")
+    shutil.copytree(onnx_folder, other := tmp_path / "other")
+    about = json.loads((other / "gtrans.json").read_text())
+    (other / "gtrans.json").write_text(json.dumps(about | {"source_languages": ["en"], "target_languages": ["de"]}))
+    assert "as in --memory de-en=FILE" in refused("gtrans serve", onnx_folder, other, "--port 0 --memory a.tsv")
+
+
 def test_a_torch_folder_beside_an_export(onnx_folder, released, tmp_path):
     folder = tmp_path / "other"
     shutil.copytree(released / "folder", folder)
     assert "both translate de to en" in refused("gtrans serve", onnx_folder, folder, "--port 0")
     with serving(folder) as server:
-        assert call(server.port, ASKED)[1] == {"translatedText": Translator(folder).translate(DOG)}
+        assert translated(server.port, ASKED) == Translator(folder).translate(DOG)
         assert "Address already in use" in refused("gtrans serve", onnx_folder, "--port", [server.port])

@@ -55,6 +55,8 @@ def test_a_wheel_and_a_git_url_install_the_same_and_the_main_job_runs(text, tmp_
     gtrans = tmp_path / "env/bin/gtrans"
     user_dir = call(gtrans, "user-dir", cwd=tmp_path).strip()
     assert user_dir == str(site_packages / "gtrans_plugin")
+    page = "gtrans_plugin/server/page"
+    assert {file.name for file in (site_packages / page).iterdir()} == {file.name for file in (ROOT / page).iterdir()}
     splits = ["--trainpref", text / "train", "--validpref", text / "valid"]
     call(gtrans, "prepare -s de -t en --vocab-size 450 --destdir data", splits, cwd=tmp_path)
     training = [SCHEDULE, GTRANS, "--max-update 60"]

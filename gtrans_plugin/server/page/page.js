@@ -160,14 +160,9 @@ async function translateText() {
   else if (text.length <= LONGEST_WITH_ALTERNATIVES) {
     const more = await translation(text, ALTERNATIVES, signal).catch(() => null); // the translation stands without them
     if (!more || signal.aborted) return;
-    const others = [more.translatedText, ...more.alternatives].filter((other) => other !== best.text);
-    // Only the first choice has been reviewed, and a doubt about it is one about its near twins.
-    const reasons = answer.review.reasons.map((reason) => `in the first choice, ${reason}`);
-    const choice = (other) => ({
-      text: other,
-      doubts: reasons.length ? [{ text: other, start: 0, end: [...other].length, reasons }] : [],
-    });
-    offerAlternatives(others.slice(0, ALTERNATIVES).map(choice), best);
+    const reviews = [more.review, ...more.review.alternatives];
+    const choices = [more.translatedText, ...more.alternatives].map((text, at) => ({ text, doubts: reviews[at].doubts }));
+    offerAlternatives(choices.filter((choice) => choice.text !== best.text).slice(0, ALTERNATIVES), best);
   }
 }
 
