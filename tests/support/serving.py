@@ -23,9 +23,10 @@ FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
 def hesitant(text):
-    """It has three hypotheses, and is unsure of each sentence about a woman."""
+    """It has three words for a dog, and is unsure of each sentence about a woman."""
     best, score = word_by_word(text), -3.0 if "Frau" in text else -0.01
-    return [(best.replace("dog", word), score - place / 100) for place, word in enumerate(["dog", "hound", "pup"])]
+    texts = dict.fromkeys(best.replace("dog", word) for word in ("dog", "hound", "pup"))
+    return [(text, score - place / 100) for place, text in enumerate(texts)]
 
 
 class StandInModels:

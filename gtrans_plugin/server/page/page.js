@@ -205,6 +205,12 @@ function listDoubts(list, doubts) {
   if (doubts.length > MOST_LISTED) list.append(element("li", {}, `And ${doubts.length - MOST_LISTED} more.`));
 }
 
+function withNewWordsBold(text, shown) {
+  const words = (whole) => whole.split(/([\s\p{P}]|\p{Ideographic})/u).filter(Boolean);
+  const known = new Set(words(shown));
+  return words(text).map((word) => (known.has(word) ? word : element("b", {}, word)));
+}
+
 function offerAlternatives(choices, shown) {
   const item = (choice, place) => {
     const onclick = () => {
@@ -213,7 +219,7 @@ function offerAlternatives(choices, shown) {
       ui.alternatives.children[place].firstChild.focus();
     };
     const properties = { type: "button", dir: "auto", lang: ui.translation.lang, title: "Use this translation", onclick };
-    return element("li", {}, element("button", properties, choice.text));
+    return element("li", {}, element("button", properties, ...withNewWordsBold(choice.text, shown.text)));
   };
   ui.alternatives.replaceChildren(...choices.map(item));
   ui.others.hidden = !choices.length;
