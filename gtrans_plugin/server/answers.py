@@ -2,10 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..documents import EXTENSIONS, Document, format_of, read_document
 from ..errors import InputError
@@ -13,15 +14,17 @@ from ..inference.results import Translation
 from ..text.identifier import READ_CHARACTERS
 from .languages import AUTO, Direction, Guess, name_of
 from .models import Models
+from .parsing import Remarks, in_own_process, write
 from .queues import SHORT, Pause, SharedBatches, Turns, size_of
 from .receiving import Upload
 from .request import MOST_ALTERNATIVES, FileRequest, TranslationRequest
 
+MOST_PARSERS = 2  # so that a small file need not wait for a large one
 MOST_EXPANSION = 10  # of the largest file that may be uploaded, when it is unpacked
 _TAG = re.compile(r"</?[A-Za-z]\w*/?>")  # as a segment has them
 
+Result = TypeVar("Result")
 Json = dict[str, Any]
-Reader = Callable[[Direction], list[Document]]
 
 
 class Route(NamedTuple):
@@ -41,6 +44,7 @@ class Answers:
     def __init__(self, models: Models, max_queue: int, max_file_bytes: int) -> None:
         self.models, self.languages, self.max_file_bytes = models, models.languages, max_file_bytes
         self.short, self.long = SharedBatches(self._translate, max_queue), Turns(max_queue)
+        self._parsers = asyncio.Semaphore(MOST_PARSERS)
 
     async def to_texts(self, asked: TranslationRequest) -> Json:
         texts, target = asked.texts, self.languages.target(asked.target)
@@ -77,60 +81,71 @@ class Answers:
         name, target = asked.name, self.languages.target(asked.target)
         if (format := format_of(name)) is None or name.lower().endswith(".gz"):
             raise InputError(f"file format not supported; the name must end in one of {', '.join(EXTENSIONS)}")
-        given = None if asked.source.lower() == AUTO else self.languages.source(asked.source, target)
+        source = None if asked.source.lower() == AUTO else self.languages.source(asked.source, target)
 
-        def read(direction: Direction) -> list[Document]:
-            most_bytes = MOST_EXPANSION * self.max_file_bytes
-            return [read_document(asked.file.content, format, direction, name, asked.column, most_bytes)]
+        async def read(language: str) -> Document:
+            content, most_bytes = asked.file.content, MOST_EXPANSION * self.max_file_bytes
+            return await self._parsed(
+                read_document, content, format, (language, target), name, asked.column, most_bytes
+            )
 
-        def work(pause: Pause) -> tuple[Upload, Json]:
-            about: Json = {}
-            if (source := given) is None:
-                guess = self._detect_in_documents(read, target)
-                source, about["detectedLanguage"] = guess.language, guess._asdict()
-            if source == target:
-                raise InputError(f"{name} is in {name_of(target)} already")
-            (document,) = read((source, target))
-            found = self.models.translate((source, target), 1, document.segments, pause)
-            content, about["review"] = _written(document, [best for best, *_ in found])
-            stem, _, extension = name.rpartition(".")
-            return Upload(f"{stem}.{target}.{extension}", content), about
-
-        return await self.long.run(work)
+        about: Json = {}
+        document = None
+        if source is None:
+            document = await _first_that_reads(read, self.languages.sources(target))
+            guess = await asyncio.to_thread(self._detect_in_documents, [document], target)
+            source, about["detectedLanguage"] = guess.language, guess._asdict()
+        if source == target:
+            raise InputError(f"{name} is in {name_of(target)} already")
+        if document is None or document.languages[0] != source:
+            document = await read(source)
+        found = await self.long.run(partial(self.models.translate, (source, target), 1, document.segments))
+        translations = [best for best, *_ in found]
+        content, remarks = await self._parsed(write, document, *_to_write(translations))
+        about["review"] = _document_review(translations, remarks)
+        stem, _, extension = name.rpartition(".")
+        return Upload(f"{stem}.{target}.{extension}", content), about
 
     async def detection(self, texts: Sequence[str]) -> list[Json]:
         return [guess._asdict() for guess in await asyncio.to_thread(self.languages.detect, _sample(texts))]
+
+    async def _parsed(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        async with self._parsers:
+            return await in_own_process(work, *arguments)
 
     def _translate(self, route: Route, texts: Sequence[str], pause: Pause = int) -> list[list[Answer]]:
         """Each text's translations, best first."""
         translate = partial(self.models.translate, route.direction, route.nbest, pause=pause)
         if route.format == "text":
             return [list(map(_answer, found)) for found in translate(texts)]
-        documents, answers = _read_html(texts, route.direction), []
+        documents, answers = _read_html(texts, route.direction), list[list[Answer]]()
         results = iter(translate([segment for document in documents for segment in document.segments]))
         for document in documents:
             own = list(islice(results, len(document.segments)))
-            choices = ([found[min(rank, len(found) - 1)] for found in own] for rank in range(route.nbest))
-            written = (_written(document, choice) for choice in choices)
-            answers.append([Answer(content.decode(), review) for content, review in written])
+            answers.append([])
+            for rank in range(route.nbest):
+                choice = [found[min(rank, len(found) - 1)] for found in own]
+                content, remarks = write(document, *_to_write(choice))
+                answers[-1].append(Answer(content.decode(), _document_review(choice, remarks)))
         return answers
 
     def _detect_in_texts(self, texts: Sequence[str], format: str, target: str) -> Guess:
         if format == "html":
-            return self._detect_in_documents(partial(_read_html, texts), target)
+            return self._detect_in_documents(_read_html(texts, (self.languages.sources(target)[0], target)), target)
         return self.languages.detect_source(_sample(texts), target)
 
-    def _detect_in_documents(self, read: Reader, target: str) -> Guess:
-        """Only their prose counts. A file that names its language can be read only with that as the source."""
-        errors = []
-        for source in self.languages.sources(target):
-            try:
-                segments = [segment for document in read((source, target)) for segment in document.segments]
-            except InputError as error:
-                errors.append(error)
-            else:
-                return self.languages.detect_source(_TAG.sub("", _sample(segments)), target)
-        raise errors[0]
+    def _detect_in_documents(self, documents: Sequence[Document], target: str) -> Guess:
+        """Only their prose counts."""
+        segments = [segment for document in documents for segment in document.segments]
+        return self.languages.detect_source(_TAG.sub("", _sample(segments)), target)
+
+
+async def _first_that_reads(read: Callable[[str], Awaitable[Document]], sources: Sequence[str]) -> Document:
+    """A file that names its language can be read only with that as the source."""
+    for source in sources[:-1]:
+        with suppress(InputError):
+            return await read(source)
+    return await read(sources[-1])
 
 
 def _read_html(texts: Sequence[str], direction: Direction) -> list[Document]:
@@ -153,15 +168,16 @@ def _answer(translation: Translation) -> Answer:
     return Answer(translation.text, review)
 
 
-def _written(document: Document, translations: Sequence[Translation]) -> tuple[bytes, Json]:
-    """The translated document, and its review."""
-    content, entries = document.write_with_doubts([one.text for one in translations])
+def _to_write(translations: Sequence[Translation]) -> tuple[list[str], set[int]]:
+    return [one.text for one in translations], {at for at, one in enumerate(translations) if one.reasons}
+
+
+def _document_review(translations: Sequence[Translation], remarks: Remarks) -> Json:
     doubts: list[Json] = [
-        {"text": _TAG.sub("", one.text), "place": entry.place, "reasons": [*one.reasons, *entry.reasons]}
-        for one, entry in zip(translations, entries, strict=True)
-        if one.reasons or entry.reasons
+        {"text": _TAG.sub("", translations[at].text), "place": place, "reasons": translations[at].reasons + reasons}
+        for at, (place, reasons) in remarks.items()
     ]
-    return content, {
+    return {
         "confidence": round(min((one.confidence for one in translations), default=1.0), 3),
         "reasons": list(dict.fromkeys(reason for doubt in doubts for reason in doubt["reasons"])),
         "doubts": doubts,

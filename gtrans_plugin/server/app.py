@@ -126,7 +126,9 @@ def make_app(models: Models, api_key: str | None, limits: Limits, access: Access
                 file, about = await answers.to_file(asked)
             return {"translatedFileUrl": str(request.url_for("download_file", ticket=downloads.put(file))), **about}
 
-        return await answered(request, limits.max_file_bytes + FORM_BYTES + len(api_key or ""), work)
+        has_file = request.headers.get("content-type", "").lower().startswith("multipart/")
+        most = limits.max_file_bytes + FORM_BYTES + len(api_key or "") if has_file else limits.max_bytes
+        return await answered(request, most, work)
 
     @app.get("/download_file/{ticket}")
     async def download_file(ticket: str) -> Response:

@@ -44,7 +44,7 @@ class Languages:
         try:
             return _match(asked, self.sources(target), f" as a source for {target}")
         except InputError:
-            if _kin(asked, [target]):
+            if _kin(asked, [target], exactly=True):
                 return target
             raise
 
@@ -105,7 +105,7 @@ def _match(asked: str, codes: Collection[str], role: str = "") -> str:
     return kin[0]
 
 
-def _kin(asked: str, codes: Collection[str]) -> list[str]:
+def _kin(asked: str, codes: Collection[str], exactly: bool = False) -> list[str]:
     """`pt-br` finds `pt-BR`, and `zh-TW` finds `zh-Hant`. Failing that, `en-GB` finds `en`, and `pt` finds `pt-PT`."""
     asked = asked[:LONGEST_CODE]
     if asked in codes:
@@ -114,9 +114,8 @@ def _kin(asked: str, codes: Collection[str]) -> list[str]:
     if not (language := base_language(asked)):
         return []
     kin = [code for code in codes if base_language(code) == language]
-    return [code for code in kin if _in_full(code) == _in_full(asked)] or [
-        code for code in kin if language in (asked.lower(), code)
-    ]
+    same = [code for code in kin if _in_full(code) == _in_full(asked)]
+    return same if same or exactly else [code for code in kin if language in (asked.lower(), code)]
 
 
 def _in_full(code: str) -> str:

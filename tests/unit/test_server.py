@@ -17,6 +17,7 @@ from gtrans_plugin.inference.steps import batch_by_batch
 from gtrans_plugin.server import downloads, receiving
 from gtrans_plugin.server.access import Access
 from gtrans_plugin.server.languages import Languages
+from gtrans_plugin.server.parsing import in_own_process
 from gtrans_plugin.server.queues import SharedBatches, Turns
 
 DOG, WOMAN = "Ein Hund läuft.", "Eine Frau liest."
@@ -163,6 +164,11 @@ def test_a_file_is_fetched_once_and_only_with_its_ticket(server):
 def test_a_bad_file_gets_its_cause(server, name, content, status, message):
     code, answer = upload(server.port, name, content, source="auto", target="en")
     assert code == status and message in answer["error"]
+
+
+def test_a_parser_is_stopped_with_its_request():
+    with pytest.raises(asyncio.TimeoutError):  # the child is waited for, so this would otherwise take an hour
+        asyncio.run(asyncio.wait_for(in_own_process(time.sleep, 3600), 0.1))
 
 
 def test_files_that_nobody_fetches_expire_and_cannot_fill_the_memory(monkeypatch):
