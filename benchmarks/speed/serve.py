@@ -84,7 +84,7 @@ def largest_loads(server: Server) -> dict[str, Load]:
     lines = inputs.sentences("train")[0]
 
     def filling(texts: list[str], size: int) -> list[str]:
-        taken = []
+        taken: list[str] = []
         for text in cycle(texts):
             if (size := size - len(json.dumps(text, ensure_ascii=False).encode()) - 2) < 100:
                 return taken

@@ -3,13 +3,13 @@
 import argparse
 import gc
 import os
+import re
 import signal
 import socket
 import sys
 from dataclasses import fields
 from ipaddress import ip_address
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from ..errors import InputError, require
 from ..inference.options import Wording
@@ -95,18 +95,9 @@ def _origin(text: str) -> str:
     """As a browser writes it: in lower case, with no final slash and no usual port."""
     if text == "*":
         return text
-    try:
-        scheme, address, path, query, fragment = parts = urlsplit(text.lower())
-        usual = {"http": ":80", "https": ":443"}.get(scheme, "")
-        if (
-            scheme
-            and parts.hostname
-            and parts.port != 0
-            and not (path.strip("/") or query or fragment or set("*@") & set(address))
-        ):
-            return f"{scheme}://{address.removesuffix(usual).encode('idna').decode()}"
-    except ValueError:
-        pass
+    if found := re.fullmatch(r"([a-z][a-z\d+.-]*)://([a-z\d_.-]+|\[[a-f\d:]+\])(:\d{1,5})?/?", text.lower()):
+        scheme, host, port = found.groups("")
+        return f"{scheme}://{host}{'' if (scheme, port) in (('http', ':80'), ('https', ':443')) else port}"
     raise argparse.ArgumentTypeError(f"must be like https://example.org or http://localhost:3000, not {text}")
 
 

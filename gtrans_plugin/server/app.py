@@ -66,8 +66,13 @@ def make_app(models: Models, api_key: str | None, limits: Limits, access: Access
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     if access.origins:
-        allowed = {"allow_methods": ["GET", "POST"], "allow_headers": ["*"], "expose_headers": ["Content-Disposition"]}
-        app.add_middleware(CORSMiddleware, allow_origins=list(access.origins), **allowed)
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=list(access.origins),
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["Content-Disposition"],
+        )
     app.add_middleware(Guard, access=access)
 
     async def answered(request: Request, max_bytes: int, work: Callable[[dict[str, Any]], Awaitable[Any]]) -> Response:
