@@ -3,6 +3,8 @@ from pathlib import Path
 from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
+PARSERS = ["babel>=2.19", "markdown-it-py>=4", "mdit-py-plugins>=0.5", "polib>=1.2", "srt>=3.5", "webvtt-py>=0.6"]
+
 
 class BuildWithStartupHook(build_py):
     """Puts the .pth file at the top of site-packages, in wheels and in editable installs alike."""
@@ -46,19 +48,12 @@ setup(
     ],
     extras_require={
         "ctranslate2": ["ctranslate2>=4.0"],
-        "documents": [
-            "babel>=2.19",
-            "markdown-it-py>=4",
-            "mdit-py-plugins>=0.5",
-            "polib>=1.2",
-            "srt>=3.5",
-            "webvtt-py>=0.6",
-        ],
+        "documents": PARSERS,
         "onnx": ["onnx>=1.18", "onnxruntime>=1.23"],
         "plots": ["matplotlib>=3.6", "scikit-learn>=1.2"],
         "pretrained": ["tokenizers", "transformers>=5,<6"],
         "scores": ["rouge-score", "scikit-learn>=1.2", "seqeval"],
-        "serve": ["fastapi>=0.110", "python-multipart", "uvicorn>=0.29"],
+        "serve": ["fastapi>=0.110", "python-multipart", "uvicorn>=0.29", *PARSERS],
         "tensorboard": ["tensorboard"],
         "subword-nmt": ["subword-nmt>=0.3.8"],
     },

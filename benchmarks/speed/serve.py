@@ -21,7 +21,8 @@ from ..store import Store
 
 PARTS = ("waiting", "throughput")
 SHORT = "Ein Hund läuft."
-WINDOW, GAP = 4.0, 0.02  # seconds for which the short request is repeated, and between its repeats
+GAP = 0.02  # seconds between the repeats of the short request
+WINDOWS = {"/translate": 3, "/translate_file": 9}  # seconds for which it is repeated; a file is parsed first
 DIRECTION = {"source": "de", "target": "en"}
 JSON = "application/json"
 
@@ -29,8 +30,8 @@ MODEL = """The model is a German-English `{architecture}`, as a folder and as it
     server's cores, and reach it over a loopback socket."""
 TABLES = {
     "serve-waiting": f"""One client sends a request of the default limit's size, made of Multi30k's training sentences.
-        From then on, for {WINDOW:.0f} seconds or until that is answered, another asks for three words again and again.
-        The ratios are to its median time alone. {MODEL}""",
+        Another then asks for three words again and again, for {WINDOWS["/translate"]} seconds beside a text and
+        {WINDOWS["/translate_file"]} beside a file. The ratios are to its median time alone. {MODEL}""",
     "serve": f"""Clients ask for one sentence of Multi30k's test 2016 at a time. The last column counts the answers
         that equal a lone client's. {MODEL}""",
 }
@@ -122,7 +123,7 @@ def waiting(server: Server) -> Iterator[list[str]]:
     loads = largest_loads(server)
     alone = statistics.median(short_times(server, 1))
     for name, load in loads.items():
-        times = short_times(server, WINDOW, load)
+        times = short_times(server, WINDOWS[load.path], load)
         ratios = (f"{seconds / alone:.1f}x" for seconds in (statistics.median(times), max(times)))
         yield [name, f"{len(load.body) / 1000:,.0f}", f"{1000 * alone:.0f}", *ratios]
 

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="P",
         help="the port; 0 takes a free one (default: 5000)",
     )
-    add("--api-key", metavar="KEY", help=f"require it of each translation (default: ${KEY_VARIABLE})")
+    add("--api-key", metavar="KEY", help=f"require it with each text and file (default: ${KEY_VARIABLE})")
     add(
         "--max-bytes",
         type=number_type(between(1, MAX_LINE_BYTES)),
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    needed = ("uvicorn", "fastapi", "language_data", "lxml", "py3langid")
+    needed = ("uvicorn", "fastapi", "language_data", "py3langid")
     uvicorn, *_ = (require(name, "serve", "gtrans serve") for name in needed)
     from ..server.access import Access
     from ..server.app import Limits, make_app
@@ -67,8 +67,8 @@ def run(args: argparse.Namespace) -> None:
     api_key = os.environ.get(KEY_VARIABLE) if args.api_key is None else args.api_key
     if api_key == "":
         raise InputError(f"--api-key or ${KEY_VARIABLE} is empty, which would let everyone in")
-    if args.columns and not args.glossary:
-        raise InputError("--columns has no use without --glossary")
+    if args.columns and not (args.glossary or args.memory):
+        raise InputError("--columns has no use without --glossary or --memory")
     with _bind(args.host, args.port) as listener:
         host, port = listener.getsockname()[:2]
         files = {name: getattr(args, name) or [] for name in FILE_OPTIONS}

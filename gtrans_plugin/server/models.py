@@ -52,9 +52,9 @@ class Models:
 
     def _load(self, direction: Direction, nbest: int) -> Lines:
         own = {name: paths[direction] for name, paths in self.files.items() if direction in paths}
-        own |= {"source_lang": direction[0], "target_lang": direction[1], "nbest": nbest}
-        if "glossary" not in own:
+        if not own:
             own["columns"] = None
+        own |= {"source_lang": direction[0], "target_lang": direction[1], "nbest": nbest}
         translator = Translator(self.folders[direction], **self.options | own)
         scale = translator.engine.batch_scale
         search = batch_by_batch(translator.lines.search, scale * BATCH_CHARACTERS, scale * BATCH_SENTENCES)

@@ -93,6 +93,12 @@ def test_a_dropped_file_comes_back_and_a_bad_one_is_explained(page, server):
     assert download.value.path().read_text() == "<h1>A dog runs.</h1><p>A woman reads.</p>"
     expect(page.get_by_text("1 passage needs review")).to_be_visible()
 
+    page.set_input_files("#file", {"name": "a.csv", "mimeType": "text/csv", "buffer": b"id,text\n1,Ein Hund\n"})
+    page.get_by_label("Which column").fill("text")
+    with page.expect_download() as download:
+        page.keyboard.press("Enter")
+    assert "A dog" in download.value.path().read_text()
+
     for name, content, message in [
         ("a.pdf", b"%PDF", "a.pdf is not one of the kinds"),
         ("a.txt", b"a" * 60_000, "over the limit of 50 kB"),

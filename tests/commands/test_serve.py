@@ -131,7 +131,7 @@ def test_sigterm_finishes_a_request_in_flight_and_no_text_is_logged(onnx_folder)
 
 def test_the_users_own_wording_and_sites(onnx_folder, tmp_path):
     (terms := tmp_path / "terms.tsv").write_text("note\ta\tb\npet\tHund\tbeagle\n")
-    (memory := tmp_path / "memory.tsv").write_text("de\ten\nDie Katze schläft.\tQuiet, the cat is asleep.\n", "utf-8")
+    (memory := tmp_path / "memory.tsv").write_text("a\tb\nDie Katze schläft.\tQuiet, the cat is asleep.\n", "utf-8")
     wording = ["--glossary", terms, "--columns", "a,b", "--memory", f"de-en={memory}", "--keep", "Vogel"]
     with serving(onnx_folder, *wording, "--cors", "HTTPS://Friend.example:443/") as server:
         term, approved, kept = translated(

@@ -166,6 +166,13 @@ def test_a_bad_file_gets_its_cause(server, name, content, status, message):
     assert code == status and message in answer["error"]
 
 
+def test_a_table_needs_its_column(server):
+    table = f"id,text\n1,{DOG}\n".encode()
+    assert upload(server.port, "a.csv", table, **DIRECTION)[0] == 400
+    _, answer = upload(server.port, "a.csv", table, column="text", **DIRECTION)
+    assert b"A dog runs." in fetch(server, answer["translatedFileUrl"]).read()
+
+
 def test_a_parser_is_stopped_with_its_request():
     with pytest.raises(asyncio.TimeoutError):  # the child is waited for, so this would otherwise take an hour
         asyncio.run(asyncio.wait_for(in_own_process(time.sleep, 3600), 0.1))
