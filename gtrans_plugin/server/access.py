@@ -5,7 +5,7 @@ Such a page has two ways in. It can send a form or a request across sites, which
 """
 
 import ipaddress
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -24,7 +24,7 @@ class Access:
     names: Collection[str] = ()  # of this machine
     is_local: bool = True  # whether only this machine can connect
 
-    def refusal(self, method: str, headers: Headers) -> str | None:
+    def refusal(self, method: str, headers: Mapping[str, str]) -> str | None:
         """Why a request may not pass, if it may not."""
         if EVERYONE in self.origins:
             return None

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
-from starlette.datastructures import Headers
 from support.serving import FORM, JSON, call, hesitant, send, stand_in_server, upload
 
 from gtrans_plugin import InputError
@@ -224,7 +223,7 @@ def test_the_key_guards_each_route_that_reads_text():
     ],
 )
 def test_which_posts_pass(headers, on_this_machine, on_a_network):
-    headers = Headers({"host": "localhost:5000"} | headers)
+    headers = {"host": "localhost:5000"} | headers
     refusals = [Access(["https://friend.example"], [], is_local).refusal("POST", headers) for is_local in (True, False)]
     assert [refusal is None for refusal in refusals] == [on_this_machine, on_a_network]
     assert Access(["*"]).refusal("POST", headers) is None

@@ -65,7 +65,7 @@ async function request(path, options) {
   throw new Problem(asSentence(error.replace(/^Invalid request: /, "").replace(/^\S+\.\w+\b/, "the file $&")));
 }
 
-const explained = (error) => (error instanceof Problem ? error.message : "The server's answer did not arrive. Try again.");
+const explained = (error) => (error instanceof Problem ? error.message : "The answer did not arrive. Try again.");
 
 function askForKey(hint) {
   ui.keyForm.hidden = false;
@@ -161,7 +161,8 @@ async function translateText() {
     const more = await translation(text, ALTERNATIVES, signal).catch(() => null); // the translation stands without them
     if (!more || signal.aborted) return;
     const reviews = [more.review, ...more.review.alternatives];
-    const choices = [more.translatedText, ...more.alternatives].map((text, at) => ({ text, doubts: reviews[at].doubts }));
+    const texts = [more.translatedText, ...more.alternatives];
+    const choices = texts.map((text, at) => ({ text, doubts: reviews[at].doubts }));
     offerAlternatives(choices.filter((choice) => choice.text !== best.text).slice(0, ALTERNATIVES), best);
   }
 }
@@ -218,7 +219,7 @@ function offerAlternatives(choices, shown) {
       offerAlternatives(choices.map((one) => (one === choice ? shown : one)), choice);
       ui.alternatives.children[place].firstChild.focus();
     };
-    const properties = { type: "button", dir: "auto", lang: ui.translation.lang, title: "Use this translation", onclick };
+    const properties = { type: "button", dir: "auto", lang: ui.translation.lang, title: "Use this one", onclick };
     return element("li", {}, element("button", properties, ...withNewWordsBold(choice.text, shown.text)));
   };
   ui.alternatives.replaceChildren(...choices.map(item));
