@@ -164,7 +164,7 @@ def _style(properties: Any) -> tuple[Any, ...]:
 def _commonest_style(contents: Sequence[Styled | Code]) -> Any:
     """The properties of the paragraph's ordinary text: the plainest of those outside links, and then the commonest."""
     sizes: Counter[tuple[Any, ...]] = Counter()
-    examples = {}
+    examples: dict[tuple[Any, ...], Any] = {}
     for one in contents:
         if isinstance(one, Styled) and one.text.strip():
             sizes[_style(one.properties)] += len(one.text)
@@ -179,7 +179,10 @@ def _pieces(contents: Sequence[Styled | Code], plain: tuple[Any, ...]) -> Iterat
             yield from items
             continue
         text, own = "".join(one.text for one in items), Styled("", items[0].properties)
-        yield from [text] if style == plain or text.isspace() else [Code("open", own), text, Code("close", own)]
+        if style == plain or text.isspace():
+            yield text
+        else:
+            yield from (Code("open", own), text, Code("close", own))
 
 
 def _set_content(paragraph: Any, pieces: Sequence[Piece], plain: Any, namespace: str) -> None:

@@ -50,7 +50,8 @@ def _places(pieces: Sequence[Piece], size: int) -> Iterator[tuple[int, Code, flo
 
 def _hollow_pairs(segment: Segment, atoms: Sequence[Piece]) -> Iterator[Piece]:
     """A link around no words cannot be clicked, so it counts as lost."""
-    contents, opened = 0, {}
+    contents = 0
+    opened: dict[Piece, int] = {}
     for atom in atoms:
         if atom not in segment.partners:
             contents += _size(atom) > 0 and not _is_space(atom)

@@ -135,9 +135,13 @@ class Segment:
 
 def merged(pieces: Iterable[Piece]) -> list[Piece]:
     """Neighbouring texts become one, and a bundle becomes what it holds."""
-    plain = (one for piece in pieces for one in (piece.value if getattr(piece, "name", None) is _BUNDLE else [piece]))
+    plain = (one for piece in pieces for one in _unbundled(piece))
     runs = [(is_text, list(run)) for is_text, run in groupby(filter(None, plain), lambda one: isinstance(one, str))]
     return [piece for is_text, run in runs for piece in (["".join(map(str, run))] if is_text else run)]
+
+
+def _unbundled(piece: Piece) -> list[Piece]:
+    return piece.value if isinstance(piece, Code) and piece.name is _BUNDLE else [piece]
 
 
 def _with_spaces_apart(pieces: Iterable[Piece]) -> list[Piece]:
