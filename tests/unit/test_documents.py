@@ -495,3 +495,11 @@ def test_the_help_strings_as_xliff(real_data):
     assert len(marked) > 500
     for source, target in root.iter("trans-unit"):
         assert words(source) == words(target)
+
+
+def test_the_benchmark_tells_right_words_from_wrong_ones():
+    from benchmarks.quality.documents import figures
+
+    results = ["Auf <b>Sichern</b> klicken", "Auf <b>speichere</b> klicken", "<b>Auf</b> speichere", "<b>Auf"]
+    found = figures(["Click <b>Save</b>"] * 4, results, ["Auf <b>Sichern</b>", *["Auf <b>Speichern</b>"] * 3])
+    assert (found["matching"], found["right"], found["exact"]) == (75, 50, 25)
