@@ -33,12 +33,12 @@ from .faithfulness import has_numbers_or_fields, is_faithful
 
 RELEASE = "757ba1d"
 FOLDER = RUNS / "faithful"
-MINUTES = {"sorbian": 12, "globalvoices": 10, "software": 8}
+LENGTHS = {"sorbian": "--minutes 12", "globalvoices": "--minutes 30 -- --max-update 750", "software": "--minutes 8"}
 LINES, CASE_LINES, TIMED_LINES = 1000, 400, 500
 SYSTEMS = {"before": f"commit {RELEASE}", "stored": "today, a stored folder", "new": "today, a new folder"}
 CASES: dict[str, Callable[[str], str]] = {"capitals": str.upper, "Title Case": str.title, "lower case": str.lower}
 TABLES = {
-    "faithful": f"""`gtrans train` of commit {RELEASE} trained each model for 8 to 12 minutes on one core: on the 60,000
+    "faithful": f"""`gtrans train` of commit {RELEASE} trained each model for 500 to 750 updates: on the 60,000
         Sorbian pairs, on Global Voices, and on the German catalogues of Debian's packages but Git's. Each cell gives
         that commit's `Translator`, then today's on the same folder, then today's on the folder with the list of words
         that `prepare` now adds. All run the exact ONNX export, on the first {LINES:,} lines of each test set; the rows
@@ -119,7 +119,7 @@ def trained(model: str) -> Path:
             "globalvoices": lambda: [public_corpus("globalvoices-en-ca") / "all", "-s", "en", "-t", "ca"],
             "software": lambda: [debian_messages(), "-s", "en", "-t", "de"],
         }[model]()
-        released_gtrans("train", *corpus, "--output", FOLDER / model, "--minutes", MINUTES[model])
+        released_gtrans("train", *corpus, "--output", FOLDER / model, *LENGTHS[model].split())
     return FOLDER / model
 
 
