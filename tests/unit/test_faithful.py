@@ -100,6 +100,7 @@ def test_a_number_with_two_readings_is_flagged():
         ("Ein Hund (mit Buch und Frau) läuft.", "A dog (a) runs with woman.", "A dog (with book and woman) runs."),
         ('Ein Hund liest "Buch" mit Frau.', "A dog reads book with woman.", 'A dog reads "book" with woman.'),
         ("Ein <b>Hund %s</b> liest.", "A ⟦1⟧ ⟦2⟧ dog reads.", "A <b>dog %s</b> reads."),
+        ("Ein <b>Hund</b> liest mit Frau.", "⟦1⟧ A dog reads with woman ⟦2⟧.", "A <b>dog</b> reads with woman."),
         ("Ein <b>Hund</b> läuft.", "A ⟦1⟧ ⟦2⟧ dog runs.", "A <b>dog</b> runs."),
     ],
 )
@@ -110,6 +111,10 @@ def test_what_marks_enclose_stays_between_them(source, wrong, expected):
         )
 
     assert translate(source, model) == expected
+
+
+def test_a_result_that_is_only_its_field_has_lost_its_word():
+    assert translate("Liest {name}?", lambda _: ["⟦1⟧?", "Reads ⟦1⟧?"]) == "Reads {name}?"
 
 
 def test_quoted_speech_is_a_sentence_of_its_own():

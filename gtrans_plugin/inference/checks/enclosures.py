@@ -10,7 +10,7 @@ from ...text.marked import Marked
 from ...text.words import size_of
 from . import Fault, Languages, quoted
 
-LEAST_SHARE, SPARE = 0.4, 3  # of the letters that the source's brackets hold
+LEAST_SHARE, SPARE = 0.4, 3  # of the letters that the same marks hold on the other side
 _MAY_ENCLOSE = regex.compile(rf"[(<{DOUBLE_QUOTES}]")
 _QUOTE = regex.compile(rf"[{DOUBLE_QUOTES}\u2039\u203a\u201a]|(?<!\w)['\u2018\u2019]|['\u2018\u2019](?!\w)")
 _DOUBLE_QUOTE = regex.compile(f"[{DOUBLE_QUOTES}]")
@@ -23,6 +23,13 @@ def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterato
     for tag in dict.fromkeys(tag for tag, _ in _empty_tags(result) - _empty_tags(source)):
         own = tuple(one for one in between_tags(source) if _opening(one, source) == tag)
         yield Fault(f"{quoted(tag)} has lost its words", 2, apart=own)
+
+    elements = {_opening(one, result): one for one in between_tags(result)}
+    for tag, own in {_opening(one, source): one for one in between_tags(source)}.items():
+        if tag in elements and source.text.count(tag) == 1:
+            sizes = _held([own], source), _held([elements[tag]], result)
+            if min(sizes) < LEAST_SHARE * max(sizes) - SPARE:
+                yield Fault(f"{quoted(tag)} seems to hold other words", 1, apart=(own,))
 
     if brackets := between_brackets(source):
         (opened, closed), (wanted_open, wanted_closed) = _brackets(result), _brackets(source)
