@@ -51,7 +51,8 @@ def main() -> None:
 
     starts = store.measured("starts", partial(cold_starts, flags))
     peers: Peers = {name: partial(workers.updates, BATCHES, *own) for name, own in flags.items()}
-    times, rows = race(peers, rounds=7), []
+    times = race(peers, rounds=7)
+    rows: list[list[str]] = []
     for name, seconds in times.items():
         speed = "{1:.2f}x ({0:.2f} to {2:.2f})".format(*speed_quartiles(times, name)) if rows else "1.00x"
         rows.append([name, f"{statistics.median(seconds) / BATCHES:.3f}", speed, f"{starts[name]:.0f}"])

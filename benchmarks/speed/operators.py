@@ -80,7 +80,7 @@ def record_profile(name: str, work: workloads.Workload, rounds: int) -> None:
 def record_counts() -> None:
     """Each release is counted in a process of its own, by the same script."""
     environments = {"The last release": released_environment(), "Today": os.environ | {"PYTHONPATH": str(ROOT)}}
-    command, columns = [sys.executable, Path(__file__).with_name("counting.py")], []
+    command, columns = [sys.executable, str(Path(__file__).with_name("counting.py"))], []
     for environment in environments.values():
         printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
         columns.append(json.loads(printed.splitlines()[-1]))

@@ -93,7 +93,8 @@ def frozen(module: ModuleT, linear: type[FrozenLinear] = FrozenLinear) -> Module
     if isinstance(clone, Freezing):
         clone.freeze(linear)
     for name, child in module._modules.items():
-        if child is not None:
-            is_linear = is_unaltered(child, nn.Linear)
-            clone._modules[name] = linear(child.weight, child.bias) if is_linear else frozen(child, linear)
+        if isinstance(child, nn.Linear) and is_unaltered(child, nn.Linear):
+            clone._modules[name] = linear(child.weight, child.bias)
+        elif child is not None:
+            clone._modules[name] = frozen(child, linear)
     return clone

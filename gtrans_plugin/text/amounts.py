@@ -36,7 +36,8 @@ def notation(language: str | None) -> Notation | None:
     if not (language and localedata.exists(language)):
         return None
     locale = Locale.parse(language)
-    words, forms = {}, []
+    words = {}
+    forms: list[str] = []
     for scale in SCALES:
         own = [
             _word(plural.get(scale)) for style in locale.compact_decimal_formats.values() for plural in style.values()

@@ -42,7 +42,8 @@ def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterato
         return
     for word in _AFTER_A_TITLE.finditer(source.prose):
         if word[1][:-1] not in result.prose and _main_script(result) == _script(word[1][0]):  # its ending may change
-            yield Fault(f"the name {quoted(word[1])} is missing", WEIGHT, hide=(Span(*word.span(1), word[1]),))
+            hidden = (Span(word.start(1), word.end(1), word[1]),)
+            yield Fault(f"the name {quoted(word[1])} is missing", WEIGHT, hide=hidden)
     if not (names := [word for word in names if not _is_in(word[0], result.prose)]):
         return
     given = set(WORD.findall(source.prose))
