@@ -59,10 +59,10 @@ def without_torch(code, folder):
 
 
 def test_the_command_and_the_docs_example_need_no_torch(onnx_folder, data, checkpoint, tmp_path):
-    (tmp_path / "model").symlink_to(onnx_folder)
+    (tmp_path / "deployed").symlink_to(onnx_folder)
     (tmp_path / "in").write_text("Der Hund schläft.\n")
     expected = Translator(data, checkpoint).translate("Der Hund schläft.") + "\n"
-    command = "from gtrans_plugin.cli import main; main(['translate', 'model', '--input', 'in'])"
+    command = "from gtrans_plugin.cli import main; main(['translate', 'deployed', '--input', 'in'])"
     (example,) = re.findall(r"```python\n(import numpy.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
     assert without_torch(command, tmp_path) == expected
     assert without_torch(f"sys.modules['gtrans_plugin'] = None\n{example}", tmp_path) == expected
