@@ -79,7 +79,7 @@ def parse(stock: Any, parser: Any, input_args: Any = None, parse_known: bool = F
 def complete_hydra_model(stock: Any, task: Any, flags: Any, *args: Any, **kwargs: Any) -> Any:
     """`fairseq-hydra-train` has no parser to refuse a key or to supply a default."""
     architecture = getattr(flags, "_name", None) or ""
-    if OmegaConf.is_config(flags) and flags.get(COMPILE):
+    if OmegaConf.is_config(flags) and COMPILE in flags and flags[COMPILE]:
         require_compilable(architecture)
     is_from_hydra = OmegaConf.is_config(flags) and is_new_model(flags) and not getattr(flags, "preset_applied", False)
     if is_from_hydra and config_class_of(architecture):

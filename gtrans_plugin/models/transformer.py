@@ -134,13 +134,14 @@ class Stack(nn.Module):
         if self.training and self.layerdrop:  # drawn on the host, so nothing waits for the device
             skipped = (torch.rand(len(skipped), device="cpu") < self.layerdrop).tolist()
         values: list[Tensor] | None = [] if self.fuses_values else None  # the first layer leaves its own here
-        if values is not None and skipped[0]:
-            attention, rule = self.layers[0].self_attn, self.layers[0].self_attn_layer_norm
-            values.append(attention.split_heads(attention.v_proj(rule.enter(x))).squeeze(2))
         for layer, is_skipped, rest in zip(self.layers, skipped, arguments, strict=False):
+            before = x
             if not is_skipped:
                 run = partial(self.run_layer, layer, rest, values)
                 x = checkpoint(run, x, use_reentrant=False) if recompute else run(x)
+            if values is not None and not values:  # it was skipped, or another plugin has replaced it
+                own = layer.self_attn.v_proj(layer.self_attn_layer_norm.enter(before))
+                values.append(own.unflatten(2, (layer.self_attn.heads, -1)))
             yield x
 
     def run_layer(self, layer: nn.Module, arguments: tuple[Any, ...], values: list[Tensor] | None, x: Tensor) -> Tensor:

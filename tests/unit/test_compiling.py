@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 import torch
 from support.building import SIZE, TASK, build, collate, gradients, loss_of, make_batch, parse, shake
-from support.commands import SCHEDULE, USER_DIR, last_weights, refused, run, train
+from support.commands import ROOT, SCHEDULE, USER_DIR, last_weights, refused, run, train
 from torch._dynamo.utils import counters
 from torch.testing import assert_close
 
@@ -102,3 +102,12 @@ atexit.register(lambda: print("graphs:", counters["stats"]["unique_graphs"], len
         "fairseq-train", data, USER_DIR, "--save-dir", tmp_path / "own", "--max-update 5 --num-workers 0 --cpu"
     )
     assert "compiled" not in resumed.out and resumed.logged("train_inner")[-1]["num_updates"] == "5"
+
+
+def test_hydra_takes_it_in_the_models_section(data, tmp_path):
+    command = ["fairseq-hydra-train --config-name gtrans_tiny --config-dir", ROOT / "examples"]
+    command += [f"task.data={data} checkpoint.save_dir={tmp_path} hydra.run.dir={tmp_path} +model.compile=true"]
+    command += ["dataset.max_tokens=100 dataset.num_workers=0 optimization.max_update=1"]
+    before = "import torch; torch.compile = lambda function, **_: print('compiling', function.__qualname__) or function"
+    assert "compiling DecoderLayer.forward" in run(*command, before=before).out
+    assert "compile" not in read_checkpoint(tmp_path / "checkpoint_last.pt")["cfg"]["model"]
