@@ -24,6 +24,7 @@ CPU_ENVIRONMENT = {
     # By default glibc gives an update's memory back to the system, and the next update faults it in again.
     "MALLOC_MMAP_THRESHOLD_": 2**25,
     "MALLOC_TRIM_THRESHOLD_": 2**30,
+    "MALLOC_TOP_PAD_": 2**26,  # the same, for the memory of the threads that train on a batch's parts
     # oneDNN compiles a kernel for each shape of bfloat16 product, and by default keeps too few for an epoch.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": 16_384,
 }

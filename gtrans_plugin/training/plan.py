@@ -37,7 +37,7 @@ class Schedule(Options):
     valid_pairs: int = flag(3000, COUNT, "how many of the validation pairs are used, evenly spread")
     patience: int = flag(5, COUNT, "training stops after so many validations with no better loss")
     max_updates: int = flag(0, WHOLE, "with `minutes`, the updates after which training ends early; 0 sets no limit")
-    batch_parts: int = flag(1, COUNT, "the parts of a batch that a CPU's threads train on at once")
+    batch_parts: int = flag(1, COUNT, "the parts of a batch that a CPU's threads train on at once, unless compiled")
     compile: bool = flag(False, SWITCH, "whether the layers are compiled")
 
 

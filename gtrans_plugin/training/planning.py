@@ -30,7 +30,7 @@ LEAST_TOKENS = {1024: 0, 2048: 3e5, 4096: 8e6, 8192: 3e7, 16_384: 1.2e8, 32_768:
 LEAST_EPOCH, USUAL_EPOCH = 25, 100  # updates: for any batch, and for one that is doubled at a cost
 NEARLY_FREE = 1.25  # twice the tokens in so much more time: the device was waiting for Python
 LEAST_GAIN = 1.05  # a smaller one could be the timing's noise
-COMPILE_SECONDS, TRIAL_SHARE = 120, 0.05  # compiling is tried only if that long would be a small share of the training
+COMPILE_SECONDS, TRIAL_SHARE = 150, 0.05  # compiling is tried only if that long would be a small share of the training
 
 TINY_RATE = 5e-3
 LONG_RUN = 4000  # updates; a shorter run gets a higher learning rate
@@ -52,7 +52,7 @@ class Timings(Protocol):
     """One model on one of the device's processors. `speed.TimedModel` describes the methods."""
 
     def update_seconds(self, tokens: int, parts: int) -> float: ...
-    def compiled_seconds(self, tokens: int, parts: int) -> tuple[float, float]: ...
+    def compiled_seconds(self, tokens: int) -> tuple[float, float]: ...
     def overheads(self) -> Overheads: ...
 
 
@@ -121,13 +121,17 @@ def make_plan(
     given, is_timed = dict(settings.plan), seconds is not None
     if (own_batch := _limit(settings, "--max-tokens")) < math.inf:
         given.setdefault("max_tokens", own_batch)
+    if has_flag(settings.flags, "--compile"):
+        given["compile"] = True
     share = 1 - CHOICE_SHARE - (REVERSE_SHARE + BACK_TRANSLATION_SHARE if settings.monolingual else 0)
     training_seconds = share * seconds if seconds else OPEN_ENDED_SECONDS
     tokens = text.tokens + (Survey.of([Path(settings.monolingual)]).tokens if settings.monolingual else 0)
 
     def plan_batch(shape: Shape | None) -> tuple[Budget, int]:
         budget = Budget(build(shape), device.ranks, training_seconds, tokens)
-        if "batch_parts" in given:
+        if given.get("compile"):
+            budget.parts = 1
+        elif "batch_parts" in given:
             budget.parts = int(given["batch_parts"])
         elif is_timed and not device.is_gpu and device.ranks == 1 and not has_flag(settings.flags, "--arch", "-a"):
             budget.parts = choose_parts(budget, device.threads)  # without a time limit, the seed fixes the weights
@@ -141,7 +145,7 @@ def make_plan(
     overheads = budget.timings.overheads()
     if "compile" not in given:
         is_faster, update_seconds = try_compiling(budget, schedule, update_seconds, settings)
-        schedule = replace(schedule, compile=is_faster)
+        schedule = replace(schedule, compile=True, batch_parts=1) if is_faster else schedule
 
     sentence_tokens = text.tokens / text.pairs
     valid_pairs = choose_valid_pairs(overheads, sentence_tokens, seconds)
@@ -186,10 +190,10 @@ def with_vocabulary(size: Shape, text: Survey) -> Shape:
 
 
 def choose_parts(budget: Budget, threads: int) -> int:
-    """Cuts a CPU's batch in twice as many parts for as long as that is faster."""
-    parts = 1
-    while 2 * parts <= threads and budget.timed(USUAL_BATCH, 2 * parts) < budget.timed(USUAL_BATCH, parts):
-        parts *= 2
+    """Cuts a CPU's batch in two unless that is clearly slower, and again for as long as that is clearly faster."""
+    parts, needed = 1, 1 / LEAST_GAIN
+    while 2 * parts <= threads and needed * budget.timed(USUAL_BATCH, 2 * parts) < budget.timed(USUAL_BATCH, parts):
+        parts, needed = 2 * parts, LEAST_GAIN
     return parts
 
 
@@ -238,10 +242,10 @@ def try_compiling(budget: Budget, schedule: Schedule, seconds: float, settings: 
     epoch = budget.epoch_tokens / (schedule.max_tokens * budget.ranks)
     updates = min(_limit(settings, "--max-update"), epoch * min(MOST_EPOCHS, _limit(settings, "--max-epoch")))
     length = min(budget.seconds, updates * seconds)
-    if length < COMPILE_SECONDS / TRIAL_SHARE or has_flag(settings.flags, "--compile"):
+    if length < COMPILE_SECONDS / TRIAL_SHARE:
         return False, seconds
     tokens = schedule.max_tokens * (2 if schedule.rdrop_alpha else 1)
-    compiling, compiled = budget.timings.compiled_seconds(tokens, budget.parts)
+    compiling, compiled = budget.timings.compiled_seconds(tokens)
     budget.seconds -= compiling
     if (length - compiling) / compiled < LEAST_GAIN * length / seconds:  # the training compiles again
         return False, seconds

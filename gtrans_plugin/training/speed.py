@@ -111,12 +111,12 @@ class TimedModel:
         torch.cuda.empty_cache()
         return math.inf
 
-    def compiled_seconds(self, tokens: int, parts: int) -> tuple[float, float]:
+    def compiled_seconds(self, tokens: int) -> tuple[float, float]:
         """Returns the time to compile the model, and that of an update then, which is infinite if it cannot be."""
         began = time.monotonic()
         try:
-            seconds = TimedModel([*self.flags, "--compile"], self.length, self.device).update_seconds(tokens, parts)
-        except (Exception, SystemExit):  # most often for want of a C++ compiler, or of Triton
+            seconds = TimedModel([*self.flags, "--compile"], self.length, self.device).update_seconds(tokens, 1)
+        except Exception:  # most often for want of a C++ compiler, or of Triton
             seconds = math.inf
         return time.monotonic() - began, seconds
 

@@ -106,7 +106,8 @@ class Job:
             planned = as_flags(recipe.time_limit(seconds)) if seconds and is_shortened else []
         planned += as_flags({"compile": schedule.compile and not has_flag(given, "--compile"), "log_format": "json"})
         flags = [*planned, *self.logging, *given, *memory.split_batch_flags(schedule, given, run.record.batch_splits)]
-        return Training(run.layout.data, self.save_dir, flags, replace(run.device, batch_parts=schedule.batch_parts))
+        parts = 1 if schedule.compile else schedule.batch_parts  # torch's compiler keeps state that threads would share
+        return Training(run.layout.data, self.save_dir, flags, replace(run.device, batch_parts=parts))
 
     def _halve_batches(self, training: Training) -> None:
         run, batches = self.run, (self.plan.schedule, self.run.settings.flags)

@@ -96,9 +96,9 @@ class Machine:
             self.timed.append((shape.width, tokens))
             return self.seconds(shape.weights, tokens, parts)
 
-        def compiled_seconds(tokens, parts):
+        def compiled_seconds(tokens):
             self.compiled += 1
-            return self.compile_seconds, self.seconds(shape.weights, tokens, parts) / self.gain_of_compiling
+            return self.compile_seconds, self.seconds(shape.weights, tokens) / self.gain_of_compiling
 
         overheads = Overheads(3, shape.weights * 4e-9, 0.1, self.seconds(shape.weights, 512) / 256)
         return SimpleNamespace(
@@ -193,7 +193,7 @@ def test_a_batch_is_cut_in_parts_where_that_is_faster_and_the_seed_need_not_fix_
     [
         (10**6, 2 * HOUR, {}, [], {}, True, True),
         (10**6, None, {}, [], {}, True, True),
-        (10**6, 2 * HOUR, {"gain_of_compiling": 1.02}, [], {}, True, False),
+        (10**6, 2 * HOUR, {"gain_of_compiling": 1.22}, [], {}, True, False),
         (10**6, 2 * HOUR, {"gain_of_compiling": 1e-9}, [], {}, True, False),
         (10**6, 2 * HOUR, {"compile_seconds": HOUR / 2}, [], {}, True, False),
         (10**6, 10 * MINUTE, {}, [], {}, False, False),
@@ -204,9 +204,10 @@ def test_a_batch_is_cut_in_parts_where_that_is_faster_and_the_seed_need_not_fix_
     ],
 )
 def test_compiling_is_tried_and_used_only_where_it_can_repay(pairs, seconds, machine, flags, given, is_tried, is_used):
-    machine = replace(MACHINES["two cores"], **{"gain_of_compiling": 1.3} | machine)
+    machine = replace(MACHINES["two cores"], **{"gain_of_compiling": 1.5} | machine)
     plan = machine.plan(pairs, seconds, flags, **given)
     assert (machine.compiled, plan.schedule.compile) == (is_tried, is_used)
+    assert not is_used or plan.schedule.batch_parts == 1
 
 
 def test_smaller_batches_keep_the_tokens_of_an_update_down_to_the_longest_pair():
