@@ -43,7 +43,7 @@ EMA_EVERY = 4  # updates; averaging at each would cost a CPU a few percent
 PATIENCE = 5  # validations, at least
 
 # The shares of --minutes for choosing the weights, for training the reverse model, and for back-translating.
-CHOICE_SHARE, REVERSE_SHARE, BACK_TRANSLATION_SHARE = 0.06, 0.27, 0.12
+CHOICE_SHARE, REVERSE_SHARE, BACK_TRANSLATION_SHARE = 0.05, 0.27, 0.12
 VALIDATION_SHARE = 0.025  # of the training
 CANDIDATES, ALL_CANDIDATES = 4, 8  # the choice's share should suffice for the first number
 
@@ -295,9 +295,9 @@ def choose_valid_pairs(overheads: Overheads, sentence_tokens: float, seconds: fl
     return _within(round(CHOICE_SHARE * seconds / CANDIDATES / (sentence_tokens * overheads.decoding)), 200, 3000)
 
 
-def seconds_for_test(speed: Speed, test_tokens: int) -> float:
-    """Returns the time to write the model folder and to test it."""
-    return speed.overheads.translating(0) + speed.overheads.translating(test_tokens)
+def seconds_for_test(speed: Speed, test_tokens: int, import_seconds: float) -> float:
+    """Returns the time to write the model folder, to test it, and for Python to end."""
+    return speed.overheads.translating(0) + speed.overheads.translating(test_tokens) + import_seconds / 2
 
 
 def reserve(
@@ -307,7 +307,9 @@ def reserve(
     launch = (import_seconds + speed.overheads.start) * (2 if ranks > 1 else 1)  # torchrun starts before its ranks
     one = speed.overheads.translating(valid_tokens)
     choice = max(one, min(CANDIDATES * one, CHOICE_SHARE * limit), min(ALL_CANDIDATES * one, CHOICE_SHARE / 2 * limit))
-    return launch + speed.overheads.validating(valid_tokens) + choice + seconds_for_test(speed, test_tokens)
+    late_imports = 1.5 * import_seconds  # of the plots and the languages' tables, with the trainer's own end
+    test = seconds_for_test(speed, test_tokens, import_seconds)
+    return launch + speed.overheads.validating(valid_tokens) + late_imports + choice + test
 
 
 def _limit(settings: Settings, flag: str) -> float:

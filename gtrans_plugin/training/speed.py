@@ -45,7 +45,7 @@ MOST_TIMINGS, ENOUGH_SECONDS = 5, 0.4  # of one piece of work, after its warm-up
 FIRST_TOKENS, LONGEST_SECONDS = 256, 2  # an update that may take longer is not run, but scaled from a smaller one
 SEARCHED_SENTENCES, SEARCHED_LENGTH = 64, 8
 # Real translations differ in length, so a search takes more steps than their mean, and their text is checked too.
-REAL_DECODING = 1.5
+REAL_DECODING = 1.7
 
 
 def measure_plan(settings: Settings, text: Survey, device: Device, seconds: float | None) -> Plan:
