@@ -21,6 +21,7 @@ UPDATES, MINUTES, LOG_INTERVAL = 250, 10, 10
 TABLES = {
     "cores": f"""Each release plans `gtrans train --minutes {MINUTES}` on the 60,000 pairs of Upper Sorbian to German,
         and `--max-update` ends it after {UPDATES} updates. They run one after the other, on the same validation pairs.
+        Both take the last release's rate and warm-up, since a plan's own suit the updates that it expects.
         The second speed adds the time of one validation for as many updates as the plan has between two. BLEU is the
         trainer's own, from a greedy search."""
 }
@@ -48,11 +49,11 @@ def write_text() -> list[object]:
     return [text / "train", "-s", "hsb", "-t", "de", *held_out, "--config", FOLDER / "plan.yaml"]
 
 
-def measure(output: Path, corpus: list[object], environment: dict[str, str]) -> dict[str, Any]:
+def measure(output: Path, corpus: list[object], environment: dict[str, str], flags: list[object]) -> dict[str, Any]:
     """The command is ended at the training's last validation, since what follows is not measured."""
     shutil.rmtree(output, ignore_errors=True)
     command = ["gtrans", "train", *corpus, "--output", output, "--minutes", MINUTES]
-    command += ["--", "--max-update", UPDATES, "--log-interval", LOG_INTERVAL]
+    command += ["--", "--max-update", UPDATES, "--log-interval", LOG_INTERVAL, *flags]
     with subprocess.Popen(
         list(map(str, command)), env=environment, cwd=FOLDER, stdout=sys.stderr, stderr=subprocess.PIPE, text=True
     ) as process:
@@ -82,10 +83,11 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     store, corpus = Store.of(__file__, TABLES, again=True), write_text()
     environments = {"the last release": released_environment(), "today": dict(os.environ)}
-    runs = {}
+    runs, flags = {}, list[object]()
     for number, (name, environment) in enumerate(environments.items()):
-        store.put(name, measure(FOLDER / str(number), corpus, environment))
+        store.put(name, measure(FOLDER / str(number), corpus, environment, flags))
         runs[name] = store.get(name)
+        flags = ["--lr", runs[name]["plan"]["lr"], "--warmup-updates", runs[name]["plan"]["warmup_updates"]]
     rows, baseline = [], speeds(runs["the last release"])
     for name, run in runs.items():
         cells = [f"{own:.2f} ({own / first:.2f}x)" for own, first in zip(speeds(run), baseline, strict=True)]

@@ -28,7 +28,7 @@ def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
         results[choice] = translations, (scored := score(run, translations, references))
         return scored.bleu
 
-    test_seconds = seconds_for_test(plan.speed, prepared.test_tokens) if plan.speed else 0
+    test_seconds = seconds_for_test(plan.speed, prepared.test_tokens, run.clock.import_seconds) if plan.speed else 0
     test_seconds *= 2 if run.start else 1
     best, scores = choose(candidates(run.layout.checkpoints), bleu, lambda: run.clock.left() - test_seconds)
     judge(run, *results[best])

@@ -29,7 +29,11 @@ USUAL_BATCH = 2048  # tokens
 LEAST_TOKENS = {1024: 0, 2048: 3e5, 4096: 8e6, 8192: 3e7, 16_384: 1.2e8, 32_768: 5e8, 65_536: 2e9, 131_072: 8e9}
 LEAST_EPOCH, USUAL_EPOCH = 25, 100  # updates: for any batch, and for one that is doubled at a cost
 NEARLY_FREE = 1.25  # twice the tokens in so much more time: the device was waiting for Python
-LEAST_GAIN = 1.05  # a smaller one could be the timing's noise
+LEAST_GAIN, CLEAR_LOSS = (
+    1.05,
+    1.15,
+)  # a smaller gain is not worth a change, and a smaller loss may be the timing's noise
+REAL_PACE = 0.8  # of the best timing's: real batches have new shapes, and validations come between them
 COMPILE_SECONDS, TRIAL_SHARE = 150, 0.05  # compiling is tried only if that long would be a small share of the training
 
 TINY_RATE = 5e-3
@@ -151,7 +155,7 @@ def make_plan(
     valid_pairs = choose_valid_pairs(overheads, sentence_tokens, seconds)
     validation = overheads.validating(given.get("valid_pairs", valid_pairs) * sentence_tokens) / update_seconds
     epoch = tokens / (schedule.max_tokens * device.ranks)
-    updates = min(budget.seconds / update_seconds, MOST_EPOCHS * epoch) if is_timed else None
+    updates = min(REAL_PACE * budget.seconds / update_seconds, MOST_EPOCHS * epoch) if is_timed else None
     schedule = paced(replace(schedule, valid_pairs=valid_pairs), updates, epoch, validation, given)
     if start:
         schedule = replace(schedule, lr=start.rate, dropout=max(schedule.dropout, start.dropout))
@@ -191,7 +195,7 @@ def with_vocabulary(size: Shape, text: Survey) -> Shape:
 
 def choose_parts(budget: Budget, threads: int) -> int:
     """Cuts a CPU's batch in two unless that is clearly slower, and again for as long as that is clearly faster."""
-    parts, needed = 1, 1 / LEAST_GAIN
+    parts, needed = 1, 1 / CLEAR_LOSS
     while 2 * parts <= threads and needed * budget.timed(USUAL_BATCH, 2 * parts) < budget.timed(USUAL_BATCH, parts):
         parts, needed = 2 * parts, LEAST_GAIN
     return parts

@@ -5,11 +5,13 @@ There is no vocabulary yet, since its size is part of the plan, and the time of 
 
 import contextvars
 import copy
+import ctypes
 import io
 import logging
 import math
 import multiprocessing
 import os
+import platform
 import re
 import tempfile
 import time
@@ -46,6 +48,7 @@ FIRST_TOKENS, LONGEST_SECONDS = 256, 2  # an update that may take longer is not 
 SEARCHED_SENTENCES, SEARCHED_LENGTH = 64, 8
 # Real translations differ in length, so a search takes more steps than their mean, and their text is checked too.
 REAL_DECODING = 1.7
+MALLOC_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_TOP_PAD_": -2, "MALLOC_MMAP_THRESHOLD_": -3}  # of malloc.h
 
 
 def measure_plan(settings: Settings, text: Survey, device: Device, seconds: float | None) -> Plan:
@@ -196,6 +199,9 @@ def _as_in_training(device: Device) -> Iterator[None]:
     threads, silenced = torch.get_num_threads(), logging.root.manager.disable
     torch.set_num_threads(device.threads_of_a_rank)
     logging.disable()
+    for name, value in device.environment().items():  # glibc reads its variables only as a process starts
+        if name in MALLOC_OPTIONS and value.isdecimal() and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).mallopt(MALLOC_OPTIONS[name], int(value))
     try:
         with torch.random.fork_rng(devices=[]), _environment(device.environment()):
             yield

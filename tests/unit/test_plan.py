@@ -182,7 +182,7 @@ def test_a_short_run_takes_longer_steps_sooner():
 
 
 def test_a_batch_is_cut_in_parts_where_that_is_faster_and_the_seed_need_not_fix_the_weights():
-    gains, loses = MACHINES["two cores"], replace(MACHINES["two cores"], gain_of_parts=0.9)
+    gains, loses = MACHINES["two cores"], replace(MACHINES["two cores"], gain_of_parts=0.8)
     plans = gains.plan(29_000, 600), loses.plan(29_000, 600), gains.plan(29_000, None)
     plans += gains.plan(29_000, 600, ["--arch", "lstm"]), gains.plan(29_000, 600, batch_parts=1)
     assert [plan.schedule.batch_parts for plan in plans] == [2, 1, 1, 1, 1]
