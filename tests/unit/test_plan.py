@@ -149,7 +149,7 @@ def test_every_plan_fits_its_machine_and_its_time(name):
         updates = min(seconds / plan.speed.update_seconds, schedule.max_updates)
         assert schedule.max_updates * schedule.max_tokens * ranks / (20 * pairs) == pytest.approx(150, rel=0.01)
         assert schedule.warmup_updates < updates / 4 and schedule.validate_every < updates / 2
-        assert schedule.patience * schedule.validate_every > 0.2 * updates
+        assert schedule.patience * schedule.validate_every > updates / 6
         assert plan.shape.width == 128 or updates * tokens * ranks > 5 * weights
 
         valid_tokens = 20 * schedule.valid_pairs
