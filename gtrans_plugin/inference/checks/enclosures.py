@@ -21,8 +21,8 @@ def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterato
     if not _MAY_ENCLOSE.search(source.text):
         return
     for tag in dict.fromkeys(tag for tag, _ in _empty_tags(result) - _empty_tags(source)):
-        own = tuple(one for one in between_tags(source) if _opening(one, source) == tag)
-        yield Fault(f"{quoted(tag)} has lost its words", 2, apart=own)
+        emptied = tuple(one for one in between_tags(source) if _opening(one, source) == tag)
+        yield Fault(f"{quoted(tag)} has lost its words", 2, apart=emptied)
 
     elements = {_opening(one, result): one for one in between_tags(result)}
     for tag, own in {_opening(one, source): one for one in between_tags(source)}.items():
