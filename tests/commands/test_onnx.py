@@ -64,6 +64,7 @@ def test_the_command_and_the_docs_example_need_no_torch(onnx_folder, data, check
     expected = Translator(data, checkpoint).translate("Der Hund schläft.") + "\n"
     command = "from gtrans_plugin.cli import main; main(['translate', 'deployed', '--input', 'in'])"
     (example,) = re.findall(r"```python\n(import numpy.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
+    example = re.sub(r'encode\(".*?"\)', 'encode("Der Hund schläft.")', example)
     assert without_torch(command, tmp_path) == expected
     assert without_torch(f"sys.modules['gtrans_plugin'] = None\n{example}", tmp_path) == expected
 
