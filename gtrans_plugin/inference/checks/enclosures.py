@@ -25,11 +25,11 @@ def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterato
         yield Fault(f"{quoted(tag)} has lost its words", 2, apart=emptied)
 
     elements = {_opening(one, result): one for one in between_tags(result)}
-    for tag, own in {_opening(one, source): one for one in between_tags(source)}.items():
+    for tag, element in {_opening(one, source): one for one in between_tags(source)}.items():
         if tag in elements and source.text.count(tag) == 1:
-            sizes = _held([own], source), _held([elements[tag]], result)
+            sizes = _held([element], source), _held([elements[tag]], result)
             if min(sizes) < LEAST_SHARE * max(sizes) - SPARE:
-                yield Fault(f"{quoted(tag)} seems to hold other words", 1, apart=(own,))
+                yield Fault(f"{quoted(tag)} seems to hold other words", 1, apart=(element,))
 
     if brackets := between_brackets(source):
         (opened, closed), (wanted_open, wanted_closed) = _brackets(result), _brackets(source)
