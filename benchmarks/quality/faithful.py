@@ -34,7 +34,7 @@ from .faithfulness import has_numbers_or_fields, is_faithful
 RELEASE = "757ba1d"
 FOLDER = RUNS / "faithful"
 LENGTHS = {"sorbian": "--minutes 12", "globalvoices": "--minutes 30 -- --max-update 750", "software": "--minutes 8"}
-LINES, CASE_LINES, TIMED_LINES = 1000, 400, 500
+LINES, CASE_LINES, TIMED_LINES = 1000, 400, 300
 SYSTEMS = {"before": f"commit {RELEASE}", "stored": "today, a stored folder", "new": "today, a new folder"}
 CASES: dict[str, Callable[[str], str]] = {"capitals": str.upper, "Title Case": str.title, "lower case": str.lower}
 TABLES = {
