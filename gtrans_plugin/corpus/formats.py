@@ -8,13 +8,13 @@ from pathlib import Path
 from ..errors import InputError
 from ..text.lines import find_corpus_file
 from .columns import Numbered, Reading, UntidyReading
-from .gettext import read_gettext
+from .gettext import read_gettext, read_gettext_messages
 from .plain import read_plain
 from .records import read_json
 from .rows import format_suffix
 from .tables import read_table
 from .tmx import read_tmx
-from .xliff import read_xliff
+from .xliff import read_xliff, read_xliff_messages
 
 SHOWN_LENGTH = 200
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -37,10 +37,14 @@ def read_corpus(corpus: str, languages: tuple[str, str], columns: str | None = N
     return (pair[1:] for pair in read_pairs(corpus, languages, columns))
 
 
-def read_as_written(paths: tuple[Path, ...], languages: tuple[str, str], columns: str | None) -> Reading:
-    """Like `open_corpus`, but a catalogue's messages keep their line breaks."""
+def read_as_written(
+    paths: tuple[Path, ...], languages: tuple[str, str], columns: str | None
+) -> Iterator[tuple[str, str, str]]:
+    """Each source with its translation and its context, if it has one. A catalogue's messages keep their lines."""
     read = CATALOGUES.get(format_suffix(paths[0])) if len(paths) == 1 else None
-    return read(paths[0], languages) if read else open_corpus(paths, languages, columns)
+    if read:
+        return (read_gettext_messages if read is read_gettext else read_xliff_messages)(paths[0], languages)
+    return ((source, target, "") for _, source, target in open_corpus(paths, languages, columns))
 
 
 def describe_corpus(corpus: str, languages: tuple[str, str], columns: str | None = None) -> str:

@@ -67,15 +67,24 @@ def plural_rule(header: str) -> tuple[int, Callable[[int], int]] | None:
 
 def read_gettext(path: Path, languages: tuple[str, str]) -> Reading:
     """The finished entries, with their line breaks. In an MO file, an entry's number stands for its line."""
+    side, messages = _read(path, languages)
+    numbered: Iterator[Numbered] = (message[:3] for message in messages)
+    return Reading(f"{languages[1 - side]} is each msgid and {languages[side]} is its msgstr", numbered)
+
+
+def read_gettext_messages(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, str, str]]:
+    """The same pairs with their contexts."""
+    return (message[1:] for message in _read(path, languages)[1])
+
+
+def _read(path: Path, languages: tuple[str, str]) -> tuple[int, Iterator[tuple[int, str, str, str]]]:
     try:
         data = read_whole(path)
         catalogue = _parse_mo(data) if format_suffix(path) == ".mo" else parse_po(decode_po(data).text)
     except FileError as error:
         raise error.named(path) from None
     side = _translated_side(catalogue.metadata.get("Language", ""), languages, path)
-    pairs = ((line, *(pair if side else pair[::-1])) for line, pair in _pairs(catalogue))
-    numbered: Iterator[Numbered] = ((line, source, target) for line, source, target in pairs)
-    return Reading(f"{languages[1 - side]} is each msgid and {languages[side]} is its msgstr", numbered)
+    return side, ((line, pair[1 - side], pair[side], context) for line, pair, context in _pairs(catalogue))
 
 
 def _require_msgstrs(lines: list[str]) -> None:
@@ -110,7 +119,7 @@ def _translated_side(declared: str, languages: tuple[str, str], path: Path) -> i
     return int(fits[1] >= fits[0])
 
 
-def _pairs(catalogue: Any) -> Iterator[tuple[int, tuple[str, str]]]:
+def _pairs(catalogue: Any) -> Iterator[tuple[int, tuple[str, str], str]]:
     _, form = plural_rule(catalogue.metadata.get("Plural-Forms", "")) or (2, lambda count: int(count != 1))
     for number, entry in enumerate(catalogue, start=1):
         if "fuzzy" in getattr(entry, "flags", ()) or entry.msgid in CREDITS:
@@ -119,7 +128,7 @@ def _pairs(catalogue: Any) -> Iterator[tuple[int, tuple[str, str]]]:
         if entry.msgid_plural:
             by_form = {form(1): entry.msgid, form(5): entry.msgid_plural}
             pairs = [(source, entry.msgstr_plural.get(place, "")) for place, source in by_form.items()]
-        yield from ((getattr(entry, "linenum", number) or 1, pair) for pair in pairs if all(pair))
+        yield from ((getattr(entry, "linenum", number) or 1, pair, entry.msgctxt or "") for pair in pairs if all(pair))
 
 
 def _stand_in(found: re.Match[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..text.encodings import FileError, read_whole
-from .columns import Numbered, Reading
+from .columns import Reading
 from .labels import Label, best_places
 from .languages import by_code
 from .tmx import BREAK, MARKUP
@@ -41,18 +41,55 @@ def units(holder: Any) -> Iterator[Any]:
     return (unit for unit in holder.iter("{*}trans-unit", "{*}segment") if unit.find("{*}source") is not None)
 
 
+def context_of(unit: Any) -> str:
+    """What tells apart units that read the same: gettext's context, or Angular's meaning."""
+    notes = unit.iter("{*}context", "{*}note") if local_name(unit) == "trans-unit" else _notes_beside(unit)
+    kinds = {"x-gettext-msgctxt", "meaning"}
+    return next((note.text or "" for note in notes if kinds.intersection(note.values())), "")
+
+
+def _notes_beside(segment: Any) -> Iterator[Any]:
+    for child in segment.getparent():
+        if local_name(child) == "segment":
+            break
+        yield from child.iterchildren("{*}note")
+
+
+def spelled_tag(element: Any) -> str:
+    """An inline element's start, as a memory knows it in any file."""
+    return f"<{local_name(element)} {element.get('id') or element.get('startRef', '')}>"
+
+
 def read_xliff(path: Path, languages: tuple[str, str]) -> Reading:
     """The units whose target is neither missing nor marked as unfinished."""
+    finished = _finished(_root(path), languages, path)
+    pairs = ((unit.sourceline, _text(source), _text(target)) for unit, source, target in finished)
+    return Reading(f"{languages[0]} and {languages[1]} are found by the file's languages", pairs)
+
+
+def read_xliff_messages(path: Path, languages: tuple[str, str]) -> Iterator[tuple[str, str, str]]:
+    """The same pairs with their contexts. One with inline codes comes a second time, with those spelled out."""
+    for unit, source, target in _finished(_root(path), languages, path):
+        for text in (_text, _spelled) if len(source) else (_text,):
+            yield text(source), text(target), context_of(unit)
+
+
+def _root(path: Path) -> Any:
     try:
-        root = parse_xliff(read_whole(path)).root
+        return parse_xliff(read_whole(path)).root
     except FileError as error:
         raise error.named(path) from None
-    return Reading(
-        f"{languages[0]} and {languages[1]} are found by the file's languages", _pairs(root, languages, path)
-    )
 
 
-def _pairs(root: Any, languages: tuple[str, str], path: Path) -> Iterator[Numbered]:
+def _spelled(element: Any) -> str:
+    parts = [element.text or ""]
+    for child in element:
+        name = local_name(child)
+        parts += [spelled_tag(child), f"{_spelled(child)}</{name}>" if name in WRAPPERS else "", child.tail or ""]
+    return "".join(parts)
+
+
+def _finished(root: Any, languages: tuple[str, str], path: Path) -> Iterator[tuple[Any, Any, Any]]:
     for holder, *attributes in language_holders(root):
         tags = [holder.get(name, "") for name in attributes]
         places = best_places([Label(tag, by_code(tag)) for tag in tags], languages)
@@ -65,9 +102,9 @@ def _pairs(root: Any, languages: tuple[str, str], path: Path) -> Iterator[Number
         for unit in units(holder):
             target = unit.find("{*}target")
             if target is not None and not _is_unfinished(unit, target):
-                texts = _text(unit.find("{*}source")), _text(target)
-                if all(map(str.strip, texts)):
-                    yield unit.sourceline, texts[is_reversed], texts[not is_reversed]
+                sides = unit.find("{*}source"), target
+                if all(_text(side).strip() for side in sides):
+                    yield unit, sides[is_reversed], sides[not is_reversed]
 
 
 def _is_unfinished(unit: Any, target: Any) -> bool:

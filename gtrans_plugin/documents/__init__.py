@@ -5,15 +5,15 @@
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import PurePath
 from typing import NamedTuple
 
 from ..errors import InputError, nearest
 from ..text.encodings import MAX_BYTES, FileError
-from .job import Entry, Job
+from .job import Approval, Entry, Job, Message
 
 
 class Format(NamedTuple):
@@ -27,7 +27,7 @@ FORMATS = {
     "html": Format("html", (".html", ".htm", ".xhtml"), "text/html"),
     "markdown": Format("markdown", (".md", ".markdown"), "text/markdown"),
     "po": Format("po", (".po", ".pot"), "text/x-gettext-translation"),
-    "xliff": Format("xliff", (".xlf", ".xliff"), "application/xliff+xml"),
+    "xliff": Format("xliff", (".xlf", ".xliff", ".sdlxliff", ".mqxliff"), "application/xliff+xml"),
     "srt": Format("srt", (".srt",), "application/x-subrip"),
     "vtt": Format("vtt", (".vtt",), "text/vtt"),
     "json": Format("json", (".json", ".arb"), "application/json"),
@@ -39,7 +39,7 @@ EXTENSIONS = {extension: name for name, format in FORMATS.items() for extension 
 # Files with a structure that no format here reads. As plain lines, they would be destroyed.
 _OTHER_EXTENSION = re.compile(
     r"\.(adoc|ass|doc|epub|ftl|ini|ipynb|json[5cl]|mdx|mo|ndjson|od[pst]|pdf|plist|pptx|properties|resx|rst|rtf|sbv"
-    r"|sdlxliff|sgm|ssa|strings|svg|tex|tmx|toml|ttml|xcstrings|xlsx?|xml|ya?ml)"
+    r"|sgm|ssa|strings|svg|tex|tmx|toml|ttml|xcstrings|xlsx?|xml|ya?ml)"
 )
 
 
@@ -83,9 +83,17 @@ class Document:
     name: str
     column: str | None
     max_bytes: int
+    names_flags: bool = True
+    approvals: Mapping[Message, Approval] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.segments = [entry.text for entry in self._rewritten(None).entries]
+        _, job = self._rewritten(None)
+        self.segments = [entry.text if entry.approved is None else "" for entry in job.entries]
+        self.messages = job.messages
+
+    def with_approvals(self, approvals: Mapping[Message, Approval]) -> "Document":
+        """These `messages` are written as approved, and each has one empty segment."""
+        return replace(self, approvals=approvals) if approvals else self
 
     def write(self, results: Sequence[str]) -> bytes:
         """The document with a translation in the place of each segment. No result can break its syntax."""
@@ -95,15 +103,16 @@ class Document:
         """Also gives each segment's `place`, and the `reasons` for review that came up while it was put back."""
         if len(results) != len(self.segments):
             raise ValueError(f"{len(results)} results for {len(self.segments)} segments")
-        return self._rewritten(results)
+        data, job = self._rewritten(results)
+        return Written(data, job.entries)
 
-    def _rewritten(self, results: Sequence[str] | None) -> Written:
-        job = Job(self.languages, self.column, self.max_bytes, results)
+    def _rewritten(self, results: Sequence[str] | None) -> tuple[bytes, Job]:
+        job = Job(self.languages, self.column, self.max_bytes, results, self.approvals, self.names_flags)
         try:
             data = import_module(f"{__name__}.{FORMATS[self.format].module}").rewrite(self.data, job)
         except FileError as error:
             raise error.named(self.name) from None
-        return Written(data, job.entries)
+        return data, job
 
 
 def read_document(
@@ -113,15 +122,17 @@ def read_document(
     name: str = "the document",
     column: str | None = None,
     max_bytes: int = MAX_BYTES,
+    names_flags: bool = True,
 ) -> Document:
     """Raises `InputError` with the `name`, the line and the cause if the file is broken, or expands past `max_bytes`.
 
     A `str` is text that is already decoded, and is written as UTF-8. `column` is the one to translate in a table.
+    Without `names_flags`, no error speaks of the command line.
     """
     if format not in FORMATS:
         raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}{nearest(format, FORMATS)}")
     if column is not None and format not in ("csv", "tsv"):
-        raise InputError("--column has no use without a CSV or TSV file")
+        raise InputError(f"{'--column' if names_flags else 'column'} has no use without a CSV or TSV file")
     if len(data) > max_bytes:
         raise InputError(f"{name} is over the limit of {max_bytes:,} bytes for a document")
-    return Document(data, format, languages, name, column, max_bytes)
+    return Document(data, format, languages, name, column, max_bytes, names_flags)

@@ -40,7 +40,8 @@ def rewrite(data: bytes | str, job: Job, delimiter: str | None = None) -> bytes:
         line, cells = max(rows[:HEAD_LINES], key=lambda row: len(filled(row[1])))
         names = ", ".join(repr(tidy(cell)[:40]) for cell in cells[:SHOWN_NAMES])
         problem = f"no single column is {job.column!r}" if job.column else "the column to translate is not known"
-        raise FileError(f"{problem}; give --column with one of {names}, or --format text for plain lines", line)
+        with_flags = f"give --column with one of {names}, or --format text for plain lines"
+        raise FileError(f"{problem}; {with_flags if job.names_flags else f'name one of {names} as the column'}", line)
 
     header, column = found
     width = max(len(cells) for line, cells in rows if line == header) if header else None

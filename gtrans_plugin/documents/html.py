@@ -63,6 +63,13 @@ class Token:
     raw: str = ""
 
     @property
+    def language(self) -> str | None:
+        return self.attributes.get("lang") or self.attributes.get("xml:lang")
+
+    def is_kept(self, job: Job) -> bool:
+        return self.translates is False or job.is_foreign(self.language)
+
+    @property
     def translates(self) -> bool | None:
         """What the element says about its own text. None leaves that to the element around it."""
         wish = (self.attributes.get("translate", "inherit") or "yes").lower()
@@ -128,7 +135,9 @@ def rewrite(data: bytes | str, job: Job) -> bytes:
 def translate_html(text: str, job: Job, first_line: int = 1) -> str:
     output: list[str] = []
     run: list[tuple[Token, bool]] = []
-    for token, translates in _with_wishes(Tokens(text, first_line).found):
+    for token, translates in _with_wishes(Tokens(text, first_line).found, job):
+        if token.name == "html":
+            job.require_source(token.language, token.line)
         if token.kind in ("start", "empty") and translates:
             token.raw = translate_tag(token, job)
         if token.name in BLOCKS or token.raw[:9].lower() == "<!doctype":
@@ -143,6 +152,8 @@ def translate_tag(tag: Token, job: Job) -> str:
     """A start tag with the attributes that people read translated, and with the new language."""
     given, new = tag.attributes, {}
     names = set(TEXT_ATTRIBUTES)
+    if tag.name in ("optgroup", "option", "track"):
+        names.add("label")
     if tag.name == "meta" and (given.get("name") or given.get("property") or "").lower() in TEXT_METADATA:
         names.add("content")
     if (
@@ -175,23 +186,24 @@ def code_of(tag: Token) -> Code:
     return Code("mark", tag.raw)
 
 
-def _with_wishes(tokens: list[Token]) -> Iterator[tuple[Token, bool]]:
+def _with_wishes(tokens: list[Token], job: Job) -> Iterator[tuple[Token, bool]]:
     """Each token, and whether it is part of an element that is translated."""
-    opened: list[tuple[str, bool]] = [("", True)]
+    opened: list[tuple[str, bool, bool]] = [("", True, False)]
     counts: Counter[str] = Counter()
     for token in tokens:
         while token.kind in ("start", "empty") and token.name in ENDED_BY.get(opened[-1][0], ()):
             counts[opened.pop()[0]] -= 1
         translates = opened[-1][1] if token.translates is None or token.kind == "end" else token.translates
+        is_foreign = job.is_foreign(token.language) if token.language else opened[-1][2]
         if token.kind == "start":
-            opened.append((token.name, translates))
+            opened.append((token.name, translates, is_foreign))
             counts[token.name] += 1
         while token.kind == "end" and counts[token.name]:
-            name, translates = opened.pop()
+            name, translates, is_foreign = opened.pop()
             counts[name] -= 1
             if name == token.name:
                 break
-        yield token, translates
+        yield token, translates and not is_foreign
 
 
 def _translate_inline(run: list[tuple[Token, bool]], job: Job) -> str:

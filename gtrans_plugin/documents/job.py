@@ -2,16 +2,19 @@
 
 A format is one function, `rewrite(data, job)`, which returns the translated file. It runs twice. At first nothing is
 translated, which finds the segments and any fault of the file. The second run gets the translations in the same order,
-so what a format asks for must not depend on the answers.
+so what a format asks for must not depend on the answers. If a memory knows some of the first run's whole messages,
+that run is repeated with them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 from ..text.encodings import FileError
 from ..text.languages import base_language
 from ..text.lines import MAX_LINE_BYTES
+from .accelerators import may_have_accelerator, with_accelerator, without_accelerator
 from .restoring import restore
 from .segment import Code, Piece, Segment, goes_on
 
@@ -25,27 +28,70 @@ class Entry:
     place: str
     text: str
     reasons: list[str] = field(default_factory=list)
+    approved: str | None = None  # the memory's translation, which leaves nothing for the model
+
+
+class Message(NamedTuple):
+    """A whole text as its file spells it. The context tells apart messages that read the same."""
+
+    text: str
+    context: str = ""
+
+
+class Approval(NamedTuple):
+    text: str
+    doubt: str | None = None
 
 
 class Job:
     def __init__(
-        self, languages: tuple[str, str], column: str | None, max_bytes: int, results: Sequence[str] | None = None
+        self,
+        languages: tuple[str, str],
+        column: str | None,
+        max_bytes: int,
+        results: Sequence[str] | None,
+        approvals: Mapping[Message, Approval],
+        names_flags: bool,
     ) -> None:
         self.source, self.target = (code.replace("_", "-") for code in languages)
-        self.column, self.max_bytes = column, max_bytes
+        self.column, self.max_bytes, self.names_flags = column, max_bytes, names_flags
         self.entries: list[Entry] = []
-        self._results, self._language = results, base_language(self.source)
+        self.messages: set[Message] = set()
+        self._results, self._approvals, self._language = results, approvals, base_language(self.source)
 
-    def translate(self, pieces: Sequence[Piece], place: int | str, keeps_lines: bool = False) -> list[Piece] | None:
+    def recall(self, message: Message, place: int | str, fit: Callable[[str], str | None] = str) -> str | None:
+        """The approved translation of a whole message, as `fit` makes it, unless that finds it of no use."""
+        self.messages.add(message)
+        if (approval := self._approvals.get(message)) is None or (text := fit(approval.text)) is None:
+            return None
+        self.entries.append(Entry(_where(place), message.text, list(filter(None, [approval.doubt])), approval.text))
+        source = message.text
+        return source[: len(source) - len(source.lstrip())] + text + source[len(source.rstrip()) :]
+
+    def translate_message(self, pieces: Sequence[Piece], line: int, context: str = "") -> list[Piece] | None:
+        """For a catalogue, whose texts may be a menu's labels."""
+        bare, accelerator = without_accelerator(pieces)
+        translated = self.translate(bare, line, keeps_lines=True, context=context)
+        if translated and not accelerator and may_have_accelerator(pieces):
+            self.doubt("a word with _ is kept as a name, but it may be a menu's accelerator")
+        return with_accelerator(translated, accelerator) if translated and accelerator else translated
+
+    def translate(
+        self, pieces: Sequence[Piece], place: int | str, keeps_lines: bool = False, context: str = ""
+    ) -> list[Piece] | None:
         """The translated pieces, or None if they stay as they are. `place` is a line's number, or a description."""
         segment = Segment(pieces, self._language, keeps_lines)
         if not segment.text:
             return None
-        where = f"line {place}" if isinstance(place, int) else place
         if len(segment.text.encode(errors="replace")) > MAX_LINE_BYTES:
-            raise FileError(f"the text in {where} is longer than {MAX_LINE_BYTES:,} bytes")
-        self.entries.append(Entry(where, segment.text))
-        if self._results is None or (result := self._results[len(self.entries) - 1]) == segment.text:
+            raise FileError(f"the text in {_where(place)} is longer than {MAX_LINE_BYTES:,} bytes")
+        result = None
+        if segment.symbols or context:  # any other text meets the memory on its way to the model
+            result = self.recall(Message(segment.spelled, context), place, segment.with_symbols)
+        if result is None:
+            self.entries.append(Entry(_where(place), segment.text))
+            result = segment.text if self._results is None else self._results[len(self.entries) - 1]
+        if result == segment.text:
             return None
         if not any(map(_is_word, segment.atoms(result))):
             self.doubt("the translation has no words, so the source is kept")
@@ -72,10 +118,18 @@ class Job:
     def is_source(self, code: str) -> bool:
         return bool(self._language) and base_language(code) == self._language
 
+    def is_foreign(self, code: str | None) -> bool:
+        """Whether it names a language, and not the source."""
+        return _differ(code, self.source)
+
+    def require_source(self, code: str | None, line: int | None = None) -> None:
+        if self.is_foreign(code):
+            cause = f"it declares the language {code}, but the model translates from {self.source}"
+            raise FileError(f"{cause}; use another model, or correct the declaration", line)
+
     def require_target(self, code: str | None, line: int | None = None) -> None:
         """A catalogue for one language must not be filled with another."""
-        own, wanted = base_language((code or "").partition("@")[0]), base_language(self.target)
-        if own and wanted and own != wanted and {own, wanted} != {"no", "nb"}:
+        if _differ(code, self.target):
             raise FileError(f"it is for the language {code}, but the model translates into {self.target}", line)
 
     def _next_line(self, before: str, line: str) -> Iterator[Piece]:
@@ -84,6 +138,17 @@ class Job:
             yield from (Code("wrap", "\n"), line)
         else:
             yield "\n" + line
+
+
+def _where(place: int | str) -> str:
+    return f"line {place}" if isinstance(place, int) else place
+
+
+def _differ(code: str | None, other: str) -> bool:
+    if not code or not other:
+        return False
+    own, wanted = base_language(code.partition("@")[0]), base_language(other)
+    return bool(own and wanted) and own not in (wanted, "mul") and {own, wanted} != {"no", "nb"}
 
 
 def _is_word(piece: Piece) -> bool:

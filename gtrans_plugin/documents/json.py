@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..text.encodings import LINE_END, FileError, decode
-from .job import Job, joined
-from .segment import Code, Piece
+from . import icu
+from .job import Job, Message, joined
+from .segment import Code, Piece, merged
 
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?')  # in sound JSON; the colon makes it a key
-_CHOICE = re.compile(r"\{\s*[\w.]+\s*,\s*(plural|selectordinal|select)\s*,")
 _REFERENCE = r"\$t\([^()]*\)|\$\w+\$|@(?:\.\w+)?:\w+(?:\.\w+)*"  # of i18next, browser extensions and Vue
 _LANGUAGE_TAG = re.compile(r"[a-z]{2,3}[-_](?:[A-Z]{2}|[A-Z][a-z]{3})")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # What stands beside a message in the catalogues of browser extensions and of FormatJS, and is not for readers.
 MESSAGE_KEYS, NOTE_KEYS = {"message", "defaultMessage"}, {"description", "placeholders"}
-DEEPEST_CHOICE = 20
 
 
 class Pairs(list[tuple[str, Any]]):
@@ -42,7 +41,11 @@ def rewrite(data: bytes | str, job: Job) -> bytes:
         key, text, is_read = next(values)
         if _SURROGATE.search(text):
             raise FileError("a string holds half of a surrogate pair, which is no text", line)
-        new = job.target.replace("-", "_") if key == "@@locale" else _message(text, job, line) if is_read else text
+        if key == "@@locale":
+            job.require_source(text, line)
+            new = job.target.replace("-", "_")
+        else:
+            new = _whole_message(text, job, line) if is_read else text
         return found[0] if new == text else json.dumps(new, ensure_ascii=escapes)
 
     return file.encode(_STRING.sub(replaced, file.text))
@@ -63,49 +66,61 @@ def _strings(value: Any, key: str, is_read: bool) -> Iterator[tuple[str, str, bo
             yield from _strings(inner, key, is_read)
 
 
-def _message(text: str, job: Job, line: int, depth: int = 0, counts: bool = False) -> str:
+def _whole_message(text: str, job: Job, line: int) -> str:
+    icu.require_sound(text, line)
+    return job.recall(Message(text), line, lambda found: None if icu.fault(found) else found) or _message(
+        text, job, line
+    )
+
+
+def _message(text: str, job: Job, line: int, is_branch: bool = False, counts: bool = False) -> str:
     """With `counts`, it lies in a plural, where `#` stands for the number."""
-    if depth > DEEPEST_CHOICE:
-        raise FileError("a message's choices are nested too deeply", line)
     pieces: list[Piece] = []
-    fields = set()
-    for is_field, part in _parts(text):
-        if is_field and (choice := _CHOICE.match(part)):
+    fields, doubles = set(), False
+    codes = re.compile(f"''|({icu.literal(counts)}|{_REFERENCE}{'|#' if counts else ''})")
+    for is_field, part in icu.parts(text, counts):
+        if is_field and (choice := icu.CHOICE.match(part)):
             inner = counts or choice[1] != "select"
             branches = (
-                f"{{{_message(one[1:-1], job, line, depth + 1, inner)}}}" if is_branch else one
-                for is_branch, one in _parts(part[1:-1])
+                f"{{{_message(one[1:-1], job, line, True, inner)}}}" if is_text else one
+                for is_text, one in icu.parts(part[1:-1], inner)
             )
             pieces.append(Code("word", f"{{{''.join(branches)}}}"))
         elif is_field:
             fields.add(part)
             pieces.append(part)
         else:
-            for is_code, one in enumerate(re.split(f"({_REFERENCE}{'|#' if counts else ''})", part)):
-                pieces += [Code("word", one)] if is_code % 2 else job.unwrapped(one)
-    if (translated := job.translate(pieces, line, keeps_lines=True)) is None:
+            for is_code, one in enumerate(codes.split(part)):
+                doubles = doubles or one is None  # two apostrophes, which stand for one
+                pieces += ["''"] if one is None else [Code("word", one)] if is_code % 2 else job.unwrapped(one)
+    shown = [one.replace("''", "'") if isinstance(one, str) else one for one in pieces]
+    if (translated := job.translate_message(merged(shown), line)) is None:
         return joined(pieces)
-    has_strays = any(re.search("[{}]", part) for is_field, part in _parts(text) if not is_field)
-    is_free = has_strays or any(field[1] in "}:!" for field in fields)  # `{}` gets a number if it moves
-    result = joined([one if is_free or isinstance(one, Code) else _as_text(one, fields, counts) for one in translated])
-    # To ICU, an apostrophe before a brace starts a quotation, in which nothing is filled in.
-    quoting = r"'(?=[{}#]|$)" if depth else r"'(?=[{}])"
-    return result if re.search(quoting, text) else re.sub(quoting, "\u2019", result)
+    # `{}` gets a number if it moves.
+    if not icu.has_stray_braces(text) and not any(field[1] in "}:!" for field in fields):
+        translated = [one if isinstance(one, Code) else _as_text(one, fields, counts) for one in translated]
+    if doubles:
+        return joined([one.replace("'", "''") if isinstance(one, str) else one for one in translated])
+    if any(isinstance(one, str) and "'{" in one for one in merged(pieces)):
+        return joined(translated)  # it quotes as ICU does not
+    return joined(_without_quoting(translated, is_branch))
+
+
+def _without_quoting(pieces: list[Piece], is_branch: bool) -> list[Piece]:
+    """To ICU, an apostrophe before a brace starts a literal, and one after a literal carries that on."""
+    result = list(pieces)
+    for at, piece in enumerate(pieces):
+        if isinstance(piece, str):
+            after = joined(pieces[at + 1 : at + 2])[:1] or ("}" if is_branch else " ")
+            start = "^'|" if joined(pieces[max(at - 1, 0) : at]).endswith("'") else ""
+            end = "|'$" if after in "{}#'" else ""
+            result[at] = re.sub(f"{start}'(?=[{{}}]){end}", "\u2019", piece)
+    return result
 
 
 def _as_text(text: str, fields: set[str], counts: bool) -> str:
     """Without the signs that would start a field which the source has not."""
     signs = "[{}#]" if counts else "[{}]"
-    return "".join(part if part in fields else re.sub(signs, "", part) for _, part in _parts(text))
-
-
-def _parts(text: str) -> Iterator[tuple[bool, str]]:
-    """The outermost stretches in braces, and the text between them, each with whether it is the former."""
-    depth = done = start = 0
-    for brace in re.finditer("[{}]", text):
-        if brace[0] == "{":
-            start, depth = start if depth else brace.start(), depth + 1
-        elif depth and not (depth := depth - 1):
-            yield from ((False, text[done:start]), (True, text[start : brace.end()]))
-            done = brace.end()
-    yield False, text[done:]
+    # Its apostrophes quote nothing, so they are hidden while the fields are found.
+    parts = (part.replace("\0", "'") for _, part in icu.parts(text.replace("'", "\0")))
+    return "".join(part if part in fields else re.sub(signs, "", part) for part in parts)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ..errors import require
@@ -20,9 +20,10 @@ DEEPEST = 30  # levels of lists, quotations and brackets; each adds to the time 
 _EXTENSION = re.compile(
     r"(?P<gap>^(?::::|!!! |\?\?\?\+? ).*|\[![A-Za-z]+\]|\{%[^{}]*%\}|\{\{[<%][^{}]*\}\})"
     r"|(?P<mark>\A\[[ xX]\](?= )|\{:? ?[#.][^{}\n]*\}|(?<![\w:]):[a-z][a-z\d_]+:(?!\w))"
-    r"|(?P<word>\{\{[^{}]*\}\}|\[\[[^\[\]\n]+\]\](?![(\[])|\[TOC\])",
+    r"|(?P<word>\{[\w:-]+\}`[^`]+`|\{\{[^{}]*\}\}|\[\[[^\[\]\n]+\]\](?![(\[])|\[TOC\])",
     re.MULTILINE,
 )
+_LABEL = re.compile(r"^(?P<gap>\([^()\n]+\)=)$", re.MULTILINE)  # MyST's name for the block below it
 # Ever more is escaped, until a translation reads as it is meant.
 _ESCAPED = [
     re.compile(r"(<(?=[a-zA-Z/!?]))"),
@@ -51,6 +52,7 @@ def make_parser() -> Any:
         if name in KEPT_RULES:
             rules.at(name, _keeping_raw(rule, name))
     rules.after("image", "extension", _extension)
+    rules.before("text", "label", partial(_extension, pattern=_LABEL))  # a parenthesis would start plain text
     return parser
 
 
@@ -72,8 +74,8 @@ def _keeping_raw(rule: Callable[[Any, bool], bool], name: str) -> Callable[[Any,
     return kept
 
 
-def _extension(state: Any, silent: bool) -> bool:
-    found = _EXTENSION.match(state.src, state.pos, state.posMax)
+def _extension(state: Any, silent: bool, pattern: re.Pattern[str] = _EXTENSION) -> bool:
+    found = pattern.match(state.src, state.pos, state.posMax)
     if not found or (silent and found[0].startswith("[")):  # a link's text may hold brackets, but no other link
         return False
     if not silent:
@@ -92,7 +94,7 @@ class Inline:
     def translate(self, tokens: Sequence[Any]) -> str | None:
         """The new Markdown, or None if it stays as it is."""
         changes = [self._translate_within(token) for token in tokens]
-        pieces = list(_pieces(tokens))
+        pieces = list(_pieces(tokens, self.job))
         translated = self.job.translate(pieces, self.line) or (pieces if any(changes) else None)
         if translated is None:
             return None
@@ -112,7 +114,7 @@ class Inline:
             if text is not None:
                 text = text if text.count("[") == text.count("]") else re.sub(r"(?<!\\)[\[\]]", r"\\\g<0>", text)
                 token.meta["raw"] = f"![{text}{token.meta['target']}"
-        elif token.type == "html_inline" and (tag := _tag(old)).kind != "end" and tag.translates is not False:
+        elif token.type == "html_inline" and (tag := _tag(old)).kind != "end" and not tag.is_kept(self.job):
             tag.line = self.line
             token.meta["raw"] = translate_tag(tag, self.job)
         return token.meta.get("raw") != old
@@ -120,15 +122,15 @@ class Inline:
     def _reading(self, text: str) -> str | None:
         parser, environment = make_parser(), {"references": self.environment.get("references", {})}
         if self.place == "cell":
-            return _outline(list(_pieces(parser.parseInline(text, environment)[0].children)))
+            return _outline(list(_pieces(parser.parseInline(text, environment)[0].children, self.job)))
         if text.startswith("["):  # it may be a reference's definition, which must not join the file's
             environment["references"] = dict(environment["references"])
         tokens = parser.parse(f"# {text}" if self.place == "heading" else f"\n{text}", environment)
         is_alone = [token.type for token in tokens[::2]] == [f"{self.place}_open", f"{self.place}_close"]
-        return _outline(list(_pieces(tokens[1].children))) if is_alone else None
+        return _outline(list(_pieces(tokens[1].children, self.job))) if is_alone else None
 
 
-def _pieces(tokens: Sequence[Any]) -> Iterator[Piece]:
+def _pieces(tokens: Sequence[Any], job: Job) -> Iterator[Piece]:
     remaining = iter(enumerate(tokens))
     for index, token in remaining:
         raw = token.meta.get("raw", "")
@@ -146,16 +148,18 @@ def _pieces(tokens: Sequence[Any]) -> Iterator[Piece]:
         elif token.type in ("link_open", "link_close"):
             yield Code("open", "[", "link") if token.nesting > 0 else Code("close", token.meta["target"], "link")
         elif token.type == "html_inline":
-            yield from _html_pieces(raw, tokens, index, remaining)
+            yield from _html_pieces(raw, tokens, index, remaining, job)
         else:
             kind: Kind = token.meta.get("kind") or ("mark" if token.type in ("image", "footnote_ref") else "word")
             yield Code(kind, raw)
 
 
-def _html_pieces(raw: str, tokens: Sequence[Any], index: int, remaining: Iterator[tuple[int, Any]]) -> Iterator[Piece]:
+def _html_pieces(
+    raw: str, tokens: Sequence[Any], index: int, remaining: Iterator[tuple[int, Any]], job: Job
+) -> Iterator[Piece]:
     """An element that is not translated, such as `kbd`, is one word with all that it holds."""
     tag = _tag(raw)
-    if tag.kind != "start" or tag.translates is not False:
+    if tag.kind != "start" or not tag.is_kept(job):
         yield code_of(tag)
         return
     depth, end = 1, index + 1

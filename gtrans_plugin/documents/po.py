@@ -10,7 +10,8 @@ from ..corpus.gettext import CREDITS, decode_po, parse_po, plural_rule
 from ..errors import require
 from ..text.encodings import LINE, FileError
 from ..text.spans import PRINTF
-from .job import Job
+from . import icu
+from .job import Job, Message, joined
 
 Rule = tuple[int, Callable[[int], int]]
 
@@ -23,6 +24,7 @@ def rewrite(data: bytes | str, job: Job) -> bytes:
     file = decode_po(data)
     catalogue, lines = parse_po(file.text), LINE.findall(file.text)
     job.require_target(catalogue.metadata.get("Language"))
+    job.require_source(catalogue.metadata.get("X-Source-Language"))
     empty = [
         entry
         for entry in catalogue
@@ -47,7 +49,7 @@ def rewrite(data: bytes | str, job: Job) -> bytes:
 
     header["Language"] = header.get("Language") or job.target.replace("-", "_")
     keeps_encoding = re.search("charset=(?!CHARSET)", header.get("Content-Type", "")) and _fits(lines, file.encoding)
-    if not keeps_encoding or file.encoding.startswith("utf-16"):
+    if not keeps_encoding or file.encoding.startswith(("utf-16", "utf-32")):
         header["Content-Type"] = "text/plain; charset=UTF-8"
     if header != catalogue.metadata:
         _set_header(lines, header, file.line_end)
@@ -79,7 +81,11 @@ def _forms(entry: Any, rule: Rule, job: Job, line: int) -> list[str]:
 
 
 def _translated(source: str, entry: Any, job: Job, line: int) -> str:
-    text = job.translate_text(source, line)
+    icu.require_sound(source, line)
+    context = entry.msgctxt or ""
+    text = job.recall(Message(source, context), line) or joined(
+        job.translate_message(job.unwrapped(source), line, context) or [source]
+    )
     own = [found[0] for found in _FIELD.finditer(source)]
     if "python-format" in entry.flags and _NUMBERED.search(text) and not _NUMBERED.search(source):
         fields = iter(own)

@@ -5,7 +5,7 @@ A format hands over pieces: text, and codes that stand for its own markup. The m
 each code is in the result once, pairs nest as they did, and all the rest is text.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -40,11 +40,12 @@ class Code:
     kind: Kind
     value: Any
     name: object = None
+    spelling: str = ""  # as a memory has it, if the value is no text
 
     @classmethod
-    def around(cls, element: Any) -> tuple["Code", "Code"]:
+    def around(cls, element: Any, start: str = "", end: str = "") -> tuple["Code", "Code"]:
         """The two ends of a tree's element. No other pair can cross them."""
-        return cls("open", element, element), cls("close", element, element)
+        return cls("open", element, element, start), cls("close", element, element, end)
 
     @property
     def is_element(self) -> bool:
@@ -89,6 +90,24 @@ class Segment:
                 part = part.removeprefix("\n")
             atoms += _ATOM.findall(part if self.keeps_lines else part.replace("\n", " ").replace("\t", " "))
         return atoms
+
+    @property
+    def spelled(self) -> str:
+        """The text with its own markup in the place of the symbols."""
+        return "".join(" " if piece in self.wraps else _spelled(piece) for piece in self.pieces)
+
+    def with_symbols(self, translation: str) -> str | None:
+        """The way back from a translation that is `spelled`. None if its markup is not the segment's."""
+        waiting: defaultdict[str, list[str]] = defaultdict(list)
+        for code in reversed(self.pieces):
+            if isinstance(code, Code) and code in self.symbols:
+                waiting[_spelled(code)].append(self.symbols[code])
+        if "" in waiting:
+            return None
+        parts = regex.split(r"(\L<codes>)", translation, codes=list(waiting)) if waiting else [translation]
+        if Counter(parts[1::2]) != {spelling: len(symbols) for spelling, symbols in waiting.items()}:
+            return None
+        return "".join(waiting[part].pop() if is_code % 2 else part for is_code, part in enumerate(parts))
 
     def framed(self, atoms: Sequence[Piece]) -> list[Piece]:
         return merged([*self.before, *atoms, *self.after])
@@ -138,6 +157,14 @@ def merged(pieces: Iterable[Piece]) -> list[Piece]:
     plain = (one for piece in pieces for one in _unbundled(piece))
     runs = [(is_text, list(run)) for is_text, run in groupby(filter(None, plain), lambda one: isinstance(one, str))]
     return [piece for is_text, run in runs for piece in (["".join(map(str, run))] if is_text else run)]
+
+
+def _spelled(piece: Piece) -> str:
+    if isinstance(piece, str):
+        return piece
+    if piece.name is _BUNDLE:
+        return "".join(map(_spelled, piece.value))
+    return piece.value if isinstance(piece.value, str) else piece.spelling
 
 
 def _unbundled(piece: Piece) -> list[Piece]:

@@ -1,7 +1,9 @@
 """WebVTT subtitles. Only the lines of text are written anew."""
 
 import html
+import re
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from ..errors import require
@@ -24,6 +26,10 @@ def rewrite(data: bytes | str, job: Job) -> bytes:
             raise FileError("these times cannot be read", line)
         crowded = (number for number in times if number > 2 and all(map(str.strip, lines[number - 3 : number - 1])))
         raise FileError("not WebVTT: an empty line must stand before each cue", next(crowded, None))
+    for number, header in enumerate(takewhile(lambda line: line.strip() and not TIMES.search(line), lines)):
+        if found := re.match(r"(Language:[ \t]*)(\S+)", header):
+            job.require_source(found[2], number + 1)
+            lines[number] = found[1] + job.target + header[found.end() :]
     cues = [Cue(_seconds(cue.start), _seconds(cue.end), len(cue.lines)) for cue in captions]
     return file.encode(translate_cues(lines, cues, Syntax(html.unescape, partial(html.escape, quote=False)), job))
 

@@ -1,66 +1,131 @@
-"""XLIFF 1.2 and 2.0. A unit that has no translation gets one, with its source's inline codes, marked for review."""
+"""XLIFF 1.2 and 2.0. A segment that has no translation gets one, with its source's inline codes, marked for review."""
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
-from ..corpus.xliff import NEEDS_REVIEW, UNTRANSLATED, WRAPPERS, is_version_2, language_holders, parse_xliff, units
+from ..corpus.xliff import (
+    NEEDS_REVIEW,
+    UNTRANSLATED,
+    WRAPPERS,
+    context_of,
+    is_version_2,
+    language_holders,
+    parse_xliff,
+    spelled_tag,
+    units,
+)
 from ..corpus.xml_tree import local_name
+from . import icu
 from .job import Job
 from .segment import Code, Piece
 
 FINISHED = ("translated", "reviewed", "signed-off", "final")
 STARTS, ENDS = ("bpt", "bx", "sc", "sm"), ("ept", "ex", "ec", "em")
+CONFIRMED = ("Translated", "ApprovedTranslation", "ApprovedSignOff")  # Trados's states
+XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
 def rewrite(data: bytes | str, job: Job) -> bytes:
     file = parse_xliff(data)
-    for holder, _, attribute in language_holders(file.root):
-        job.require_target(holder.get(attribute), holder.sourceline)
+    for holder, source, target in language_holders(file.root):
+        job.require_source(holder.get(source), holder.sourceline)
+        job.require_target(holder.get(target), holder.sourceline)
         for unit in list(units(holder)):
-            if _is_open(unit):
-                _fill(unit, job, is_version_2(file.root))
-                holder.set(attribute, holder.get(attribute) or job.target)
+            if _may_change(unit, job) and _fill(unit, job):
+                _mark_for_review(unit, is_version_2(file.root))
+                holder.set(target, holder.get(target) or job.target)
     return file.to_bytes()
 
 
-def _is_open(unit: Any) -> bool:
-    """Whether it waits for a translation. A target that someone wrote stays, unless its state calls it untranslated."""
-    wishes = (element.get("translate") for element in (unit, *unit.iterancestors()))
-    if next(filter(None, wishes), "yes") == "no" or unit.get("approved") == "yes" or _is_locked(unit):
-        return False
-    source, target = unit.find("{*}source"), unit.find("{*}target")
-    state = unit.get("state") or (None if target is None else target.get("state"))
-    if state in FINISHED or target is None or not "".join(target.itertext()).strip():
-        return state not in FINISHED
-    return state in UNTRANSLATED or (state == "initial" and list(source.itertext()) == list(target.itertext()))
-
-
-def _is_locked(unit: Any) -> bool:
-    """Each tool has an attribute of its own for that."""
-    attributes = (item for element in unit.iter("{*}*") for item in element.items())
-    return any(name.rpartition("}")[2] == "locked" and value not in ("false", "no", "0") for name, value in attributes)
-
-
-def _fill(unit: Any, job: Job, is_version_2: bool) -> None:
-    source = [*unit.iterchildren("{*}source", "{*}seg-source")][-1]
+def _state(unit: Any) -> str | None:
     target = unit.find("{*}target")
+    return unit.get("state") or (None if target is None else target.get("state"))
+
+
+def _may_change(unit: Any, job: Job) -> bool:
+    wishes = (element.get("translate") for element in (unit, *unit.iterancestors()))
+    if next(filter(None, wishes), "yes") == "no" or unit.get("approved") == "yes" or _state(unit) in FINISHED:
+        return False
+    of_segments = {inner for one in _definitions(unit).values() for inner in one.iter()} | set(unit.iter("{*}mrk"))
+    own = (element for element in (*unit.iter("{*}*"), *unit.iterancestors()) if element not in of_segments)
+    return not any(map(_is_locked, own)) and not job.is_foreign(unit.find("{*}source").get(XML_LANG))
+
+
+def _is_locked(element: Any) -> bool:
+    """Each tool has an attribute of its own for that."""
+    items = element.items()
+    return any(name.rpartition("}")[2] == "locked" and value not in ("false", "no", "0") for name, value in items)
+
+
+def _definitions(unit: Any) -> dict[str, Any]:
+    """Trados keeps each segment's lock and state beside the texts."""
+    return {one.get("id", "").replace(" ", "_x0020_"): one for one in unit.iterfind("{*}seg-defs/{*}seg")}
+
+
+def _segments(element: Any) -> dict[str, Any]:
+    marks = (one for one in element.iter("{*}mrk") if one.get("mtype") == "seg")
+    return {one.get("mid") or str(number): one for number, one in enumerate(marks, start=1)}
+
+
+def _is_empty(element: Any) -> bool:
+    return element is None or not "".join(element.itertext()).strip()
+
+
+def _fill(unit: Any, job: Job) -> bool:
+    """Whether anything waited. What someone wrote stays, unless its state calls it untranslated."""
+    source, target = [*unit.iterchildren("{*}source", "{*}seg-source")][-1], unit.find("{*}target")
+    is_copy = target is not None and list(source.itertext()) == list(target.itertext())
+    is_new = _state(unit) in UNTRANSLATED or (_state(unit) == "initial" and is_copy)
+    sources, definitions = _segments(source), _definitions(unit)
+    targets = {} if target is None else _segments(target)
+
+    def is_open(mid: str) -> bool:
+        about = [one for one in (sources[mid], targets.get(mid), definitions.get(mid)) if one is not None]
+        is_closed = any(_is_locked(one) or one.get("conf") in CONFIRMED for one in about)
+        return not is_closed and (is_new or _is_empty(targets.get(mid)))
+
+    is_unwritten = is_new or _is_empty(target)
+    waiting = list(filter(is_open, sources)) if targets or is_unwritten else []
+    if not (waiting if sources else is_unwritten):
+        return False
+    whole = [unit] if local_name(unit) == "trans-unit" else unit.getparent()  # a message may span a unit's segments
+    texts = (text for one in whole for own in one.iterchildren("{*}source") for text in own.itertext())
+    if len(whole) == 1 or unit.getprevious() is None or local_name(unit.getprevious()) not in ("segment", "ignorable"):
+        icu.require_sound("".join(texts), source.sourceline)
+
     if target is None:
         target = unit.makeelement(unit.find("{*}source").tag.removesuffix("source") + "target")
         indent = unit.text if (unit.text or "").isspace() else None
         source.addnext(target)
         target.tail, source.tail = source.tail, indent
-    target.text, target[:] = source.text, [deepcopy(child) for child in source]
+    if not sources or targets.keys() != sources.keys():
+        _copy_content(source, target)
+        for mid, part in _segments(target).items():
+            _copy_content(targets.get(mid, []), part)
     if source.get(XML_SPACE):
         target.set(XML_SPACE, source.get(XML_SPACE))
-    for part in [one for one in target.iter("{*}mrk") if one.get("mtype") == "seg"] or [target]:
-        if pieces := job.translate(list(_pieces(part, job)), source.sourceline, keeps_lines=True):
+    parts = _segments(target)
+    for own, part in [(sources[mid], parts[mid]) for mid in waiting] or [(source, target)]:
+        _copy_content(own, part)
+        if pieces := job.translate_message(list(_pieces(part, job)), source.sourceline, context_of(unit)):
             _set_content(part, pieces)
+    for mid in definitions.keys() & waiting:
+        definitions[mid].attrib.update({"conf": "Draft", "origin": "mt"})
+    return True
+
+
+def _copy_content(source: Any, target: Any) -> None:
+    target.text, target[:] = getattr(source, "text", None), [deepcopy(child) for child in source]
+
+
+def _mark_for_review(unit: Any, is_version_2: bool) -> None:
     if is_version_2:
         unit.attrib.update({"state": "translated", "subState": NEEDS_REVIEW})
     else:
-        target.attrib.update({"state": "needs-review-translation", "state-qualifier": "mt-suggestion"})
+        unit.find("{*}target").attrib.update({"state": "needs-review-translation", "state-qualifier": "mt-suggestion"})
 
 
 def _pieces(element: Any, job: Job) -> Iterator[Piece]:
@@ -68,10 +133,10 @@ def _pieces(element: Any, job: Job) -> Iterator[Piece]:
     for child in element:
         name = local_name(child)
         if name in WRAPPERS and child.get("mtype") != "protected" and child.get("translate") != "no":
-            start, end = Code.around(child)
+            start, end = Code.around(child, spelled_tag(child), f"</{name}>")
             yield from (start, *_pieces(child, job), end)
         else:
-            yield _code(child, name)
+            yield replace(_code(child, name), spelling=spelled_tag(child))
         yield from job.unwrapped(child.tail or "")
 
 

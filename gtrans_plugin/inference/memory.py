@@ -4,41 +4,62 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from ..documents.job import Approval, Message
 from ..text.layout import Part, peel
 from ..text.lines import tidy
 from ..text.marked import Marked
 from ..text.words import as_source
+from .checks import Fault
 from .joining import Drafts
 from .results import Draft
 from .sentences import Sentences
 from .steps import Steps
 
+OTHER_CONTEXT = "the translation was approved for another context"
+
 
 class Memory:
     """Sources match but for their white space. Of several translations the commonest counts, and then the first."""
 
-    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
-        self._translations: dict[str, str] = {}
-        repeats: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for source, target in ((as_source(source), target.strip()) for source, target in pairs):
-            if source in self._translations and target:
-                repeats[source][target] += 1
+    def __init__(self, entries: Iterable[Sequence[str]]) -> None:
+        """Each entry is a source, its translation, and perhaps a context."""
+        self._translations: dict[tuple[str, str], str] = {}
+        self._contexts: dict[str, str] = {}  # each source's first, for those that have one
+        repeats: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        for entry in entries:
+            source, target, context = as_source(entry[0]), entry[1].strip(), "".join(entry[2:])
+            if (source, context) in self._translations and target:
+                repeats[source, context][target] += 1
             elif source and target:
-                self._translations[source] = target
-        for source, others in repeats.items():
-            self._translations[source] = (Counter([self._translations[source]]) + others).most_common(1)[0][0]
-        self.longest = max(map(len, self._translations), default=0)
+                self._translations[source, context] = target
+                if context:
+                    self._contexts.setdefault(source, context)
+        for key, others in repeats.items():
+            self._translations[key] = (Counter([self._translations[key]]) + others).most_common(1)[0][0]
+        self.longest = max((len(source) for source, _ in self._translations), default=0)
 
-    def find(self, text: str) -> str | None:
+    def find(self, text: str, context: str = "") -> Approval | None:
         """One line gets one line, and a text of several lines only a translation that has several."""
-        found = self._translations.get(as_source(text))
-        if found is None or "\n" not in text.strip():
-            return found and (tidy(found) if "\n" in found or "\r" in found else found)
-        return found if "\n" in found else None
+        source = as_source(text)
+        for own in (context, "", self._contexts.get(source, "")):
+            if found := self._translations.get((source, own)):
+                if "\n" not in text.strip():
+                    found = tidy(found) if "\n" in found or "\r" in found else found
+                elif "\n" not in found:
+                    return None
+                return Approval(found, None if own == context else OTHER_CONTEXT)
+        return None
+
+    def approvals(self, messages: Iterable[Message]) -> dict[Message, Approval]:
+        return {message: found for message in messages if (found := self.find(*message))}
 
 
 class Approved(Marked):
     """A translation from the memory, in the place of its source."""
+
+
+class Borrowed(Approved):
+    """One that was approved for another context."""
 
 
 @dataclass
@@ -52,7 +73,8 @@ class RememberingSentences(Sentences):
 
     def translate(self, sentence: Marked, cuts: int = 0, goes_on: bool = False) -> Steps[Drafts]:
         if isinstance(sentence, Approved):
-            return [Draft(Marked(sentence.text))] * self.count
+            faults = (Fault(OTHER_CONTEXT, 1),) if isinstance(sentence, Borrowed) else ()
+            return [Draft(Marked(sentence.text), faults=faults)] * self.count
         return (yield from super().translate(sentence, cuts, goes_on))
 
 
@@ -80,12 +102,16 @@ def _longest_match(parts: Sequence[Part], start: int, memory: Memory, all_fields
             continue
         if found := memory.find(text):
             margins = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
-            best = [*filter(None, margins[:1]), Approved(found), *filter(None, margins[1:])], end + 1
+            best = [*filter(None, margins[:1]), _as_part(found), *filter(None, margins[1:])], end + 1
         elif end == start and isinstance(part, Marked):
             before, sentence, after = peel(part)
             if sentence.text != text and (found := memory.find(sentence.text)):
-                best = [Approved(before.text + found + after.text)], end + 1
+                best = [_as_part(found, before.text, after.text)], end + 1
     return best
+
+
+def _as_part(found: Approval, before: str = "", after: str = "") -> Approved:
+    return (Borrowed if found.doubt else Approved)(before + found.text + after)
 
 
 def _fields(part: Part) -> int:

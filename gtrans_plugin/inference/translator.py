@@ -70,7 +70,7 @@ class Translator:
         judge = Judge(languages, all_checks() if rules.runs_checks else [], keep, rules.copy_spans)
         searcher = Searcher(self.engine, running.batch_size, search.lenpen, running.max_tokens)
         self.runs_checks = rules.runs_checks
-        memory, self.memory_files = _memory(wording, self.engine.languages)
+        self.memory, self.memory_files = _memory(wording, self.engine.languages)
         sentences = RememberingSentences(
             judge,
             _glossary(wording, self.engine.languages),
@@ -79,7 +79,7 @@ class Translator:
             fits=searcher.fits,
             splits=rules.split_sentences,
             may_lengthen=not _is_users_limit(search, options),
-            memory=memory,
+            memory=self.memory,
         )
         self.lines = Lines(searcher, sentences)
 
@@ -140,10 +140,12 @@ class Translator:
     def translate_document(
         self, document: Document, buffer_size: int = BUFFER_SIZE, progress: Progress | None = None
     ) -> tuple[bytes, list[TranslatedSegment]]:
+        if self.memory:
+            document = document.with_approvals(self.memory.approvals(document.messages))
         results = [found[0] for found in self.lines.translate(document.segments, buffer_size, progress or int)]
         data, entries = document.write_with_doubts([result.text for result in results])
         return data, [
-            TranslatedSegment(entry.place, entry.text, result.text, result.reasons + entry.reasons)
+            TranslatedSegment(entry.place, entry.text, entry.approved or result.text, result.reasons + entry.reasons)
             for entry, result in zip(entries, results, strict=True)
         ]
 
@@ -190,8 +192,7 @@ def _memory(wording: Wording, languages: tuple[str, str]) -> tuple[Memory | None
     files = corpus_files(str(wording.memory), languages)
     if not wording.glossary:
         refuse_idle_columns(wording.columns, [files])
-    pairs = read_as_written(files, languages, wording.columns if has_columns(files) else None)
-    memory = Memory(pair[1:] for pair in pairs)
+    memory = Memory(read_as_written(files, languages, wording.columns if has_columns(files) else None))
     if not memory.longest:
         raise InputError(f"--memory {wording.memory} holds no finished translation")
     return memory, files

@@ -86,7 +86,7 @@ class Answers:
         async def read(language: str) -> Document:
             content, most_bytes = asked.file.content, MOST_EXPANSION * self.max_file_bytes
             return await self._parsed(
-                read_document, content, format, (language, target), name, asked.column, most_bytes
+                read_document, content, format, (language, target), name, asked.column, most_bytes, False
             )
 
         about: Json = {}
@@ -99,11 +99,14 @@ class Answers:
             raise InputError(f"{name} is in {name_of(target)} already")
         if document is None or document.languages[0] != source:
             document = await read(source)
+        if approvals := await asyncio.to_thread(self.models.approvals, (source, target), document.messages):
+            document = await self._parsed(Document.with_approvals, document, approvals)
         found = await self.long.run(partial(self.models.translate, (source, target), 1, document.segments))
         translations = [best for best, *_ in found]
         content, remarks = await self._parsed(write, document, *_to_write(translations))
         about["review"] = _document_review(translations, remarks)
         stem, _, extension = name.rpartition(".")
+        extension = "po" if extension.lower() == "pot" else extension  # a filled template is a catalogue
         return Upload(f"{stem}.{target}.{extension}", content), about
 
     async def detection(self, texts: Sequence[str]) -> list[Json]:
@@ -119,6 +122,7 @@ class Answers:
         if route.format == "text":
             return [list(map(_answer, found)) for found in translate(texts)]
         documents, answers = _read_html(texts, route.direction), list[list[Answer]]()
+        documents = [one.with_approvals(self.models.approvals(route.direction, one.messages)) for one in documents]
         results = iter(translate([segment for document in documents for segment in document.segments]))
         for document in documents:
             own = list(islice(results, len(document.segments)))
@@ -131,7 +135,7 @@ class Answers:
 
     def _detect_in_texts(self, texts: Sequence[str], format: str, target: str) -> Guess:
         if format == "html":
-            return self._detect_in_documents(_read_html(texts, (self.languages.sources(target)[0], target)), target)
+            return self._detect_in_documents(_read_html(texts, ("", target)), target)
         return self.languages.detect_source(_sample(texts), target)
 
     def _detect_in_documents(self, documents: Sequence[Document], target: str) -> Guess:
@@ -174,8 +178,12 @@ def _to_write(translations: Sequence[Translation]) -> tuple[list[str], set[int]]
 
 def _document_review(translations: Sequence[Translation], remarks: Remarks) -> Json:
     doubts: list[Json] = [
-        {"text": _TAG.sub("", translations[at].text), "place": place, "reasons": translations[at].reasons + reasons}
-        for at, (place, reasons) in remarks.items()
+        {
+            "text": _TAG.sub("", entry.approved or translations[at].text),
+            "place": entry.place,
+            "reasons": translations[at].reasons + entry.reasons,
+        }
+        for at, entry in remarks.items()
     ]
     return {
         "confidence": round(min((one.confidence for one in translations), default=1.0), 3),

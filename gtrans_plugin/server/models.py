@@ -1,15 +1,17 @@
 """The folders that are served, by direction."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from ..documents.job import Approval, Message
 from ..errors import InputError
 from ..inference.batches import BATCH_SENTENCES
 from ..inference.lines import Lines
+from ..inference.memory import Memory
 from ..inference.results import Translation
 from ..inference.steps import batch_by_batch
 from ..inference.translator import BUFFER_SIZE, Translator
@@ -47,10 +49,18 @@ class Models:
     ) -> list[list[Translation]]:
         """Each text's translations, best first. Its line breaks stay."""
         with self._loading:
-            lines = self._cached(direction, nbest)
+            lines, _ = self._cached(direction, nbest)
         return list(lines.translate(texts, BUFFER_SIZE, pause))
 
-    def _load(self, direction: Direction, nbest: int) -> Lines:
+    def approvals(self, direction: Direction, messages: Iterable[Message]) -> dict[Message, Approval]:
+        """What the direction's memory has for a document's whole messages."""
+        if direction not in self.files.get("memory", {}):
+            return {}
+        with self._loading:
+            _, memory = self._cached(direction, 1)
+        return memory.approvals(messages) if memory else {}
+
+    def _load(self, direction: Direction, nbest: int) -> tuple[Lines, Memory | None]:
         own = {name: paths[direction] for name, paths in self.files.items() if direction in paths}
         if not own:
             own["columns"] = None
@@ -58,7 +68,7 @@ class Models:
         translator = Translator(self.folders[direction], **self.options | own)
         scale = translator.engine.batch_scale
         search = batch_by_batch(translator.lines.search, scale * BATCH_CHARACTERS, scale * BATCH_SENTENCES)
-        return replace(translator.lines, search=search)
+        return replace(translator.lines, search=search), translator.memory
 
 
 def _directions(folder: Path) -> list[Direction]:

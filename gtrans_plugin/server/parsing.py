@@ -12,10 +12,11 @@ from subprocess import DEVNULL, PIPE
 from typing import Any, TypeVar
 
 from ..documents import Document
+from ..documents.job import Entry
 from ..errors import InputError
 
 Result = TypeVar("Result")
-Remarks = dict[int, tuple[str, list[str]]]  # a segment's place in its file, and the reasons that writing it gave
+Remarks = dict[int, Entry]  # by the segment's number
 
 
 async def in_own_process(work: Callable[..., Result], *arguments: Any) -> Result:
@@ -51,6 +52,4 @@ def answer_parent() -> None:
 def write(document: Document, texts: Sequence[str], doubted: set[int]) -> tuple[bytes, Remarks]:
     """The translated document, and remarks on the segments that are `doubted`, or that writing casts doubt on."""
     content, entries = document.write_with_doubts(texts)
-    return content, {
-        at: (entry.place, list(entry.reasons)) for at, entry in enumerate(entries) if entry.reasons or at in doubted
-    }
+    return content, {at: entry for at, entry in enumerate(entries) if entry.reasons or at in doubted}

@@ -10,6 +10,7 @@ from .lines import input_name, open_input
 
 MAX_BYTES = 64_000_000  # of a file that is read whole, also when it is unpacked
 MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+MARKS = {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"} | MARKS  # one starts as UTF-16's does
 LINE_END = re.compile(r"\r\n|\r|\n")
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")  # `str.splitlines` also cuts at characters that are text here
 

@@ -33,6 +33,9 @@ class StandInModels:
     def __init__(self, directions, model):
         self.languages, self.model, self.asked = Languages(directions), model, []
 
+    def approvals(self, direction, messages):
+        return {}
+
     def translate(self, direction, nbest, texts, pause=int):
         self.asked.append(direction)
         return list(lines_for(self.model, count=nbest).translate(texts, 2000, pause))

@@ -5,7 +5,7 @@ from dataclasses import fields
 import pytest
 from support.stand_ins import lines_for
 
-from gtrans_plugin.inference.memory import Memory, RememberingSentences
+from gtrans_plugin.inference.memory import OTHER_CONTEXT, Memory, RememberingSentences
 
 PAIRS = [
     *[("Ein Hund läuft.", "Some dog runs."), *[("Ein Hund läuft.", "Rex is running.")] * 2],
@@ -42,3 +42,11 @@ def test_a_source_that_matches_exactly_gets_its_approved_translation(text, expec
     own = {item.name: getattr(lines.sentences, item.name) for item in fields(lines.sentences)}
     lines.sentences = RememberingSentences(**own, memory=Memory(PAIRS))
     assert next(lines.translate([text], 10, int))[0].text == expected
+
+
+def test_a_sentence_that_was_approved_only_in_a_context_is_doubted():
+    lines = lines_for()
+    own = {item.name: getattr(lines.sentences, item.name) for item in fields(lines.sentences)}
+    lines.sentences = RememberingSentences(**own, memory=Memory([("Hund", "Hound", "hunt")]))
+    (found,), (empty,) = lines.translate(["Hund", ""], 10, int)
+    assert (found.text, found.reasons, empty.reasons) == ("Hound", [OTHER_CONTEXT], [])

@@ -12,6 +12,7 @@ import pytest
 from support.serving import FORM, JSON, call, hesitant, send, stand_in_server, upload
 
 from gtrans_plugin import InputError
+from gtrans_plugin.inference.memory import OTHER_CONTEXT, Memory
 from gtrans_plugin.inference.steps import batch_by_batch
 from gtrans_plugin.server import downloads, receiving
 from gtrans_plugin.server.access import Access
@@ -167,9 +168,19 @@ def test_a_bad_file_gets_its_cause(server, name, content, status, message):
 
 def test_a_table_needs_its_column(server):
     table = f"id,text\n1,{DOG}\n".encode()
-    assert upload(server.port, "a.csv", table, **DIRECTION)[0] == 400
+    status, answer = upload(server.port, "a.csv", table, **DIRECTION)
+    assert status == 400 and answer["error"].endswith("name one of 'id', 'text' as the column")
     _, answer = upload(server.port, "a.csv", table, column="text", **DIRECTION)
     assert b"A dog runs." in fetch(server, answer["translatedFileUrl"]).read()
+
+
+def test_a_template_comes_back_as_a_catalogue_with_its_approved_messages(server, monkeypatch):
+    memory = Memory([("Hund", "Hound", "pet")])
+    monkeypatch.setattr(server.models, "approvals", lambda _, messages: memory.approvals(messages))
+    _, answer = upload(server.port, "a.pot", b'msgid "Hund"\nmsgstr ""\n', **DIRECTION)
+    assert answer["review"]["doubts"] == [{"text": "Hound", "place": "line 1", "reasons": [OTHER_CONTEXT]}]
+    response = fetch(server, answer["translatedFileUrl"])
+    assert response.headers["Content-Disposition"].endswith('"a.en.po"') and b'msgstr "Hound"' in response.read()
 
 
 def test_a_parser_is_stopped_with_its_request():

@@ -259,10 +259,10 @@ function takeFiles(files) {
     say(ui.fileError, `${name} is not one of the kinds of file that can be translated.`);
   } else if (size > settings.maxFileBytes) {
     say(ui.fileError, `${name} is over the limit of ${inBytes(settings.maxFileBytes)}.`);
-  } else if (TABLE.test(name)) {
-    ui.columnForm.hidden = false;
-    ui.column.focus();
-  } else translateFile();
+  } else {
+    ui.column.value = ""; // if a table's column is not plain, the answer lists its headers
+    translateFile();
+  }
   ui.drop.scrollIntoView({ block: "nearest" });
 }
 
@@ -281,7 +281,7 @@ async function translateFile() {
     // Behind a proxy, the server may not know its own address.
     const ticket = answer.translatedFileUrl.split("/").pop();
     const content = await (await request(`download_file/${ticket}`, { signal })).blob();
-    const download = file.name.replace(/\.[^.]*$/, (extension) => `.${fields.target}${extension}`);
+    const download = file.name.replace(/\.pot$/i, ".po").replace(/\.[^.]*$/, (extension) => `.${fields.target}${extension}`);
     Object.assign(ui.download, { href: URL.createObjectURL(content), download, hidden: false });
     ui.fileStatus.textContent = `${download} is ready, in ${nameOf(fields.target)}.`;
     ui.cancel.hidden = true;
@@ -296,6 +296,7 @@ async function translateFile() {
     say(ui.fileError, explained(error));
     waitingForKey = ui.keyForm.hidden ? undefined : file;
     ui.columnForm.hidden = !isTable;
+    if (isTable && ui.keyForm.hidden) ui.column.focus();
   }
 }
 
