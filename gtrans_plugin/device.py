@@ -45,6 +45,7 @@ class Device:
     full_precision: bool = False
     cpu_has_bf16: bool = False
     batch_parts: int = 1  # how many parts of a batch a CPU trains on at once
+    is_busy: bool = False  # other work holds some of a CPU's cores, so `threads` are fewer than torch would take
 
     @classmethod
     def find(cls, flags: Sequence[str] = ()) -> "Device":
@@ -65,7 +66,8 @@ class Device:
             return f"{self.ranks} GPUs" if self.ranks > 1 else "1 GPU"
         if self.ranks > 1:
             return f"the CPU, in {self.ranks} processes"
-        return f"the CPU, with {self.threads} threads" if self.threads > 1 else "the CPU, with 1 thread"
+        threads = f"{self.threads} threads" if self.threads > 1 else "1 thread"
+        return f"the CPU, with {threads}" + (", since its cores are busy" if self.is_busy else "")
 
     @property
     def threads_of_a_rank(self) -> int:
@@ -82,6 +84,8 @@ class Device:
         wanted = GPU_ENVIRONMENT if self.is_gpu else CPU_ENVIRONMENT
         if self.batch_parts > 1 and not self.is_gpu:
             wanted = wanted | {BATCH_PARTS: self.batch_parts}
+        if self.is_busy and self.ranks == 1:
+            wanted = wanted | {"OMP_NUM_THREADS": self.threads}
         return {name: os.environ.get(name, str(value)) for name, value in wanted.items()}
 
     def launcher(self, fairseq_train: str = "fairseq-train", torchrun: str = "torchrun") -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gtrans_plugin.training.config import read_settings
+from gtrans_plugin.training.flags import as_flags
 from gtrans_plugin.training.launch import Training
 
 from ..paths import RUNS, public_corpus
@@ -21,10 +22,11 @@ UPDATES, MINUTES, LOG_INTERVAL = 250, 10, 10
 TABLES = {
     "cores": f"""Each release plans `gtrans train --minutes {MINUTES}` on the 60,000 pairs of Upper Sorbian to German,
         and `--max-update` ends it after {UPDATES} updates. They run one after the other, on the same validation pairs.
-        Both take the last release's rate and warm-up, since a plan's own suit the updates that it expects.
+        Both take the last release's batch, dropout, rate and warm-up, and the rest from their plan for the whole time.
         The second speed adds the time of one validation for as many updates as the plan has between two. BLEU is the
         trainer's own, from a greedy search."""
 }
+SHARED = ("max_tokens", "dropout", "lr", "warmup_updates")
 FOLDER = RUNS / "cores"
 HELD_OUT = {"valid": 1000, "test": 20}  # the test only ends the command
 VALIDATION = re.compile(
@@ -47,6 +49,14 @@ def write_text() -> list[object]:
     (FOLDER / "plan.yaml").write_text(f"plan: {{valid_pairs: {HELD_OUT['valid']}}}\n")
     held_out = ["--valid", FOLDER / "valid", "--test", FOLDER / "test"]
     return [text / "train", "-s", "hsb", "-t", "de", *held_out, "--config", FOLDER / "plan.yaml"]
+
+
+def with_whole_plan(corpus: list[object]) -> list[object]:
+    """Fixes today's plan for the whole time by a dry run, since `--max-update` would make it a short run's."""
+    command = ["gtrans", "train", *corpus, "--output", FOLDER / "dry", "--minutes", MINUTES, "--dry-run"]
+    printed = subprocess.run(list(map(str, command)), cwd=FOLDER, stdout=subprocess.PIPE, text=True, check=True).stdout
+    (FOLDER / "whole.yaml").write_text(printed[printed.index("\nplan:") : printed.index("nothing was trained")])
+    return [*corpus, "--config", FOLDER / "whole.yaml"]
 
 
 def measure(output: Path, corpus: list[object], environment: dict[str, str], flags: list[object]) -> dict[str, Any]:
@@ -85,9 +95,10 @@ def main() -> None:
     environments = {"the last release": released_environment(), "today": dict(os.environ)}
     runs, flags = {}, list[object]()
     for number, (name, environment) in enumerate(environments.items()):
-        store.put(name, measure(FOLDER / str(number), corpus, environment, flags))
+        arguments = with_whole_plan(corpus) if name == "today" else corpus
+        store.put(name, measure(FOLDER / str(number), arguments, environment, flags))
         runs[name] = store.get(name)
-        flags = ["--lr", runs[name]["plan"]["lr"], "--warmup-updates", runs[name]["plan"]["warmup_updates"]]
+        flags = [*as_flags({key: runs[name]["plan"][key] for key in SHARED})]
     rows, baseline = [], speeds(runs["the last release"])
     for name, run in runs.items():
         cells = [f"{own:.2f} ({own / first:.2f}x)" for own, first in zip(speeds(run), baseline, strict=True)]

@@ -1,6 +1,7 @@
 """Train a translation model on your own corpus, or fine-tune one, and test it."""
 
 import argparse
+import sys
 import time
 from pathlib import Path
 
@@ -44,4 +45,9 @@ def run(args: argparse.Namespace) -> None:
     settings = settings.with_given(
         vars(args) | {"corpora": args.corpora or settings.corpora, "flags": flags, "plan": plan}
     )
-    (dry_run if args.dry_run else train)(settings, args.output, args.config, args.overwrite, started)
+    try:
+        (dry_run if args.dry_run else train)(settings, args.output, args.config, args.overwrite, started)
+    except KeyboardInterrupt:
+        if not args.dry_run:
+            print("\nstopped; the same command goes on from the last finished step or validation", file=sys.stderr)
+        raise

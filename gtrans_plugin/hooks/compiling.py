@@ -4,6 +4,7 @@ import logging
 from argparse import Namespace
 from typing import Any
 
+import torch
 from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.trainer import Trainer
 from omegaconf import OmegaConf, open_dict
@@ -29,19 +30,23 @@ def require_compilable(architecture: str | None) -> None:
         )
 
 
+def require_compiler(device: torch.device) -> None:
+    try:
+        try_compiler(device)
+    except Exception as error:  # torch has a kind of error for each missing tool
+        needs = "Triton and a C compiler" if device.type == "cuda" else "a C++ compiler"
+        cause = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
+        raise InputError(
+            f"--compile needs {needs} and Python's headers; install them, or leave it out. torch says: {cause}"
+        ) from None
+
+
 def compile_layers(stock: Any, trainer: Trainer, cfg: Any, *args: Any, **kwargs: Any) -> None:
     """The flag comes in the model's section of the config, which is how it reaches the ranks that fairseq spawns."""
     stock(trainer, cfg, *args, **kwargs)
     if not _take_flag(trainer.cfg):
         return
-    try:
-        try_compiler(trainer.device)
-    except Exception as error:  # torch has a kind of error for each missing tool
-        needs = "Triton and a C compiler" if trainer.cuda else "a C++ compiler"
-        cause = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
-        raise InputError(
-            f"--compile needs {needs} and Python's headers; install them, or leave it out. torch says: {cause}"
-        ) from None
+    require_compiler(trainer.device)
     stacks = [part for part in trainer.get_model().modules() if isinstance(part, Stack)]
     for stack in stacks:
         stack.compiles = True

@@ -1,5 +1,6 @@
 """Reads and writes lists of flags for `fairseq-train`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,6 +28,18 @@ def value_of(flags: Sequence[str], name: str) -> str | None:
         if has_flag([word], name):
             value = word.partition("=")[2] or following
     return value
+
+
+def limit_of(flags: Sequence[str], name: str) -> float:
+    """Returns a flag's count. It is infinite if there is none, or 0, which fairseq takes for no limit."""
+    value = value_of(flags, name) or ""
+    return (int(value) if value.isdecimal() else 0) or math.inf
+
+
+def update_frequency(flags: Sequence[str]) -> int:
+    """Returns a rank's batches in an update. Of a list by epoch it is the last, which holds from then on."""
+    last = (value_of(flags, "--update-freq") or "").strip("[](), ").rpartition(",")[2].strip()
+    return max(1, int(last)) if last.isdecimal() else 1
 
 
 def as_flags(settings: Mapping[str, Any]) -> list[str]:

@@ -64,6 +64,8 @@ class Speed:
 
     update_seconds: float
     overheads: Overheads
+    updates: int | None = None  # that are expected; None if only the validation loss ends the run
+    is_compiled: bool = False  # whether the layers were, in the timing
 
 
 @dataclass

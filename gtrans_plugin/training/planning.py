@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
@@ -10,10 +11,12 @@ from pathlib import Path
 from typing import Protocol
 
 from ..device import Device
+from ..errors import InputError
+from ..options import flag_name
 from ..text.lines import read_lines
 from ..text.placeholders import PLACEHOLDERS
 from .finetuning import StartingModel
-from .flags import has_flag, value_of
+from .flags import has_flag, limit_of, update_frequency, value_of
 from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Speed
 from .settings import Settings
 
@@ -90,7 +93,9 @@ class Survey:
 class Budget:
     """What one model can train on in the time. Each batch size is timed once, and only if it is asked about."""
 
-    def __init__(self, timings: Timings, ranks: int, seconds: float, epoch_tokens: int) -> None:
+    def __init__(self, timings: Timings, ranks: int, seconds: float, epoch_tokens: int, flags: Sequence[str]) -> None:
+        self.flags, self.frequency = flags, update_frequency(flags)
+        self.batches = ranks * self.frequency  # in an update
         self.timings, self.ranks, self.seconds, self.epoch_tokens = timings, ranks, seconds, epoch_tokens
         self.timed, self.parts = cache(timings.update_seconds), 1
 
@@ -109,6 +114,18 @@ class Budget:
         """Counts those that the time allows, up to the most that are of use."""
         return min(self.seconds / self.update_seconds(batch) * batch * self.ranks, MOST_EPOCHS * self.epoch_tokens)
 
+    def epoch(self, batch: int) -> float:
+        """Counts an epoch's updates."""
+        return self.epoch_tokens / (batch * self.batches)
+
+    def own_limit(self, batch: int) -> float:
+        """Counts the updates after which the user's flags end the training."""
+        return min(limit_of(self.flags, "--max-update"), limit_of(self.flags, "--max-epoch") * self.epoch(batch))
+
+    def most_updates(self, batch: int) -> float:
+        own = self.own_limit(batch)
+        return own if own < math.inf else MOST_EPOCHS * self.epoch(batch)
+
 
 def make_plan(
     settings: Settings,
@@ -122,17 +139,13 @@ def make_plan(
 
     `build` makes a model to time: a new one of that shape, or else the one that is fine-tuned.
     """
-    given, is_timed = dict(settings.plan), seconds is not None
-    if (own_batch := _limit(settings, "--max-tokens")) < math.inf:
-        given.setdefault("max_tokens", own_batch)
-    if has_flag(settings.flags, "--compile"):
-        given["compile"] = True
+    given, is_timed = given_values(settings), seconds is not None
     share = 1 - CHOICE_SHARE - (REVERSE_SHARE + BACK_TRANSLATION_SHARE if settings.monolingual else 0)
     training_seconds = share * seconds if seconds else OPEN_ENDED_SECONDS
     tokens = text.tokens + (Survey.of([Path(settings.monolingual)]).tokens if settings.monolingual else 0)
 
     def plan_batch(shape: Shape | None) -> tuple[Budget, int]:
-        budget = Budget(build(shape), device.ranks, training_seconds, tokens)
+        budget = Budget(build(shape), device.ranks, training_seconds, tokens, settings.flags)
         if given.get("compile"):
             budget.parts = 1
         elif "batch_parts" in given:
@@ -147,21 +160,42 @@ def make_plan(
         shape, budget, batch = choose_shape(settings, text, plan_batch)
     schedule, update_seconds = regularised(budget, batch, is_timed, given)
     overheads = budget.timings.overheads()
+    is_faster = False
     if "compile" not in given:
-        is_faster, update_seconds = try_compiling(budget, schedule, update_seconds, settings)
+        is_faster, update_seconds = try_compiling(budget, schedule, update_seconds)
         schedule = replace(schedule, compile=True, batch_parts=1) if is_faster else schedule
 
     sentence_tokens = text.tokens / text.pairs
     valid_pairs = choose_valid_pairs(overheads, sentence_tokens, seconds)
     validation = overheads.validating(given.get("valid_pairs", valid_pairs) * sentence_tokens) / update_seconds
-    epoch = tokens / (schedule.max_tokens * device.ranks)
-    updates = min(REAL_PACE * budget.seconds / update_seconds, MOST_EPOCHS * epoch) if is_timed else None
+    batch = schedule.max_tokens
+    epoch, own_limit = budget.epoch(batch), budget.own_limit(batch)
+    updates = min(REAL_PACE * budget.seconds / update_seconds, budget.most_updates(batch)) if is_timed else None
     schedule = paced(replace(schedule, valid_pairs=valid_pairs), updates, epoch, validation, given)
+    if own_limit < math.inf:
+        updates = updates or own_limit
+        schedule = within_own_limit(schedule, own_limit, settings.flags)
     if start:
         schedule = replace(schedule, lr=start.rate, dropout=max(schedule.dropout, start.dropout))
     elif shape:
         schedule = adapt_to_short_run(replace(schedule, lr=rate_for(shape.width)), updates)
-    return Plan(shape, schedule.with_given(given), Speed(update_seconds, overheads))
+    speed = Speed(update_seconds, overheads, math.ceil(updates) if updates else None, is_compiled=is_faster)
+    return Plan(shape, schedule.with_given(given), speed)
+
+
+def given_values(settings: Settings) -> dict[str, float]:
+    """Returns the plan's values that the user has set, in a config file or by a flag for fairseq-train."""
+    given = dict(settings.plan)
+    if (own_batch := limit_of(settings.flags, "--max-tokens")) < math.inf:
+        given.setdefault("max_tokens", own_batch)
+    for name, kind in (("lr", float), ("dropout", float), ("warmup_updates", int)):
+        with suppress(ValueError, InputError):  # none is given, or one that only fairseq can read
+            value = kind(value_of(settings.flags, flag_name(name)) or "")
+            Schedule().with_given({name: value})
+            given.setdefault(name, value)
+    if has_flag(settings.flags, "--compile"):
+        given["compile"] = True
+    return given
 
 
 def choose_shape(
@@ -205,13 +239,13 @@ def choose_batch(budget: Budget) -> int:
     """Returns the tokens of one rank's batch. It grows with the run, and while more tokens cost almost nothing."""
 
     def suits(batch: int, least_epoch: int) -> bool:
-        update = batch * budget.ranks
+        update = batch * budget.batches
         needed = next((tokens for size, tokens in LEAST_TOKENS.items() if update <= size), math.inf)
         return budget.epoch_tokens >= least_epoch * update and budget.tokens(batch) >= needed
 
     def is_nearly_free(batch: int) -> bool:
         has_use = budget.tokens(batch // 2) < MOST_EPOCHS * budget.epoch_tokens
-        if not has_use or budget.epoch_tokens < LEAST_EPOCH * batch * budget.ranks:
+        if not has_use or budget.epoch_tokens < LEAST_EPOCH * batch * budget.batches:
             return False
         return budget.update_seconds(batch) < NEARLY_FREE * budget.update_seconds(batch // 2)
 
@@ -228,11 +262,12 @@ def choose_batch(budget: Budget) -> int:
 def regularised(budget: Budget, batch: int, is_timed: bool, given: Mapping[str, float]) -> tuple[Schedule, float]:
     """Regularises more as the time allows more epochs. It returns the seconds of an update too."""
     epochs = (budget.tokens(batch) if is_timed else OPEN_ENDED_TOKENS) / budget.epoch_tokens
+    epochs = min(epochs, budget.own_limit(batch) / budget.epoch(batch))
     rdrop_alpha = given.get("rdrop_alpha", 3.0 if epochs >= RDROP_EPOCHS else 0.0)
     passes = 2 if rdrop_alpha else 1  # R-Drop runs each pair twice
     if "max_tokens" not in given and not budget.fits(passes * batch):
         batch = max(batch // passes, MAX_LENGTH)
-    seconds = budget.update_seconds(passes * batch)
+    seconds = budget.frequency * budget.update_seconds(passes * batch)
     dropout = dropout_for(epochs) if is_timed else max(dropout_for(epochs), 0.1)
     return Schedule(max_tokens=batch, dropout=dropout, rdrop_alpha=rdrop_alpha, batch_parts=budget.parts), seconds
 
@@ -241,15 +276,14 @@ def dropout_for(epochs: float) -> float:
     return 0.0 if epochs < 1.5 else 0.1 if epochs < 10 else 0.2 if epochs < 60 else 0.3
 
 
-def try_compiling(budget: Budget, schedule: Schedule, seconds: float, settings: Settings) -> tuple[bool, float]:
+def try_compiling(budget: Budget, schedule: Schedule, seconds: float) -> tuple[bool, float]:
     """Tells whether compiling saves time, and gives the seconds of an update then. It takes its own from the budget."""
-    epoch = budget.epoch_tokens / (schedule.max_tokens * budget.ranks)
-    updates = min(_limit(settings, "--max-update"), epoch * min(MOST_EPOCHS, _limit(settings, "--max-epoch")))
-    length = min(budget.seconds, updates * seconds)
+    length = min(budget.seconds, budget.most_updates(schedule.max_tokens) * seconds)
     if length < COMPILE_SECONDS / TRIAL_SHARE:
         return False, seconds
     tokens = schedule.max_tokens * (2 if schedule.rdrop_alpha else 1)
     compiling, compiled = budget.timings.compiled_seconds(tokens)
+    compiled *= budget.frequency
     budget.seconds -= compiling
     if (length - compiling) / compiled < LEAST_GAIN * length / seconds:  # the training compiles again
         return False, seconds
@@ -265,8 +299,7 @@ def paced(
     if updates is None:
         every = _within(round(epoch), 50, max(1000, affordable))
         return replace(schedule, validate_every=every, ema_decay=_ema_decay(2 * every), patience=PATIENCE)
-    # The end has a validation of its own, so none should come just before it.
-    every = int(given.get("validate_every") or _within(max(affordable, 100), 10, round(updates / 2.5)))
+    every = int(given.get("validate_every") or three_validations(max(affordable, 100), updates))
     return replace(
         schedule,
         validate_every=every,
@@ -276,6 +309,31 @@ def paced(
         patience=max(PATIENCE, math.ceil(updates / every / 4)),
         max_updates=math.ceil(MOST_EPOCHS * epoch),
     )
+
+
+def three_validations(every: int, updates: float) -> int:
+    """Shortens an interval to give so many. The end has one of its own, so none should come just before it."""
+    return _within(every, 10, round(updates / 2.5))
+
+
+def within_own_limit(schedule: Schedule, updates: float, flags: Sequence[str]) -> Schedule:
+    """Fits a schedule into the updates after which the user's flags end the training."""
+    last = limit_of(flags, "--max-update")
+    return replace(
+        schedule,
+        validate_every=three_validations(schedule.validate_every, updates),
+        ema_decay=min(schedule.ema_decay, _ema_decay(updates / 12)),
+        warmup_updates=_within(round(updates / 8), 1, schedule.warmup_updates),
+        max_updates=int(last) if last < math.inf else 0,
+    )
+
+
+def within_seconds(plan: Plan, seconds: float, given: Mapping[str, float]) -> Plan:
+    """Fits the validations and the expected updates into the training's own time, a small share of a short run's."""
+    assert plan.speed is not None and plan.speed.updates is not None
+    updates = min(plan.speed.updates, math.ceil(REAL_PACE * seconds / plan.speed.update_seconds))
+    every = int(given.get("validate_every") or three_validations(plan.schedule.validate_every, updates))
+    return Plan(plan.shape, replace(plan.schedule, validate_every=every), replace(plan.speed, updates=updates))
 
 
 def rate_for(width: int) -> float:
@@ -314,11 +372,6 @@ def reserve(
     late_imports = 1.5 * import_seconds  # of the plots and the languages' tables, with the trainer's own end
     test = seconds_for_test(speed, test_tokens, import_seconds)
     return launch + speed.overheads.validating(valid_tokens) + late_imports + choice + test
-
-
-def _limit(settings: Settings, flag: str) -> float:
-    value = value_of(settings.flags, flag) or ""
-    return (int(value) if value.isdecimal() else 0) or math.inf
 
 
 def _ema_decay(averaged_updates: float) -> float:

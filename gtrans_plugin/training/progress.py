@@ -16,6 +16,10 @@ from .plan import Schedule
 REDRAW_SECONDS = 60
 
 
+def in_minutes(minutes: float) -> str:
+    return "1 minute" if minutes == 1 else f"{minutes:g} minutes"
+
+
 class Clock:
     """Counts a run's time over all its starts, without the work that an interruption lost."""
 

@@ -1,8 +1,9 @@
 """What `gtrans train` prints about its plan and its outcome."""
 
 from ..store.folder import is_model_folder
-from .flags import has_flag
+from .flags import has_flag, update_frequency
 from .plan import Plan
+from .progress import in_minutes
 from .run import Run
 from .trainer import optimizer_of
 
@@ -18,18 +19,23 @@ def show_plan(run: Run, plan: Plan) -> None:
         model = f"GTrans v2, {layers}; {shape.vocab_size:,} subwords"
     rdrop = " with R-Drop" if schedule.rdrop_alpha else ""
     overridden = ", but for your own flags" if settings.flags else ""
-    end = f"{settings.minutes:g} minutes in all" if settings.minutes else "until the validation loss stops falling"
+    end = f"{in_minutes(settings.minutes)} in all" if settings.minutes else "until the validation loss stops falling"
+    batches = f"batches of {schedule.max_tokens:,} tokens"
+    if (count := run.device.ranks * update_frequency(settings.flags)) > 1:
+        batches += f" ({count * schedule.max_tokens:,} in an update)"
     run.progress.say(
         f"model: {model}\n"
-        f"training: {optimizer_of(run)} at {schedule.lr:g}, batches of {schedule.max_tokens:,} tokens, "
+        f"training: {optimizer_of(run)} at {schedule.lr:g}, {batches}, "
         f"dropout {schedule.dropout:g}{rdrop}{overridden}\n"
         f"time: {end}, on {run.device}"
     )
     if speed := plan.speed:
         ways = [f"in {schedule.batch_parts} parts"] if schedule.batch_parts > 1 else []
-        ways += ["compiled"] if schedule.compile else []
-        early = f"; it ends after {schedule.max_updates:,} updates at the latest" if schedule.max_updates else ""
-        run.progress.say(", ".join([f"speed: {1 / speed.update_seconds:.3g} updates a second", *ways]) + early)
+        if schedule.compile:
+            ways.append("compiled" if speed.is_compiled else "before compiling")
+        count_is = "expect about" if settings.minutes else "your flags end it after about"
+        expected = f"; {count_is} {speed.updates:,} updates" if speed.updates else ""
+        run.progress.say(", ".join([f"speed: {1 / speed.update_seconds:.3g} updates a second", *ways]) + expected)
 
 
 def show_start(run: Run) -> None:

@@ -29,8 +29,9 @@ from fairseq.dataclass.configs import GenerationConfig
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from ..device import BATCH_PARTS, Device
+from ..device import BATCH_PARTS, Device, torch_device
 from ..errors import InputError
+from ..hooks.compiling import require_compiler
 from ..store.folder import MODEL_NAME
 from ..store.settings import Decoding
 from ..store.vocabulary import load_codec
@@ -40,7 +41,7 @@ from .finetuning import StartingModel
 from .launch import USER_DIR
 from .memory import OUT_OF_MEMORY
 from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape
-from .planning import Survey, make_plan
+from .planning import Survey, given_values, make_plan
 from .settings import Settings
 
 MOST_TIMINGS, ENOUGH_SECONDS = 5, 0.4  # of one piece of work, after its warm-up
@@ -62,11 +63,17 @@ def measure_plan(settings: Settings, text: Survey, device: Device, seconds: floa
 def _measure_plan(settings: Settings, text: Survey, device: Device, seconds: float | None) -> Plan:
     start = StartingModel(Path(settings.from_model), settings.languages) if settings.from_model else None
     length = min(max(2, round(text.tokens / text.pairs)), MAX_LENGTH // 2)
+    compiles = bool(given_values(settings).get("compile"))
+    given = [word for word in settings.flags if word != "--compile"]  # it would take minutes to time
 
     def build(shape: Shape | None) -> TimedModel:
         _write_dictionaries(Path(folder), settings.languages, shape, start)
-        flags = _flags(Path(folder), settings, shape, start, device, settings.flags)
-        # The user's flags may need real data, or be wrong. Then fairseq-train itself has the last word.
+        if given or compiles:
+            _require_known(_flags(Path(folder), settings, shape, start, device, given, seconds), compiles)
+        if compiles:
+            require_compiler(torch_device(cpu=not device.is_gpu))
+        flags = _flags(Path(folder), settings, shape, start, device, given)
+        # The user's flags may need real data. Then fairseq-train itself has the last word.
         with suppress(Exception, SystemExit), redirect_stderr(io.StringIO()):
             return TimedModel(flags, length, device)
         with _as_memory_error():
@@ -75,6 +82,16 @@ def _measure_plan(settings: Settings, text: Survey, device: Device, seconds: flo
     with tempfile.TemporaryDirectory() as folder, _as_in_training(device):
         # The parser's hook remembers its flags in the context, where the translators of this run would find them.
         return contextvars.copy_context().run(make_plan, settings, text, device, start, seconds, build)
+
+
+def _require_known(flags: Sequence[str], compiles: bool) -> None:
+    """Refuses the flags that the parser of fairseq-train would, in its words."""
+    try:
+        with redirect_stderr(io.StringIO()) as said:
+            options.parse_args_and_arch(options.get_training_parser(), [*flags, *["--compile"] * compiles])
+    except SystemExit as end:
+        reason = said.getvalue().rpartition("error: ")[2].strip() or str(end)
+        raise InputError(f"fairseq-train refuses the flags after --: {reason[:500]}") from None
 
 
 class TimedModel:
@@ -171,14 +188,15 @@ def _flags(
     start: StartingModel | None,
     device: Device,
     given: Sequence[str],
+    seconds: float | None = None,
 ) -> list[str]:
-    """Returns those of an open-ended training in one process, which saves nothing."""
+    """Returns those of a training in one process, which saves nothing."""
     schedule = Schedule()
     others = {"source_lang": settings.source_lang, "target_lang": settings.target_lang, "save_dir": folder}
     others |= {"share_all_embeddings": shape is not None, "cpu": not device.is_gpu}
     others |= {"finetune_from_model": start and start.folder / MODEL_NAME} | recipe.average_and_bleu(schedule)
     optimizer = start.optimizer if start else "muon"
-    flags = recipe.planned_flags(recipe.new_model(shape) if shape else {}, optimizer, schedule, None, others, given)
+    flags = recipe.planned_flags(recipe.new_model(shape) if shape else {}, optimizer, schedule, seconds, others, given)
     flags += given
     return [str(folder), "--user-dir", str(USER_DIR), *flags, *replace(device, ranks=1).training_flags(flags)]
 

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from ..device import Device
 from ..errors import InputError
 from ..files import inside_run
+from ..files.owners import DROPPED_FILE
 from ..store.folder import is_model_folder
 from ..text.lines import read_lines
 from . import backtranslation, choice, delivery, leaks, preparation, report, trainer, verdict
@@ -16,12 +17,13 @@ from .config import as_yaml
 from .finetuning import StartingModel
 from .layout import Layout
 from .plan import Plan
-from .planning import Survey
+from .planning import Survey, within_seconds
 from .progress import Clock, Progress
 from .record import Record
 from .run import Run
 from .settings import Settings
 from .speed import measure_plan
+from .threads import with_usable_threads
 from .workspace import open_workspace, record_to_go_on
 
 
@@ -34,7 +36,11 @@ def train(
     """
     clock = Clock(settings.minutes, time.monotonic() if started is None else started)
     device, start = _check(settings)
-    with open_workspace(output, settings, config, overwrite) as record, closing(Progress(clock)) as progress:
+    with (
+        open_workspace(output, settings, config, overwrite) as record,
+        with_usable_threads(device) as device,
+        closing(Progress(clock)) as progress,
+    ):
         clock.count_as_spent(record.seconds)
         run = Run(settings, Layout(output, settings.languages), record, device, start, clock, progress)
         if record.tested:
@@ -58,14 +64,19 @@ def dry_run(
     clock = Clock(settings.minutes, time.monotonic() if started is None else started)
     device, start = _check(settings)
     record = record_to_go_on(output, settings, config, overwrite)
-    with TemporaryDirectory() as folder, inside_run(Path(folder)), closing(Progress(clock)) as progress:
+    with (
+        TemporaryDirectory() as folder,
+        inside_run(Path(folder)),
+        with_usable_threads(device) as device,
+        closing(Progress(clock)) as progress,
+    ):
         run = Run(settings, Layout(Path(folder), settings.languages), record, device, start, clock, progress)
         if record.plan:
             progress.say(f"{output} holds this run, which keeps its plan")
             report.show_plan(run, record.plan)
         else:
             run.record.split = None
-            _plan(run)
+            _plan(run, is_dry=True)
         assert record.plan is not None
         progress.say(f"\n{as_yaml(Settings(plan=record.plan.values()), header='')}\nnothing was trained")
         return record.plan
@@ -81,7 +92,7 @@ def _check(settings: Settings) -> tuple[Device, StartingModel | None]:
     return device, start
 
 
-def _plan(run: Run) -> Plan:
+def _plan(run: Run, is_dry: bool = False) -> Plan:
     """Splits the corpora, and makes and shows the plan."""
 
     def measure(settings: Settings) -> Plan:
@@ -89,9 +100,10 @@ def _plan(run: Run) -> Plan:
         text, clock = Survey.of(run.layout.files("train")), run.clock
         # Preparing the data and starting the trainer take about as long again as starting and splitting have.
         seconds = clock.limit and max(clock.left() - clock.spent(), trainer.LEAST_TRAINING_SHARE * clock.limit)
-        return measure_plan(settings, text, run.device, seconds)
+        return _fitted(run, measure_plan(settings, text, run.device, seconds), text)
 
-    run.progress.say("\n".join(run.once("split", lambda: preparation.split(run))))
+    split = "\n".join(run.once("split", lambda: preparation.split(run)))
+    run.progress.say(split.replace(f"listed in {DROPPED_FILE}", "gtrans check lists them") if is_dry else split)
     run.once("leaks", lambda: leaks.find_in_stored_run(run))
     verdict.require_enough_to_judge(run)
     plan = run.once("plan", lambda: measure(run.settings))
@@ -99,6 +111,18 @@ def _plan(run: Run) -> Plan:
         plan.speed = measure(replace(run.settings, plan=plan.values())).speed
     report.show_plan(run, plan)
     return plan
+
+
+def _fitted(run: Run, plan: Plan, text: Survey) -> Plan:
+    """Fits a plan to the validation pairs that there are, and to the time that they and the test pairs leave."""
+    valid, test = (len(run.layout.lines(split)[0]) for split in ("valid", "test"))
+    valid = min(valid, plan.schedule.valid_pairs)
+    if "valid_pairs" not in run.settings.plan:
+        plan.schedule.valid_pairs = valid
+    if not run.clock.limit:
+        return plan
+    left = trainer.seconds_left(run, plan, *(pairs * text.tokens // text.pairs for pairs in (valid, test)))
+    return within_seconds(plan, max(left, trainer.LEAST_TRAINING_SHARE * run.clock.limit), run.settings.plan)
 
 
 def _complete(run: Run) -> None:

@@ -12,11 +12,11 @@ from ..errors import InputError
 from ..store.folder import MODEL_NAME
 from . import memory, recipe, verdict
 from .backtranslation import real_repeats, reverse_model
-from .flags import as_flags, has_flag
+from .flags import as_flags, has_flag, update_frequency
 from .launch import CrashError, Training
 from .plan import Plan
 from .planning import OPEN_ENDED_TOKENS, REVERSE_SHARE, dropout_for, reserve
-from .progress import Follower
+from .progress import Follower, in_minutes
 from .record import Prepared, Trained
 from .run import Run
 
@@ -27,17 +27,21 @@ def optimizer_of(run: Run) -> str:
     return run.start.optimizer if run.start else "muon"
 
 
-def seconds_for_training(run: Run, plan: Plan, prepared: Prepared) -> float | None:
+def seconds_left(run: Run, plan: Plan, valid_tokens: int, test_tokens: int) -> float:
     """Returns the time that is left, less that for starting, the last validation, the choice and the test."""
+    assert plan.speed is not None and run.clock.limit is not None
+    held_out = valid_tokens, test_tokens * (2 if run.start else 1)  # it is judged on those too
+    kept = reserve(plan.speed, run.device.ranks, run.clock.import_seconds, run.clock.limit, *held_out)
+    return run.clock.left() - kept
+
+
+def seconds_for_training(run: Run, plan: Plan, prepared: Prepared) -> float | None:
     if (limit := run.clock.limit) is None:
         return None
-    assert plan.speed is not None
-    held_out = prepared.valid_tokens, prepared.test_tokens * (2 if run.start else 1)  # it is judged on those too
-    left = run.clock.left() - reserve(plan.speed, run.device.ranks, run.clock.import_seconds, limit, *held_out)
+    left = seconds_left(run, plan, prepared.valid_tokens, prepared.test_tokens)
     seconds = max(left, LEAST_TRAINING_SHARE * limit)
-    if seconds > left:
-        minutes = (limit + seconds - left) / 60
-        run.progress.say(f"preparing, starting and testing take most of the time: expect {minutes:.1f} minutes in all")
+    if seconds > left and (minutes := round((limit + seconds - left) / 60, 1)) > round(limit / 60, 1):
+        run.progress.say(f"preparing, starting and testing take most of the time: expect {in_minutes(minutes)} in all")
     return seconds
 
 
@@ -61,6 +65,7 @@ def train_reverse(run: Run, plan: Plan, prepared: Prepared) -> Trained:
     tokens: float = OPEN_ENDED_TOKENS
     if seconds and plan.speed:
         tokens = seconds / plan.speed.update_seconds * schedule.max_tokens * run.device.ranks
+        tokens *= update_frequency(run.settings.flags)
     # It sees the real pairs alone, and so more often.
     schedule = replace(schedule, dropout=max(schedule.dropout, dropout_for(tokens / prepared.train_tokens)))
     languages = {"source_lang": source, "target_lang": target}

@@ -299,10 +299,11 @@ def test_fine_tuning_tests_on_no_old_pair_and_is_held_against_its_start(trained,
 def test_a_dry_run_prints_the_plan_and_leaves_nothing(text, copy, tmp_path, capsys):
     sizes = {name: PLAN[name] for name in ("layers", "width", "ffn_width", "vocab_size")}
     corpus = write_pairs(tmp_path / "pairs.tsv", lines(text / "train.de")[:400], lines(text / "train.en")[:400])
-    command = ["gtrans train -s de -t en --minutes 1 --dry-run --compile", corpus, config(tmp_path, sizes)]
+    command = ["gtrans train -s de -t en --minutes 1 --dry-run --no-compile", corpus, config(tmp_path, sizes)]
     printed = run(*command, "--output", tmp_path / "new").out
     plan = yaml.safe_load(printed[printed.index("plan:") : printed.index("nothing was trained")])["plan"]
-    assert plan.items() >= (sizes | {"compile": True}).items() and "updates a second" in printed
+    assert plan.items() >= (sizes | {"compile": False, "valid_pairs": 16}).items() and "updates a second" in printed
+    assert "1 minute in all" in printed and "expect about" in printed and "dropped.tsv" not in printed
     assert not (tmp_path / "new").exists()
 
     folder, settings = copy

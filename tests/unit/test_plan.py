@@ -19,7 +19,7 @@ from gtrans_plugin.device import BATCH_PARTS, Device
 from gtrans_plugin.hooks.training import tell_time
 from gtrans_plugin.optim import TimedSchedule
 from gtrans_plugin.text.subwords import learn_subwords
-from gtrans_plugin.training import memory, planning, recipe, speed
+from gtrans_plugin.training import memory, planning, recipe, report, speed, threads
 from gtrans_plugin.training.choice import choose
 from gtrans_plugin.training.config import as_yaml, read_settings
 from gtrans_plugin.training.launch import Training
@@ -210,6 +210,73 @@ def test_compiling_is_tried_and_used_only_where_it_can_repay(pairs, seconds, mac
     assert not is_used or plan.schedule.batch_parts == 1
 
 
+@pytest.mark.parametrize("seconds", [30 * MINUTE, None])
+@pytest.mark.parametrize("limit", ["--max-update 50", "--max-epoch 4"])
+def test_the_users_limits_shape_the_plan_and_its_summary(limit, seconds):
+    machine, flags, said = MACHINES["two cores"], f"--max-tokens 4000 --update-freq 4 {limit}".split(), []
+    plan = machine.plan(10_000, seconds, flags)
+    assert (plan.speed.updates, plan.schedule.warmup_updates, plan.schedule.validate_every) == (50, 6, 20)
+    assert (plan.schedule.lr, plan.schedule.dropout, plan.schedule.rdrop_alpha) == (0.014, 0.1, 0)
+    assert plan.speed.update_seconds == 4 * machine.seconds(plan.shape.weights, 4000, plan.schedule.batch_parts)
+    settings, plan.schedule.compile = Settings(minutes=seconds and 30, flags=flags), True
+    progress = SimpleNamespace(say=said.append)
+    report.show_plan(SimpleNamespace(settings=settings, device=machine.device, start=None, progress=progress), plan)
+    assert "(16,000 in an update)" in said[0] and "before compiling" in said[1] and "about 50 updates" in said[1]
+
+
+def test_a_short_training_still_validates_three_times():
+    plan = MACHINES["two cores"].plan(25_000, MINUTE)
+    plan = planning.within_seconds(plan, 62 * plan.speed.update_seconds, {})
+    assert (plan.speed.updates, plan.schedule.validate_every) == (50, 20)
+
+
+@pytest.mark.parametrize(
+    ("paces", "expected"), [([4, 2, 1], 4), ([1, 1.4, 1], 4), ([1, 9, 5, 18, 9, 5], 4), ([0.1, 2, 1] * 2, 2)]
+)
+def test_fewer_threads_are_taken_only_if_they_are_clearly_faster_twice(paces, expected):
+    left = iter(paces)
+    assert threads.choose_threads(4, lambda *_: next(left)) == expected
+
+
+def test_busy_cores_limit_this_process_and_the_training_but_not_the_users_own_number(monkeypatch):
+    device, before = Device(is_gpu=False, threads=2), torch.get_num_threads()
+    monkeypatch.setattr(threads, "_pace", lambda _, count, __: 1 / count)
+    for name in threads.OWN_NUMBERS:
+        monkeypatch.delenv(name, raising=False)
+    with threads.with_usable_threads(device) as usable:
+        assert (torch.get_num_threads(), usable.environment()["OMP_NUM_THREADS"]) == (1, "1")
+    assert torch.get_num_threads() == before
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    with threads.with_usable_threads(device) as usable:
+        assert usable == device
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--arch gru_base", "invalid choice: 'gru_base'"),
+        ("--arch gru_encdec_tiny", "--compile works with GTrans"),
+        ("", "--compile needs a C"),
+    ],
+)
+def test_the_plan_refuses_what_the_training_would(flags, message, monkeypatch):
+    monkeypatch.setattr("gtrans_plugin.hooks.compiling.try_compiler", lambda _: 1 / 0)
+    settings = Settings([], "de", "en", flags=flags.split(), plan={"compile": True})
+    with pytest.raises(InputError, match=message):
+        speed.measure_plan(settings, planning.Survey(300, 3000, frozenset("a"), 9), Device(is_gpu=False), MINUTE)
+
+
+def test_ctrl_c_says_how_to_go_on(monkeypatch, capsys, tmp_path):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("logging.basicConfig", lambda **_: None)
+    monkeypatch.setattr("gtrans_plugin.training.steps.train", interrupted)
+    with pytest.raises(SystemExit, match="130"):
+        main(["train", "--output", str(tmp_path / "run")])
+    assert "the same command goes on" in capsys.readouterr().err
+
+
 def test_smaller_batches_keep_the_tokens_of_an_update_down_to_the_longest_pair():
     schedule, own = Schedule(max_tokens=2048), ["--max-tokens", "8192", "--update-freq", "3,1", "--batch-size", "64"]
     assert (
@@ -246,11 +313,11 @@ def test_the_timer_trains_real_batches_and_knows_what_is_too_large(timed_model, 
 
 
 def test_a_batch_in_parts_has_the_whole_one_s_gradient(timed_model, monkeypatch):
-    trainer, batch, threads = timed_model.trainer, timed_model._batch(7, 9), set()
+    trainer, batch, seen = timed_model.trainer, timed_model._batch(7, 9), set()
     for row, length in enumerate((3, 9, 5, 8)):
         batch["target"][row, length:] = batch["net_input"]["prev_output_tokens"][row, length:] = 1
     batch["ntokens"] = int((batch["target"] != 1).sum())
-    trainer.criterion.register_forward_pre_hook(lambda *_: threads.add(threading.current_thread()))
+    trainer.criterion.register_forward_pre_hook(lambda *_: seen.add(threading.current_thread()))
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
 
     def step(parts):
@@ -260,10 +327,10 @@ def test_a_batch_in_parts_has_the_whole_one_s_gradient(timed_model, monkeypatch)
         return result, [weight.grad.clone() for weight in trainer.model.parameters()]
 
     whole = step("1")
-    assert threads == {threading.current_thread()}
-    threads.clear()
+    assert seen == {threading.current_thread()}
+    seen.clear()
     torch.testing.assert_close(step("2"), whole, atol=1e-4, rtol=1e-4)
-    assert threading.current_thread() not in threads
+    assert threading.current_thread() not in seen
     with pytest.raises(InputError, match="must be a whole number"):
         step("two")
 
