@@ -54,7 +54,7 @@ def test_a_missing_or_unknown_language_lists_the_choices(folder, data, checkpoin
 
 
 def test_the_papers_tags_on_both_sides(folder, tmp_path):
-    train(folder, tmp_path, TASK, GTRANS, "--encoder-langtok src --decoder-langtok --max-update 100")
+    train(folder, tmp_path, TASK, GTRANS, "--encoder-langtok src --decoder-langtok --max-update 250")
     checkpoint = tmp_path / "checkpoint_last.pt"
     assert "give --source-lang" in refused("gtrans translate", folder, "--path", checkpoint, "-t up")
     translation = Translator(folder, checkpoint, source_lang="de", target_lang="up").translate("Der Hund schläft.")
@@ -66,7 +66,7 @@ def test_the_papers_tags_on_both_sides(folder, tmp_path):
     assert {line.split()[0] for line in tagged} == {"__up__"}
     assert "give --target-lang, one of de, en, up" in refused(*decode)
     assert "was trained with --encoder-langtok src" in refused(*decode, "-s de -t up --encoder-langtok tgt")
-    assert train(folder, tmp_path, "--max-update 101").logged("valid")[-1]["valid_num_updates"] == "101"
+    assert train(folder, tmp_path, "--max-update 251").logged("valid")[-1]["valid_num_updates"] == "251"
 
 
 def test_a_fine_tuning_has_the_checkpoints_tags_unless_it_is_given_others(folder, tmp_path):
