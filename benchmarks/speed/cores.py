@@ -48,15 +48,16 @@ def write_text() -> list[object]:
             (FOLDER / f"{split}.{language}").write_bytes(b"".join(lines[:count]))
     (FOLDER / "plan.yaml").write_text(f"plan: {{valid_pairs: {HELD_OUT['valid']}}}\n")
     held_out = ["--valid", FOLDER / "valid", "--test", FOLDER / "test"]
-    return [text / "train", "-s", "hsb", "-t", "de", *held_out, "--config", FOLDER / "plan.yaml"]
+    return [text / "train", "-s", "hsb", "-t", "de", *held_out]
 
 
-def with_whole_plan(corpus: list[object]) -> list[object]:
+def whole_plan(corpus: list[object]) -> Path:
     """Fixes today's plan for the whole time by a dry run, since `--max-update` would make it a short run's."""
     command = ["gtrans", "train", *corpus, "--output", FOLDER / "dry", "--minutes", MINUTES, "--dry-run"]
+    command += ["--config", FOLDER / "plan.yaml"]
     printed = subprocess.run(list(map(str, command)), cwd=FOLDER, stdout=subprocess.PIPE, text=True, check=True).stdout
     (FOLDER / "whole.yaml").write_text(printed[printed.index("\nplan:") : printed.index("nothing was trained")])
-    return [*corpus, "--config", FOLDER / "whole.yaml"]
+    return FOLDER / "whole.yaml"
 
 
 def measure(output: Path, corpus: list[object], environment: dict[str, str], flags: list[object]) -> dict[str, Any]:
@@ -95,7 +96,7 @@ def main() -> None:
     environments = {"the last release": released_environment(), "today": dict(os.environ)}
     runs, flags = {}, list[object]()
     for number, (name, environment) in enumerate(environments.items()):
-        arguments = with_whole_plan(corpus) if name == "today" else corpus
+        arguments = [*corpus, "--config", whole_plan(corpus) if name == "today" else FOLDER / "plan.yaml"]
         store.put(name, measure(FOLDER / str(number), arguments, environment, flags))
         runs[name] = store.get(name)
         flags = [*as_flags({key: runs[name]["plan"][key] for key in SHARED})]
