@@ -58,7 +58,9 @@ class Training:
         plugin = ["--user-dir", str(self.user_dir)] if self.user_dir else []
         save_dir = ["--save-dir", str(self.save_dir.absolute())]
         if self.device:
-            launcher = self.device.launcher(_script("fairseq-train"), _script("torchrun"))
+            # An environment that borrows another's torch has no torchrun, and one rank needs none.
+            names = ["fairseq-train", "torchrun"] if self.device.ranks > 1 else ["fairseq-train"]
+            launcher = self.device.launcher(*map(_script, names))
             chosen = self.device.training_flags([*save_dir, *self.flags])
         given = [word for word in self.flags if plugin or word != FULL_PRECISION]  # stock fairseq has no such flag
         return [*launcher, str(self.data.absolute()), *plugin, *save_dir, *chosen, *given]

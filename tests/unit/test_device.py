@@ -109,3 +109,8 @@ def test_a_shell_and_python_start_the_same_training(machine, kind, cards, tmp_pa
     assert ("torchrun --standalone --nproc-per-node 4" in " ".join(command)) == (cards == 4)
     assert {f"{name}={value}" for name, value in training.environment.items()} <= set(printed)
     assert ("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE" in training.environment) == (cards == 4)
+
+
+def test_one_rank_needs_no_torchrun(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda name, **_: None if name == "torchrun" else name)
+    assert Training(tmp_path, tmp_path, [], Device(is_gpu=False)).command()[0] == "fairseq-train"
