@@ -11,6 +11,7 @@ from torch import Tensor
 from ..nn.attention import aligned
 from ..nn.candidates import WordScores
 from ..nn.layers import Context
+from ..nn.ssru import BeamStates
 from ..nn.step_cache import StepCache
 from ..search.beam import pick_beams
 from .base import GroupDecoder
@@ -40,41 +41,67 @@ class DecoderBeams:
         raise NotImplementedError
 
 
-class TransformerBeams(DecoderBeams):
-    """A Transformer decodes a sentence's beams like the positions of one sequence.
+class AttendingBeams(DecoderBeams):
+    """A Transformer decodes a sentence's beams like the positions of one sequence, so they share the source's keys."""
 
-    So they share its cross-attention keys, and one history of every token that any of them has tried. A mask
-    shows each beam its own ancestors only. When beams are reordered the mask changes, and no key moves.
-    """
-
-    def __init__(self, decoder: GroupDecoder, memory: Tensor, memory_mask: Tensor, beam: int) -> None:
+    def __init__(self, decoder: GroupDecoder, context: Context, beam: int) -> None:
         super().__init__(decoder)
-        ancestors = memory.new_zeros(len(memory), 1, 1, 0)  # [sentences, 1, beams, tokens tried]
-        self.context = Context(ancestors, memory, memory_mask)
-        self.caches = decoder.new_caches(memory, reserve=2 * beam * memory.size(1))
-        self.position = memory.new_full((1, 1), decoder.pad, dtype=torch.int64)
-        self.only_itself = memory.new_full((beam, beam), -torch.inf).fill_diagonal_(0)
+        self.context = context
+        self.caches = decoder.new_caches(context.memory, reserve=2 * beam * context.memory.size(1))
+        self.position = context.memory.new_full((1, 1), decoder.pad, dtype=torch.int64)
 
     def next_features(self, tokens: Tensor) -> Tensor:
-        sentences, beams = tokens.shape
-        itself = self.only_itself[:beams, :beams].expand(sentences, 1, -1, -1)
-        self.context.self_mask = aligned(torch.cat([self.context.self_mask, itself], dim=3))
         self.position += 1
         decoder = self.decoder
         self.context.rotation = decoder.rotation(self.position)
         return decoder.run_layers(decoder.embed(tokens, self.position), self.context, self.caches)
 
-    def follow(self, parents: Tensor) -> None:
-        self.context.self_mask = pick_beams(self.context.self_mask.squeeze(1), parents).unsqueeze(1)
-
     def shrink(self, size: int, holes: Tensor, movers: Tensor) -> None:
         for cache in self.caches:
             cache.shrink(size, holes, movers)
         context = self.context
-        context.self_mask, context.memory_mask = (
-            mask.index_copy(0, holes, mask[movers])[:size] for mask in (context.self_mask, context.memory_mask)
-        )
-        context.memory_mask = aligned(context.memory_mask)
+        context.memory_mask = aligned(context.memory_mask.index_copy(0, holes, context.memory_mask[movers])[:size])
+        context.source_words = [part.index_copy_(0, holes, part[movers])[:size] for part in context.source_words]
+
+
+class TransformerBeams(AttendingBeams):
+    """With self-attention, the beams also share one history of every token that any of them has tried.
+
+    A mask [sentences, 1, beams, tokens tried] shows each beam its own ancestors only. When beams are reordered the
+    mask changes, and no key moves.
+    """
+
+    def __init__(self, decoder: GroupDecoder, context: Context, beam: int) -> None:
+        super().__init__(decoder, context, beam)
+        self.only_itself = context.memory.new_full((beam, beam), -torch.inf).fill_diagonal_(0)
+
+    def next_features(self, tokens: Tensor) -> Tensor:
+        sentences, beams = tokens.shape
+        itself = self.only_itself[:beams, :beams].expand(sentences, 1, -1, -1)
+        self.context.self_mask = aligned(torch.cat([self.context.self_mask, itself], dim=3))
+        return super().next_features(tokens)
+
+    def follow(self, parents: Tensor) -> None:
+        self.context.self_mask = pick_beams(self.context.self_mask.squeeze(1), parents).unsqueeze(1)
+
+    def shrink(self, size: int, holes: Tensor, movers: Tensor) -> None:
+        super().shrink(size, holes, movers)
+        mask = self.context.self_mask
+        self.context.self_mask = mask.index_copy(0, holes, mask[movers])[:size]
+
+
+class RecurrentBeams(AttendingBeams):
+    """With an SSRU in place of self-attention, each layer keeps one state for each beam."""
+
+    def __init__(self, decoder: GroupDecoder, context: Context, beam: int) -> None:
+        super().__init__(decoder, context, beam)
+        context.self_mask = context.memory.new_zeros(1, 1, 1, 1)  # no beam holds padding
+        for cache in self.caches:
+            cache.history = BeamStates()
+
+    def follow(self, parents: Tensor) -> None:
+        for cache in self.caches:
+            cache.history.state = pick_beams(cache.history.state, parents)
 
 
 class AttentionFreeBeams(DecoderBeams):

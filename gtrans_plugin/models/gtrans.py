@@ -49,7 +49,11 @@ def _no_lower_groups(config: "GTransConfig") -> str | None:
 
 
 def _single_layer(config: "GTransConfig") -> str | None:
-    return "a single layer" if config.encoder_layers == config.decoder_layers == 1 else None
+    if config.encoder_layers > 1:
+        return None
+    if config.ssru_decoder:
+        return "a single encoder layer and --ssru-decoder"
+    return "a single layer" if config.decoder_layers == 1 else None
 
 
 @dataclass

@@ -29,9 +29,11 @@ from ..nn.fusion import GroupMixer, LayerFusion, WordShortcut
 from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerCache, LayerSpec
 from ..nn.positions import Rotations, Sinusoids, token_positions
 from ..nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual, Residual, analytic_omega, profiling
+from ..nn.source_fusion import SourceFusion, SourceWords
+from ..nn.ssru import RecurrentState
 from ..store.checkpoint import UNUSED_COPY
 from .base import GroupDecoder, TranslationModel, embedding_table, embedding_tables, output_projection
-from .beams import TransformerBeams
+from .beams import AttendingBeams, RecurrentBeams, TransformerBeams
 from .pretrained import init_from_xlmr
 from .transformer_config import TransformerConfig
 from .vocabulary import is_new_model, translation_vocabularies
@@ -39,6 +41,7 @@ from .vocabulary import is_new_model, translation_vocabularies
 logger = logging.getLogger(__name__)
 
 # fairseq's form: "encoder_out" [length, batch, width] and "encoder_padding_mask" [batch, length], in lists.
+# "source_words" is ours: the keys and values of the source-word fusion, or nothing.
 EncoderOut = dict[str, list[Tensor]]
 
 CACHES = "layer_caches"  # our key in fairseq's incremental state
@@ -70,6 +73,7 @@ class Stack(nn.Module):
         self.pad = embed_tokens.padding_idx
         self.max_length = config.max_source_positions if side == "encoder" else config.max_target_positions
         self.recompute = config.checkpoint_activations
+        self.is_recurrent = not config.has_self_attention(side)
         self.compiles = False  # in training; `--compile` sets it
         self.layerdrop: float = getattr(config, f"{side}_layerdrop")
 
@@ -90,9 +94,10 @@ class Stack(nn.Module):
             config.activation_dropout,
             config.swiglu,
             config.qk_norm,
+            self.is_recurrent,
         )
-        head_width = width // spec.heads
-        self.rotations = Rotations(self.pad + 1 + self.max_length, head_width) if config.rotary_positions else None
+        rotates = config.rotary_positions and not self.is_recurrent
+        self.rotations = Rotations(self.pad + 1 + self.max_length, width // spec.heads) if rotates else None
         rules = _residual_rules(config, width)
         self.layers = nn.ModuleList(make_layer(spec, partial(next, rules)) for _ in range(fusion.depth))
         self.fusion = fusion
@@ -104,8 +109,8 @@ class Stack(nn.Module):
 
     def fuse_values(self) -> None:
         """Mixes the first layer's values into each later self-attention's (Zhou et al. 2024, arXiv 2410.17897)."""
-        self.fuses_values = len(self.layers) > 1
-        for layer in self.layers[1:]:
+        self.fuses_values = len(self.layers) > 1 and not self.is_recurrent
+        for layer in self.layers[1:] if self.fuses_values else ():
             layer.self_attn.value_gate = nn.Parameter(torch.zeros(()))
 
     def admin_rules(self) -> list[AdminResidual]:
@@ -172,6 +177,7 @@ class Encoder(Stack, FairseqEncoder):
         normalised = config.residual == "pre" or fusion.is_gated
         self.layer_norm = nn.LayerNorm(config.encoder_embed_dim) if normalised else None
         self.shortcut: WordShortcut | None = None
+        self.source_words: SourceWords | None = None
 
     def add_shortcut(self) -> None:
         width = self.embed_tokens.embedding_dim
@@ -190,19 +196,25 @@ class Encoder(Stack, FairseqEncoder):
             memory = self.shortcut(memory, words)
         if self.layer_norm is not None:
             memory = self.layer_norm(memory)
-        return {"encoder_out": [memory.transpose(0, 1)], "encoder_padding_mask": [padding]}
+        return {
+            "encoder_out": [memory.transpose(0, 1)],
+            "encoder_padding_mask": [padding],
+            "source_words": [] if self.source_words is None else self.source_words(memory, words),
+        }
 
     def reorder_encoder_out(self, encoder_out: EncoderOut, new_order: Tensor) -> EncoderOut:
         return {
             "encoder_out": [encoder_out["encoder_out"][0].transpose(0, 1)[new_order].transpose(0, 1)],
             "encoder_padding_mask": [encoder_out["encoder_padding_mask"][0][new_order]],
+            "source_words": [part[new_order] for part in encoder_out["source_words"]],
         }
 
 
-def memory_and_mask(encoder_out: EncoderOut) -> tuple[Tensor, Tensor]:
-    """Gives the memory [batch, length, width], and the mask that hides its padding."""
+def source_context(encoder_out: EncoderOut) -> Context:
+    """Gives what the decoder reads of the source. Nothing of the target is hidden yet."""
     memory = encoder_out["encoder_out"][0].transpose(0, 1)
-    return memory, additive_mask(~encoder_out["encoder_padding_mask"][0].unsqueeze(1), memory.dtype)
+    mask = additive_mask(~encoder_out["encoder_padding_mask"][0].unsqueeze(1), memory.dtype)
+    return Context(memory.new_empty(len(memory), 1, 1, 0), memory, mask, None, encoder_out.get("source_words", ()))
 
 
 class Decoder(Stack, GroupDecoder):
@@ -223,6 +235,7 @@ class Decoder(Stack, GroupDecoder):
         )
         self.build("decoder", config, embed_tokens, fusion, make_layer)
         self.layer_norm = nn.LayerNorm(width) if config.residual == "pre" else None
+        self.source_fusion: SourceFusion | None = None
         self.mixer = mixer
         self.output_projection = output_projection(embed_tokens, config.ties_output)
 
@@ -234,17 +247,20 @@ class Decoder(Stack, GroupDecoder):
         **_: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
         """Gives the groups' features [groups, batch, length, width]; with a state, only those of the new tokens."""
-        memory, memory_mask = memory_and_mask(encoder_out)
+        context = source_context(encoder_out)
         caches, seen = None, 0
         if incremental_state is not None:
-            caches = incremental_state.get(CACHES) or self.new_caches(memory)
+            caches = incremental_state.get(CACHES) or self.new_caches(context.memory)
             incremental_state[CACHES] = caches
             seen = caches[0].history.length
 
         positions = token_positions(prev_output_tokens, self.pad)[:, seen:]
         x = self.embed(prev_output_tokens[:, seen:], positions)
-        self_mask = causal_mask(prev_output_tokens != self.pad, x.dtype, seen)
-        context = Context(self_mask, memory, memory_mask, self.rotation(positions))
+        real = prev_output_tokens != self.pad
+        context.self_mask = (
+            additive_mask(real[:, seen:, None], x.dtype) if self.is_recurrent else causal_mask(real, x.dtype, seen)
+        )
+        context.rotation = self.rotation(positions)
         alignments: list[Tensor] | None = None if self.training else []
         features = self.run_layers(x, context, caches, alignments)
         return features, {
@@ -253,10 +269,8 @@ class Decoder(Stack, GroupDecoder):
         }
 
     def new_caches(self, memory: Tensor, reserve: int = 0) -> list[LayerCache]:
-        return [
-            LayerCache(torch.stack(layer.encoder_attn.keys_and_values(memory)), KeyValueCache(reserve))
-            for layer in self.layers
-        ]
+        history = RecurrentState if self.is_recurrent else partial(KeyValueCache, reserve)
+        return [LayerCache(torch.stack(layer.encoder_attn.keys_and_values(memory)), history()) for layer in self.layers]
 
     def run_layers(
         self, x: Tensor, context: Context, caches: Sequence[LayerCache] | None, alignments: list[Tensor] | None = None
@@ -268,7 +282,10 @@ class Decoder(Stack, GroupDecoder):
             (context, caches[index] if caches else None, alignments if index == depth - 1 else None, memories[index])
             for index in range(depth)
         )
-        return self.fusion(self.layer_outputs(x, arguments), self.layer_norm, embedded=x)
+        features = self.fusion(self.layer_outputs(x, arguments), self.layer_norm, embedded=x)
+        if self.source_fusion is None:
+            return features
+        return self.source_fusion(features, *context.source_words, context.memory_mask)
 
     def read_together(self, memory: Tensor) -> Sequence[tuple[Tensor, Tensor] | None]:
         """Projects the memory for all layers at once, if each will run and keep its keys and values in any case.
@@ -297,6 +314,9 @@ class TransformerCore(TranslationModel):
     def __init__(self, config: TransformerConfig, encoder: Encoder, decoder: Decoder) -> None:
         super().__init__(config, encoder, decoder)
         self.needs_profile = config.residual == "admin" and config.admin_init == "profile"
+        if config.source_fusion != "none":
+            encoder.source_words = SourceWords(config.encoder_embed_dim, lexical=config.source_fusion == "lexical")
+            decoder.source_fusion = SourceFusion(config.decoder_embed_dim)
 
     @staticmethod
     def build_fusion(config: TransformerConfig) -> tuple[LayerFusion, LayerFusion, GroupMixer]:
@@ -326,8 +346,9 @@ class TransformerCore(TranslationModel):
             self.profile(src_tokens, prev_output_tokens)
         return super().forward(src_tokens, src_lengths, prev_output_tokens, *args, **kwargs)
 
-    def start_search(self, src_tokens: Tensor, beam: int) -> TransformerBeams:
-        return self.beams_class(self.decoder, *memory_and_mask(self.encoder(src_tokens)), beam)
+    def start_search(self, src_tokens: Tensor, beam: int) -> AttendingBeams:
+        beams_class = RecurrentBeams if self.decoder.is_recurrent else self.beams_class
+        return beams_class(self.decoder, source_context(self.encoder(src_tokens)), beam)
 
     @torch.no_grad()
     def profile(self, source: Tensor, prefix: Tensor) -> None:

@@ -74,6 +74,15 @@ class TransformerConfig(TranslatorConfig):
     interleaved_decoder: bool = flag(
         False, SWITCH, "a feed-forward sublayer after each of the decoder's attentions", known_to=[ONNX, XLMR]
     )
+    ssru_decoder: bool = flag(
+        False, SWITCH, "a light recurrent unit in place of the decoder's self-attention", known_to=[ONNX]
+    )
+    source_fusion: str = flag(
+        "none",
+        one_of("none", "copy", "lexical"),
+        "add the attended source words' embeddings to the prediction, as they are or with a learned translation too",
+        known_to=[ONNX, XLMR],
+    )
 
     pretrained_encoder: str = flag(None, PATH, "start the encoder from this XLM-R, from `gtrans import`", **FILE_START)
     pretrained_decoder: bool = flag(False, SWITCH, "start the decoder from that XLM-R too", **FILE_START)
@@ -114,13 +123,19 @@ class TransformerConfig(TranslatorConfig):
             width, heads = getattr(self, f"{side}_embed_dim"), getattr(self, f"{side}_attention_heads")
             if width % heads:
                 raise InputError(f"--{side}-attention-heads {heads} does not divide --{side}-embed-dim {width}")
-            if self.rotary_positions and width // heads % 2:
+            if self.rotary_positions and self.has_self_attention(side) and width // heads % 2:
                 raise InputError(
                     f"--rotary-positions needs heads of even width, but --{side}-attention-heads {heads} "
                     f"makes them {width // heads} wide"
                 )
         if self.share_all_embeddings and self.encoder_embed_dim != self.decoder_embed_dim:
             raise InputError("--share-all-embeddings needs --encoder-embed-dim to equal --decoder-embed-dim")
+        if self.source_fusion != "none" and not self.share_all_embeddings:
+            raise InputError(f"--source-fusion {self.source_fusion} needs --share-all-embeddings")
+
+    def has_self_attention(self, side: str) -> bool:
+        """Tells whether the layers of the `encoder` or the `decoder` attend to their own sequence."""
+        return side == "encoder" or not self.ssru_decoder
 
     def weight_settings(self) -> dict[str, Any]:
         """Also says whether it is pre-LN in fairseq's words, so that it compares with fairseq's Transformer."""

@@ -80,6 +80,14 @@ class KeyValueCache:
     def filled(self) -> Tensor:
         return self.buffer[:, :, :, : self.length]
 
+    def select(self, rows: Tensor) -> None:
+        self.buffer = self.buffer.index_select(1, rows)
+
+    def shrink(self, size: int, holes: Tensor, movers: Tensor) -> None:
+        filled = self.filled
+        filled[:, holes] = filled[:, movers]
+        self.buffer = self.buffer[:, :size]
+
 
 class Attention(Freezing):
     """Holds the projections and the computation that self-attention and cross-attention share."""

@@ -1,6 +1,6 @@
 """This file has the Transformer's layers, with fairseq's parameter names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from .attention import CrossAttention, KeysValues, KeyValueCache, SelfAttention
 from .dropout import Dropout
 from .residual import Residual
+from .ssru import SSRU, RecurrentState
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class LayerSpec:
     activation_dropout: float
     swiglu: bool = False  # in place of `activation`
     qk_norm: bool = False
+    recurrent: bool = False  # an SSRU in place of self-attention
 
 
 def swiglu(x: Tensor) -> Tensor:
@@ -87,7 +89,11 @@ class Layer(FeedForward):
 
     def __init__(self, spec: LayerSpec, residual: Callable[[], Residual]) -> None:
         super().__init__()
-        self.self_attn = SelfAttention(spec.width, spec.heads, spec.attention_dropout, spec.qk_norm)
+        self.self_attn = (
+            SSRU(spec.width)
+            if spec.recurrent
+            else SelfAttention(spec.width, spec.heads, spec.attention_dropout, spec.qk_norm)
+        )
         self.self_attn_layer_norm = residual()
         self.add_feed_forward(spec)
 
@@ -116,6 +122,7 @@ class Context:
     memory: Tensor  # [batch, source_length, memory_width]
     memory_mask: Tensor
     rotation: Tensor | None = None  # of the tokens that are being decoded
+    source_words: Sequence[Tensor] = ()  # the keys and values of the source-word fusion
 
 
 @dataclass
@@ -123,19 +130,18 @@ class LayerCache:
     """Holds what a decoder layer keeps between steps: its history, and its cross-attention's keys and values."""
 
     memory: Tensor  # [2, batch, heads, source_length, head_width]
-    history: KeyValueCache
+    history: KeyValueCache | RecurrentState
 
     def select(self, rows: Tensor) -> None:
         """Keeps the given rows of the batch, in that order; a row may repeat."""
         self.memory = self.memory.index_select(1, rows)
-        self.history.buffer = self.history.buffer.index_select(1, rows)
+        self.history.select(rows)
 
     def shrink(self, size: int, holes: Tensor, movers: Tensor) -> None:
         """Copies rows `movers` over rows `holes` and keeps the first `size`. No other row is touched."""
-        for tensor in (self.memory, self.history.filled):
-            tensor[:, holes] = tensor[:, movers]
+        self.memory[:, holes] = self.memory[:, movers]
         self.memory = self.memory[:, :size]
-        self.history.buffer = self.history.buffer[:, :size]
+        self.history.shrink(size, holes, movers)
 
 
 class DecoderLayer(Layer):

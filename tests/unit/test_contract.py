@@ -69,6 +69,8 @@ VARIANTS = [
     "gtrans_tiny --decoder-group-type sparse --fade-in 1000",
     "gtrans_tiny --encoder-group-type none --decoder-group-type channels --word-shortcut --value-fusion",
     "admin_tiny --residual pre --rotary-positions --swiglu --qk-norm --decoder-embed-dim 16 --interleaved-decoder",
+    "gtrans_tiny --share-all-embeddings --source-fusion lexical --ssru-decoder --residual admin",
+    "gtrans_v2_tiny --share-all-embeddings --source-fusion copy --ssru-decoder",
     "bytenet_tiny --block multiplicative --unfold-a 1 --share-all-embeddings --embed-ngrams 3 --ngram-rows 50",
     "bytenet_tiny --recurrent decoder",
     "bytenet_tiny --recurrent both --unfold-b 2 --column-step 1.3",
@@ -357,13 +359,13 @@ def flag_cases():
         changes = list(other_values(config_of(shrunk(architecture))))
         cases = [architecture, *(with_flag(architecture, *change) for change in changes)]
         for name, value in changes:
-            case = next(case for case in cases if has_effect(case, name))
+            case = next(case for case in cases if has_effect(case, name, value))
             yield pytest.param(case, name, value, id=f"{architecture}-{name}-{value}")
 
 
-def has_effect(case, name):
-    with suppress(InputError):  # the case's own flag has none
-        return name not in config_of(case).idle_flags()
+def has_effect(case, name, value):
+    with suppress(InputError):  # the case's own flag has none, or this one needs another
+        return name not in config_of(case).idle_flags() and config_of(shrunk(with_flag(case, name, value)))
 
 
 def behaviour(model):

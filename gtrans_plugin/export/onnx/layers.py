@@ -13,6 +13,7 @@ from ...nn.attention import NORM_EPSILON
 from ...nn.fusion import ChannelFusion, LayerFusion, WordShortcut
 from ...nn.layers import swiglu
 from ...nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual
+from ...nn.source_fusion import GATE_START, SourceFusion, SourceWords
 from .graph import FLOAT, Graph, Value
 
 INT8_LEVELS = 63  # seven bits: eight would overflow the 16-bit sums of processors without VNNI
@@ -61,11 +62,15 @@ class Layers:
         return x if norm is None else self.graph.LayerNormalization(x, norm.weight, norm.bias, epsilon=norm.eps)
 
     def sublayer(self, x: Value, rule: Any, inner: Callable[[Value], Value], last: Any) -> Value:
-        """`last` is the linear map that ends it."""
-        if isinstance(rule, PreNormResidual):
-            return self.graph.Add(x, self.linear(inner(self.norm(x, rule)), last.weight, last.bias))
+        """`last` is the linear map that ends it, if one does."""
+        branch = inner(self.norm(x, rule) if isinstance(rule, PreNormResidual) else x)
         divisor = rule.omega if isinstance(rule, FirstAdminResidual) else 1
-        branch = self.linear(inner(x), last.weight / divisor, last.bias / divisor)
+        if last is not None:
+            branch = self.linear(branch, last.weight / divisor, last.bias / divisor)
+        elif divisor != 1:
+            branch = self.graph.Div(branch, divisor)
+        if isinstance(rule, PreNormResidual):
+            return self.graph.Add(x, branch)
         if isinstance(rule, AdminResidual) and not isinstance(rule, FirstAdminResidual):
             x = self.graph.Mul(x, rule.omega)
         return self.norm(self.graph.Add(x, branch), rule)
@@ -82,7 +87,8 @@ class Layers:
 
     def project(self, x: Value, *linears: Any) -> list[Value]:
         """Each linear map of `x`, from one product."""
-        weight, bias = (torch.cat([getattr(one, name) for one in linears]) for name in ("weight", "bias"))
+        weight = torch.cat([one.weight for one in linears])
+        bias = torch.cat([torch.zeros(one.out_features) if one.bias is None else one.bias for one in linears])
         parts, count = self.linear(x, weight, bias), len(linears)
         return self.graph.Split(parts, axis=2, num_outputs=count, outputs=count) if count > 1 else [parts]
 
@@ -128,6 +134,17 @@ class Layers:
 
         return self.sublayer(x, layer.self_attn_layer_norm, inner, attention.out_proj)
 
+    def recurrence(self, x: Value, layer: Any, history: list[Value]) -> Value:
+        """One step of an SSRU. `history` holds each beam's state, and gets the next."""
+        g, unit = self.graph, layer.self_attn
+
+        def inner(x: Value) -> Value:
+            forget, values = self.project(x, unit.f_proj, unit.v_proj)
+            history[0] = g.Add(values, g.Mul(g.Sigmoid(forget), g.Sub(history[0], values)))
+            return g.Relu(history[0])
+
+        return self.sublayer(x, layer.self_attn_layer_norm, inner, None)
+
     def read(self, memory: Value, layer: Any) -> list[Value]:
         attention = layer.encoder_attn
         keys, values = self.project(memory, *attention.projections)
@@ -149,6 +166,19 @@ class Layers:
         """A LayerNorm's gain does the mixing."""
         g, share = self.graph, shortcut.share
         return g.Add(g.LayerNormalization(memory, 1 - share), g.LayerNormalization(words, share))
+
+    def source_words(self, memory: Value, words: Value, module: SourceWords) -> list[Value]:
+        """The keys and values of the source-word fusion."""
+        values = self.norm(words, module.layer_norm)
+        if module.lexicon is not None:
+            values = self.graph.Add(values, self.linear(values, module.lexicon.weight))
+        return [self.linear(memory, module.k_proj.weight), values]
+
+    def fuse_source(self, x: Value, fusion: SourceFusion, source_words: Sequence[Value], mask: Value) -> Value:
+        g = self.graph
+        words = g.Attention(*self.project(x, fusion.q_proj), *source_words, mask, q_num_heads=1, kv_num_heads=1)
+        share = g.Sigmoid(g.Add(g.MatMul(x, fusion.gate.unsqueeze(1)), [GATE_START]))
+        return g.Add(x, g.Mul(words, share))
 
     def fuse(self, embedded: Value, outputs: Sequence[Value], fusion: LayerFusion, norm: Any = None) -> list[Value]:
         """Each group's features."""

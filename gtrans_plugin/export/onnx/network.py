@@ -8,8 +8,11 @@ import torch
 from ...models.bart import SourceEncoder
 from ...nn.positions import Sinusoids
 from ...text.symbols import PAD
-from .graph import INT, Value
+from .graph import INT, Graph, Value
 from .layers import Layers, quantised
+
+State = dict[str, Value]
+SOURCE_WORDS = ("source_word_keys", "source_word_values")
 
 
 def encode(layers: Layers, encoder: Any, source: Value) -> Value:
@@ -43,27 +46,62 @@ def padding_mask(layers: Layers, source: Value, queries: Value) -> Value:
     return g.Expand(mask, g.Concat(queries, [1], axis=0))
 
 
+def read_source(layers: Layers, model: Any, source: Value) -> State:
+    """Encodes the source, and gives what every step of the decoder reads of it. Each name starts with `source`."""
+    memory, state = encode(layers, model.encoder, source), {"source": source}
+    for index, layer in enumerate(model.decoder.layers):
+        state |= zip(_pair("source", index), layers.read(memory, layer), strict=True)
+    if model.encoder.source_words is not None:
+        words = layers.graph.Gather(model.encoder.embed_tokens.weight, source)
+        state |= zip(SOURCE_WORDS, layers.source_words(memory, words, model.encoder.source_words), strict=True)
+    return state
+
+
+def empty_history(g: Graph, decoder: Any, beams: Value) -> State:
+    """Gives the decoder's state before its first token. `beams` is the shape [sentences, beams]."""
+    rows = beams if decoder.is_recurrent else g.Mul(beams, [1, 0])
+    nothing = g.ConstantOfShape(g.Concat(rows, [decoder.embed_tokens.embedding_dim], axis=0))
+    return {name: nothing for index in range(len(decoder.layers)) for name in history_names(decoder, index)}
+
+
+def history_names(decoder: Any, layer: int) -> list[str]:
+    """Names an SSRU's state [sentences, beams, width], or self-attention's keys and values, which the beams share."""
+    return [f"history_state{layer}"] if decoder.is_recurrent else _pair("history", layer)
+
+
+def _pair(owner: str, layer: int) -> list[str]:
+    return [f"{owner}_{part}{layer}" for part in ("keys", "values")]
+
+
 def decode(
-    layers: Layers, decoder: Any, tokens: Value, position: Value, masks: tuple[Value, Value], caches: list[list[Value]]
+    layers: Layers, decoder: Any, tokens: Value, position: Value, masks: tuple[Value, Value], state: State
 ) -> list[Value]:
     """Each beam's last token [sentences, beams] at `position` [1] -> each group's features [sentences, beams, width].
 
-    `masks` are of the history and of the source. Each layer's cache is the keys and values of both, in that order,
-    and its history grows.
+    `masks` are of the history and of the source. The history in `state` moves on by these tokens.
     """
     g = layers.graph
     x = embedded = _embed(layers, decoder, g.Gather(decoder.embed_tokens.weight, tokens), position)
     rotation = decoder.rotations and _rotation(layers, decoder, g.Expand(position, g.Shape(tokens)))
     outputs: list[Value] = []
     first_values: list[Value] = []
-    for layer, cache in zip(decoder.layers, caches, strict=True):
-        history = cache[:2]
-        x = layers.self_attention(x, layer, masks[0], rotation, first_values, history)
-        cache[:2] = history
+    for index, layer in enumerate(decoder.layers):
+        names = history_names(decoder, index)
+        history = [state[name] for name in names]
+        if decoder.is_recurrent:
+            x = layers.recurrence(x, layer, history)
+        else:
+            x = layers.self_attention(x, layer, masks[0], rotation, first_values, history)
+        state.update(zip(names, history, strict=True))
         if layer.between is not None:
             x = layers.feed_forward(x, layer.between)
-        outputs.append(x := layers.feed_forward(layers.cross_attention(x, layer, cache[2], cache[3], masks[1]), layer))
-    return layers.fuse(embedded, outputs, decoder.fusion, decoder.layer_norm)
+        keys, values = (state[name] for name in _pair("source", index))
+        outputs.append(x := layers.feed_forward(layers.cross_attention(x, layer, keys, values, masks[1]), layer))
+    features = layers.fuse(embedded, outputs, decoder.fusion, decoder.layer_norm)
+    if decoder.source_fusion is None:
+        return features
+    words = [state[name] for name in SOURCE_WORDS]
+    return [layers.fuse_source(group, decoder.source_fusion, words, masks[1]) for group in features]
 
 
 class Predictor:

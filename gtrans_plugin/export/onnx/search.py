@@ -17,9 +17,7 @@ from ...search.limits import FREE_TOKENS
 from ...text.symbols import EOS, PAD
 from .graph import FLOAT, INT, Graph, Value
 from .layers import Layers
-from .network import Predictor, decode, encode, padding_mask
-
-State = dict[str, Value]
+from .network import Predictor, State, decode, empty_history, history_names, padding_mask, read_source
 
 STILL_OPEN = 0.93  # the share of its sentences down to which the inner loop goes on
 BOS = 0
@@ -66,53 +64,59 @@ class Search:
     def _first_state(self, g: Graph, source: Value, start: Value) -> State:
         decoder, sentences = self.model.decoder, g.Shape(source, end=1)
         layers = Layers(g, sentences, self.int8)
-        memory, beams = encode(layers, self.model.encoder, source), g.Concat(sentences, self.beam, axis=0)
+        beams = g.Concat(sentences, self.beam, axis=0)
         numbers = g.Range(0, g.Squeeze(self.beam), 1)
         self.only_itself = g.Where(g.Equal(numbers, g.Unsqueeze(numbers, [1])), 0.0, -math.inf)
         state = {
+            **read_source(layers, self.model, source),
+            **empty_history(g, decoder, beams),
             "step": g.constant([0]),
-            "source": source,
             "rows": g.Range(0, g.Squeeze(sentences), 1),
             "last": g.Expand(g.Gather(start, 0), beams),
             "totals": g.Expand(g.Gather(self.only_itself, 0), beams),  # one beam is alive at first
-            "ancestors": g.Expand(self.only_itself, g.Concat(sentences, [1, 1], axis=0)),
             # The live beams' tokens, and then those of the best that have ended.
             "paths": g.ConstantOfShape(g.Concat(sentences, g.Add(self.beam, self.nbest), [0], axis=0)),
             "ended": g.Expand(0, g.Concat(sentences, [1], axis=0)),
             "scores": g.Expand(-math.inf, g.Concat(sentences, self.nbest, axis=0)),
         }
         state["paths"] = g.Cast(state["paths"], to=INT)
-        for index, layer in enumerate(decoder.layers):
-            nothing = g.ConstantOfShape(g.Concat(sentences, [0, layer.self_attn.out_proj.in_features], axis=0))
-            state |= dict(zip(_cache_names(index), [nothing, nothing, *layers.read(memory, layer)], strict=True))
+        itself = g.Expand(self.only_itself, g.Concat(sentences, [1, 1], axis=0))
+        if not decoder.is_recurrent:
+            state["ancestors"] = itself
 
         self.first_position = PAD + 1
         mask = padding_mask(layers, source, self.beam)
-        itself = state["ancestors"]
         if isinstance(decoder, BartDecoder):  # it reads `</s>`, and then starts from `<s>`
             state["last"] = g.Expand(EOS, beams)
             self._features(layers, state, mask)
-            state |= {"last": g.Expand(BOS, beams), "ancestors": g.Concat(state["ancestors"], itself, axis=2)}
+            state |= {"last": g.Expand(BOS, beams), **self._follow(g, state, itself)}
             self.first_position += 1
         if len(self.start) > 1:  # the tag is a first word that the model must write, and it counts in the score
             predict, tag = Predictor(layers, decoder, None), g.Gather(start, 1)
             chance = g.Gather(predict(layers, self._features(layers, state, mask)), tag, axis=1)
             state["totals"] = g.Add(state["totals"], layers.by_sentence(_logs(g, chance, predict)))
-            state |= {"step": g.constant([1]), "last": g.Expand(tag, beams)}
-            state["ancestors"] = g.Concat(state["ancestors"], itself, axis=2)
+            state |= {"step": g.constant([1]), "last": g.Expand(tag, beams), **self._follow(g, state, itself)}
             state["paths"] = g.Expand(tag, g.Concat(g.Shape(state["paths"], end=2), [1], axis=0))
         return state
 
     def _features(self, layers: Layers, state: State, source_mask: Value) -> list[Value]:
         """Runs the decoder on the last tokens, and puts the longer histories into `state`."""
         g, decoder = layers.graph, self.model.decoder
-        names = [_cache_names(index) for index in range(len(decoder.layers))]
-        caches = [[state[name] for name in layer] for layer in names]
-        masks = (g.Unsqueeze(state["ancestors"], [1]), source_mask)
-        features = decode(layers, decoder, state["last"], g.Add(state["step"], self.first_position), masks, caches)
-        for layer, cache in zip(names, caches, strict=True):
-            state |= zip(layer, cache, strict=True)
-        return features
+        masks = ("" if decoder.is_recurrent else g.Unsqueeze(state["ancestors"], [1]), source_mask)
+        return decode(layers, decoder, state["last"], g.Add(state["step"], self.first_position), masks, state)
+
+    def _follow(self, g: Graph, state: State, itself: Value, parents: Value | None = None) -> State:
+        """What changes when each beam goes on from one of `parents` [sentences, beams], or else from itself."""
+        decoder, places = self.model.decoder, parents and g.Unsqueeze(parents, [2])
+
+        def picked(name: str) -> Value:
+            return g.GatherND(state[name], places, batch_dims=1) if places else state[name]
+
+        if decoder.is_recurrent:
+            return {
+                name: picked(name) for layer in range(len(decoder.layers)) for name in history_names(decoder, layer)
+            }
+        return {"ancestors": g.Concat(picked("ancestors"), itself, axis=2)}
 
     def _stretch(self, g: Graph, state: State) -> tuple[Value, State]:
         """The outer loop's body."""
@@ -175,12 +179,11 @@ class Search:
         )
         scores, ended_from, ended = self._finish(g, state, layers.by_sentence(endings), going, fixed)
         paths = g.GatherND(state["paths"], g.Unsqueeze(g.Concat(parents, ended_from, axis=1), [2]), batch_dims=1)
-        ancestors = g.GatherND(state["ancestors"], g.Unsqueeze(parents, [2]), batch_dims=1)
         return state | {
             "step": g.Add(step, 1),
             "last": words,
             "totals": going,
-            "ancestors": g.Concat(ancestors, fixed.only_itself, axis=2),
+            **self._follow(g, state, fixed.only_itself, parents),
             "paths": g.Concat(paths, g.Unsqueeze(g.Concat(words, fixed.ends, axis=1), [2]), axis=2),
             "ended": ended,
             "scores": scores,
@@ -219,10 +222,6 @@ class Fixed:
     ended_rows: Value  # [sentences, nbest]
     ends: Value  # the same shape, of the end of sentence
     tried_words: Value  # of each beam
-
-
-def _cache_names(layer: int) -> list[str]:
-    return [f"{side}_{part}{layer}" for side in ("history", "source") for part in ("keys", "values")]
 
 
 def _logs(g: Graph, values: Value, predict: Predictor) -> Value:
