@@ -19,7 +19,6 @@ def scan(factors: Tensor, terms: Tensor) -> Tensor:
     return torch.ops.gtrans.scan(factors[:, 1:], terms, False)
 
 
-@torch.library.impl(SCAN, "cpu")
 def scan_in_turn(links: Tensor, terms: Tensor, backwards: bool) -> Tensor:
     """Goes over the positions one by one, which reads each number once. `links` are the factors between them."""
     states = terms.clone(memory_format=torch.contiguous_format)
@@ -30,7 +29,6 @@ def scan_in_turn(links: Tensor, terms: Tensor, backwards: bool) -> Tensor:
     return states
 
 
-@torch.library.impl(SCAN, "default")
 def scan_by_doubling(links: Tensor, terms: Tensor, backwards: bool) -> Tensor:
     """Doubles each state's reach in every round, so a GPU gets few calls. With no division, nothing can overflow."""
     states, reach = terms.clone(memory_format=torch.contiguous_format), 1
@@ -54,6 +52,8 @@ def _scan_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
     return terms_grad[:, 1:] * states[:, :-1], terms_grad, None
 
 
+torch.library.impl(SCAN, "cpu", scan_in_turn)
+torch.library.impl(SCAN, "default", scan_by_doubling)
 torch.library.register_fake(SCAN, lambda _links, terms, _backwards: terms.new_empty(terms.shape))
 torch.library.register_autograd(SCAN, _scan_gradient, setup_context=_keep_for_gradient)
 

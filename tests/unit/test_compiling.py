@@ -65,6 +65,18 @@ def test_four_whole_graphs_serve_every_batch():
     assert not counters["graph_break"] and counters["stats"]["unique_graphs"] == 4
 
 
+def test_one_graph_serves_an_ssru_at_every_length(monkeypatch):
+    monkeypatch.setattr(compiling, "BACKEND", "aot_eager")  # which traces the scan's gradient too
+    flags = f"{V2} --encoder-layers 1 --ssru-decoder --share-all-embeddings --source-fusion copy"
+    model = shake(build(flags)).double().train()
+    twin = compiled(model)
+    twin.encoder.compiles = False
+    for shape in [(3, 5, 7), (4, 9, 3), (2, 2, 33)]:
+        batch = batch_of(*shape)
+        assert_close(seeded_step(twin, batch), seeded_step(model, batch))
+    assert not counters["graph_break"] and counters["stats"]["unique_graphs"] == 1
+
+
 def test_threads_share_a_graph_and_a_hook_on_one_layer_is_still_called():
     encoder, calls = compiled(build(f"--arch gtrans_tiny {SMALL}")).encoder.train(), []
     encoder.layers[2].self_attn.q_proj.register_forward_hook(lambda *_: calls.append(1))
