@@ -11,16 +11,24 @@ MAX_LENGTH = 512  # subwords; the smallest batch holds a pair of them
 class Shape(Options):
     """The size of a model that is trained from scratch."""
 
-    layers: int = flag(4, COUNT, "the layers of the encoder, and of the decoder")
+    layers: int = flag(4, COUNT, "the layers of the encoder")
     width: int = flag(128, COUNT, "the width of the embeddings and of each layer")
     ffn_width: int = flag(256, COUNT, "the inner width of the feed-forward layers")
     heads: int = flag(4, COUNT, "the heads of each attention")
     vocab_size: int = flag(4000, COUNT, "the subwords that the two languages share")
+    decoder_layers: int = flag(0, WHOLE, "the layers of the decoder; 0 gives it as many as the encoder")
+
+    @property
+    def depths(self) -> tuple[int, int]:
+        """Gives the layers of the encoder and of the decoder."""
+        return self.layers, self.decoder_layers or self.layers
 
     @property
     def weights(self) -> int:
-        """Counts the matrices of three attentions and two feed-forward layers at each depth, and one table."""
-        return self.width * (self.layers * (12 * self.width + 4 * self.ffn_width) + self.vocab_size)
+        """Counts the matrices of the attentions and the feed-forward layers, and one table."""
+        (encoder, decoder), attention, feed_forward = self.depths, 4 * self.width, 2 * self.ffn_width
+        columns = encoder * (attention + feed_forward) + decoder * (2 * attention + feed_forward)
+        return self.width * (columns + self.vocab_size)
 
 
 @dataclass

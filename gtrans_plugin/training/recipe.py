@@ -17,7 +17,7 @@ def new_model(shape: Shape) -> dict[str, Any]:
     return {
         "arch": "gtrans_v2_tiny",
         "encoder_layers": shape.layers,
-        "decoder_layers": shape.layers,
+        "decoder_layers": shape.depths[1],
         "encoder_embed_dim": shape.width,
         "encoder_ffn_embed_dim": shape.ffn_width,
         "encoder_attention_heads": shape.heads,

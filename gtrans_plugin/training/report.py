@@ -15,7 +15,7 @@ def show_plan(run: Run, plan: Plan) -> None:
     elif has_flag(settings.flags, "--arch", "-a"):
         model = f"your --arch; {shape.vocab_size:,} subwords"
     else:
-        layers = f"{shape.layers} + {shape.layers} layers of {shape.width}/{shape.ffn_width}"
+        layers = f"{shape.layers} + {shape.depths[1]} layers of {shape.width}/{shape.ffn_width}"
         model = f"GTrans v2, {layers}; {shape.vocab_size:,} subwords"
     rdrop = " with R-Drop" if schedule.rdrop_alpha else ""
     overridden = ", but for your own flags" if settings.flags else ""

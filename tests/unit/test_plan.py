@@ -441,3 +441,9 @@ def test_bad_input_is_refused_before_anything_is_written(config, words, message,
     with pytest.raises(SystemExit, match=message):
         main(["train", str(text / "train"), *f"-s de -t en --output run --config config.yaml {words}".split()])
     assert not (tmp_path / "run").exists()
+
+
+def test_a_plan_may_give_the_decoder_another_depth():
+    shapes = [Shape().with_given(plan) for plan in ({"layers": 3}, {"decoder_layers": 1})]
+    assert [(one["encoder_layers"], one["decoder_layers"]) for one in map(recipe.new_model, shapes)] == [(3, 3), (4, 1)]
+    assert shapes[1].weights == 128 * 4000 + (4 + 2) * 4 * 128**2 + (4 + 1) * 2 * 128 * 256
