@@ -1,6 +1,7 @@
 """`--criterion fused_probability` is GTrans's loss, and label-smoothed cross-entropy for any other model."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,11 +16,13 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..models.base import GroupDecoder
+from ..nn.cutoff import cutting_second_half
 from ..nn.loss import fused_loss
-from ..nn.objectives import Losses, Objective, RDrop
+from ..nn.objectives import AnyObjective, Losses, Objective, RDrop, SimCut
 
 GroupLoss: Any = ChoiceEnum(["weighted", "mixture"])
 ACCURACY_CHUNK = 512
+SIMCUT_RATE = 0.05
 
 
 @dataclass
@@ -35,6 +38,12 @@ class FusedProbabilityConfig(FairseqDataclass):
     rdrop_alpha: float = field(
         default=0.0, metadata={"help": "R-Drop: train on two dropout passes, with this weight on their divergence"}
     )
+    simcut_alpha: float = field(
+        default=0.0, metadata={"help": "SimCut: add a pass with tokens cut out, with this weight on its divergence"}
+    )
+    simcut_rate: float = field(
+        default=SIMCUT_RATE, metadata={"help": "the share of the tokens whose embeddings SimCut sets to zero"}
+    )
     report_accuracy: bool = field(default=False, metadata={"help": "log the share of tokens that are predicted first"})
 
 
@@ -48,13 +57,22 @@ class FusedProbabilityCriterion(FairseqCriterion):
         sentence_avg: bool = False,
         rdrop_alpha: float = 0.0,
         report_accuracy: bool = False,
+        simcut_alpha: float = 0.0,
+        simcut_rate: float = SIMCUT_RATE,
     ) -> None:
         super().__init__(task)
         if not 0 <= label_smoothing < 1:
             raise InputError(f"--label-smoothing must be at least 0 and below 1, not {label_smoothing}")
-        if not 0 <= rdrop_alpha < math.inf:
-            raise InputError(f"--rdrop-alpha must be at least 0, not {rdrop_alpha}")
-        self.rdrop_alpha = rdrop_alpha
+        for name, alpha in (("--rdrop-alpha", rdrop_alpha), ("--simcut-alpha", simcut_alpha)):
+            if not 0 <= alpha < math.inf:
+                raise InputError(f"{name} must be at least 0, not {alpha}")
+        if not 0 <= simcut_rate < 1:
+            raise InputError(f"--simcut-rate must be at least 0 and below 1, not {simcut_rate}")
+        if rdrop_alpha and simcut_alpha:
+            raise InputError("--rdrop-alpha and --simcut-alpha each take the second pass; give one of them")
+        if simcut_rate != SIMCUT_RATE and not simcut_alpha:
+            raise InputError("--simcut-rate has no use without --simcut-alpha")
+        self.rdrop_alpha, self.simcut_alpha, self.simcut_rate = rdrop_alpha, simcut_alpha, simcut_rate
         self.report_accuracy = report_accuracy
         self.label_smoothing = label_smoothing
         self.group_loss = str(group_loss)
@@ -62,7 +80,8 @@ class FusedProbabilityCriterion(FairseqCriterion):
 
     def forward(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
         tokens, sentences = sample["ntokens"], len(sample["target"])
-        losses, log_weights, correct = self._measure(model, sample)
+        with cutting_second_half(model, self.simcut_rate) if self.simcut_alpha and model.training else nullcontext():
+            losses, log_weights, correct = self._measure(model, sample)
         sample_size = sentences if self.sentence_avg else tokens
         log = {
             "loss": losses.loss.detach(),
@@ -86,7 +105,7 @@ class FusedProbabilityCriterion(FairseqCriterion):
         real = (target == self.padding_idx).to(torch.uint8).argsort(stable=True)[: sample["ntokens"]]
         target = target[real]
 
-        inputs, passes = sample["net_input"], 2 if self.rdrop_alpha and model.training else 1
+        inputs, passes = sample["net_input"], 2 if (self.rdrop_alpha or self.simcut_alpha) and model.training else 1
         if passes == 2:
             inputs = utils.apply_to_sample(lambda tensor: torch.cat([tensor, tensor]), inputs)
 
@@ -107,8 +126,10 @@ class FusedProbabilityCriterion(FairseqCriterion):
         correct = _count_correct(decoder, features[: len(log_weights)], target) if self.report_accuracy else None
         return fused_loss(features, extra["projection"], log_weights, target, objective), log_weights, correct
 
-    def _objective(self, of_one_pass: Objective, passes: int) -> Objective | RDrop:
-        return RDrop(of_one_pass, self.rdrop_alpha) if passes == 2 else of_one_pass
+    def _objective(self, of_one_pass: Objective, passes: int) -> AnyObjective:
+        if passes == 1:
+            return of_one_pass
+        return RDrop(of_one_pass, self.rdrop_alpha) if self.rdrop_alpha else SimCut(of_one_pass, self.simcut_alpha)
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[dict[str, Any]]) -> None:

@@ -27,8 +27,9 @@ from ..loading.kinds import choose_direction
 from ..models.inheritance import inherited_settings
 from ..models.matching import FRAME, architecture_of, as_dict, declared_flags, flag_names, general_flags, own_config
 from ..options import flag_name
-from ..store.checkpoint import model_flags, read_checkpoint
+from ..store.checkpoint import TRAINING_TASK, model_flags, read_checkpoint
 from ..store.folder import is_in_model_folder, model_file, open_folder
+from ..text.augmentation import TASK as AUGMENTED
 from ..text.tokenizers import dictionary_name
 
 logger = logging.getLogger(__name__)
@@ -206,7 +207,7 @@ def _task_settings(state: Mapping[str, Any], asked: str | None, unparsed: Sequen
     """The task's name and its own flags, or none if the command is for another task."""
     stored = stored_section(state, "task")
     name = stored.get("_name") or stored.get("task")
-    if name not in TASK_REGISTRY or asked not in (None, name):
+    if name not in TASK_REGISTRY or ("translation" if asked == AUGMENTED else asked) not in (None, name):
         return {}
     own = stored.keys() - general_flags()
     settings = {flag: stored[flag] for flag in declared_flags(TASK_REGISTRY[name]) if flag in own}
@@ -229,6 +230,7 @@ def _run_settings(state: Mapping[str, Any], given: Mapping[str, Any]) -> dict[st
     for part in ("task", *REGISTRIES):
         section = stored_section(state, part)
         settings |= section | {part: section.get("_name") or section.get(part)}
+    settings |= state.get(TRAINING_TASK) or {}
     for name in RUN_SECTIONS:
         settings |= stored_section(state, name)
     left_out = {*OF_ONE_START, "arch", "langtoks", *flag_names(architecture_of(model_flags(state)))}

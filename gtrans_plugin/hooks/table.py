@@ -23,6 +23,7 @@ HOOKS: list[Wrapper] = [
     # Saving
     ("fairseq.checkpoint_utils", "save_checkpoint", save_dir.mark_first_save),
     ("fairseq.trainer", "Trainer.state_dict", restarts.add_state),
+    ("fairseq.trainer", "Trainer.state_dict", training.record_plain_task),
     ("fairseq.trainer", "Trainer.state_dict", training.record_defaults),
     # Decoding
     ("fairseq_cli.generate", "_main", decoding.guard_generate),

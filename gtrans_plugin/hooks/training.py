@@ -18,6 +18,7 @@ from ..models.base import StagedModel
 from ..optim.adam import AdamFamily
 from ..optim.timed import TimedSchedule
 from ..store.checkpoint import DERIVED, read_checkpoint
+from ..tasks.augmented import AugmentedTranslationTask, as_plain_translation
 from . import restarts, save_dir
 from .loading import MisfitError
 from .starting import Start, check_checkpoint, check_shards
@@ -119,14 +120,22 @@ def _begin_stage(trainer: Trainer) -> None:
 
 
 def tell_time(trainer: Trainer) -> None:
-    """Gives `--lr-scheduler timed` the trainer's clock, which also ends the run.
+    """Gives `--lr-scheduler timed` and `--both-directions` the trainer's clock, which also ends the run.
 
     Ranks with different rates would drift apart, and their clocks agree only once an update has averaged them.
     """
+    if isinstance(trainer.task, AugmentedTranslationTask):
+        trainer.task.seconds = float(trainer.cumulative_training_time())
     agreed = trainer.data_parallel_world_size == 1 or trainer._cumulative_training_time is not None
     if agreed and isinstance(trainer.lr_scheduler, TimedSchedule):
         trainer.lr_scheduler.seconds = float(trainer.cumulative_training_time())
         trainer.lr_step_update()
+
+
+def record_plain_task(stock: Any, trainer: Trainer) -> dict[str, Any]:
+    """Augmentation changes nothing that a model reads or writes, so no user of the checkpoint needs to know of it."""
+    state = stock(trainer)
+    return as_plain_translation(state) if isinstance(trainer.task, AugmentedTranslationTask) else state
 
 
 def record_defaults(stock: Any, trainer: Trainer) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from omegaconf import OmegaConf
 from ..errors import InputError
 from ..options import flag_name
 from ..store.checkpoint import model_flags, read_checkpoint
+from ..text.augmentation import TASK as AUGMENTED
 from .base import config_class_of
 from .config import FAIRSEQ, Config
 from .transformer_config import TransformerConfig
@@ -136,7 +137,7 @@ def _settings(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def _direction(task: Mapping[str, Any]) -> tuple[str, str] | None:
     """Gives the two languages. Without `--source-lang`, an earlier release stored only the data folder."""
-    if (task.get("_name") or task.get("task")) != "translation":
+    if (task.get("_name") or task.get("task")) not in ("translation", AUGMENTED):
         return None
     source, target = task.get("source_lang"), task.get("target_lang")
     if not (source and target) and task.get("data"):

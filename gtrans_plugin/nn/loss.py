@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .objectives import Losses, Objective, RDrop
+from .objectives import AnyObjective, Losses, Objective
 
 
 def fused_loss(
@@ -17,7 +17,7 @@ def fused_loss(
     projection: Tensor,
     log_weights: Tensor,
     target: Tensor,
-    objective: Objective | RDrop,
+    objective: AnyObjective,
     chunk_tokens: int | None = None,
 ) -> Losses:
     """Computes the loss of `features` [groups, tokens, width] under `projection` [vocabulary, width].
@@ -74,7 +74,7 @@ def _any_objective(
     projection: Tensor,
     log_weights: Tensor,
     target: Tensor,
-    objective: Objective | RDrop,
+    objective: AnyObjective,
     chunk_tokens: int,
 ) -> tuple[Losses, Tensor, Tensor, Tensor]:
     """Gives the losses, and the gradients of the first three arguments."""

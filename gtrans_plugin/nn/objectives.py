@@ -1,4 +1,4 @@
-"""This file has the two losses over a decoder's groups, and R-Drop, for logits that fit in memory.
+"""This file has the two losses over a decoder's groups, R-Drop and SimCut, for logits that fit in memory.
 
 The losses take `logits` [groups, tokens, vocabulary], `log psi` [groups] and `target` [tokens]. They compute in the
 precision of `log psi`, and smooth labels as fairseq does.
@@ -114,9 +114,59 @@ class RDrop:
         return _joined(passes, penalty.detach()), logits_grad, log_weights_grad
 
     def penalty(self, logits: Tensor, log_weights: Tensor) -> Tensor:
-        log_probs = logits.log_softmax(-1, log_weights.dtype)
-        first, second = (mix_log_probs(half, log_weights, self.objective.mix) for half in log_probs.chunk(2))
+        first, second = _predictions(logits, log_weights, self.objective.mix)
         return self.alpha / 4 * ((first.exp() - second.exp()) * (first - second)).sum()
+
+
+@dataclass(frozen=True)
+class SimCut:
+    """SimCut adds a pass in which some token embeddings are zero (Gao et al. 2022, arXiv 2206.02368).
+
+    The loss is `L1 + alpha KL(P1|P2)`, with gradients through both passes. Its `logits` are as R-Drop's.
+    """
+
+    objective: Objective
+    alpha: float
+
+    def value(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> Losses:
+        penalty = self.penalty(logits, log_weights)  # first: the objective may overwrite the logits
+        losses = self.objective.value(logits[: len(log_weights)], log_weights, target)
+        return losses._replace(loss=losses.loss + penalty)
+
+    def value_and_gradients(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> tuple[Losses, Tensor, Tensor]:
+        penalty, logits_grad, log_weights_grad = self._penalty_and_gradients(logits, log_weights)
+        groups = len(log_weights)
+        losses, own_grad, weights_grad = self.objective.value_and_gradients(logits[:groups], log_weights, target)
+        logits_grad[:groups] += own_grad
+        return losses._replace(loss=losses.loss + penalty), logits_grad, log_weights_grad + weights_grad
+
+    def penalty(self, logits: Tensor, log_weights: Tensor) -> Tensor:
+        first, second = _predictions(logits, log_weights, self.objective.mix)
+        return self.alpha * (first.exp() * (first - second)).sum()
+
+    def _penalty_and_gradients(self, logits: Tensor, log_weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        if len(log_weights) > 1:
+            inputs = (logits.detach().requires_grad_(), log_weights.detach().requires_grad_())
+            with torch.enable_grad():
+                penalty = self.penalty(*inputs)
+            logits_grad, log_weights_grad = torch.autograd.grad(penalty, inputs)
+            return penalty.detach(), logits_grad, log_weights_grad
+        # With one group, the gradients are `P1 (log P1 - log P2 - KL)` and `P2 - P1`, which take far fewer passes.
+        both = logits.log_softmax(-1, log_weights.dtype)
+        terms = both[0] - both[1]
+        first, second = both.exp_()
+        divergences = terms.mul_(first).sum(dim=1, keepdim=True)
+        second.sub_(first)
+        torch.addcmul(terms, first, divergences, value=-1, out=first)
+        return self.alpha * divergences.sum(), both.mul_(self.alpha).to(logits.dtype), torch.zeros_like(log_weights)
+
+
+AnyObjective = Objective | RDrop | SimCut
+
+
+def _predictions(logits: Tensor, log_weights: Tensor, mix: str) -> list[Tensor]:
+    """Gives each of two passes' log-probabilities [tokens, vocabulary]."""
+    return [mix_log_probs(half, log_weights, mix) for half in logits.log_softmax(-1, log_weights.dtype).chunk(2)]
 
 
 def _joined(passes: list[Losses], penalty: Tensor) -> Losses:

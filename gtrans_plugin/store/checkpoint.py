@@ -19,6 +19,7 @@ from .folder import is_in_model_folder, open_folder
 FORMAT_VERSION = 1
 IN_FOLDER = "in_model_folder"  # a key of the checkpoints that were written with a description beside them
 DERIVED = "derived_settings"  # a key for the defaults that follow from the training set, which may be gone later
+TRAINING_TASK = "training_task"  # a key for the flags of a task that only the run itself has a use for
 # Each stock encoder layer holds these copies of its weights for a fast path, and never trains them.
 UNUSED_COPY = re.compile(r"layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)$")
 
