@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,14 @@ from fairseq import checkpoint_utils
 
 from ..errors import InputError
 from ..files import Claim, check_outputs, staging_file
+from ..loading.borrowing import BorrowedWeights
+from ..loading.models import load_model, vocabulary_folder
 from ..models.config import store
 from ..models.matching import Identity, refuse_differences
 from ..store.checkpoint import origin_of, read_checkpoint, require_finite, save_checkpoint_as
 from .portable import portable_checkpoint
+from .probe import Probe, read_checkpoint_back
+from .verifying import Verifier
 
 PERIODIC_NAME = re.compile(r"checkpoint(\d+|_\d+_\d+|_last)\.pt")
 BEST_NAME = re.compile(r"checkpoint(_best|\.best_.+)\.pt")
@@ -92,8 +97,18 @@ def average_checkpoints(paths: Sequence[Path], output: Path, overwrite: bool = F
     config = checkpoint_utils.load_checkpoint_to_cpu(str(paths[-1]))["cfg"]
     if direction := Identity.stored(result).direction:  # an older checkpoint has it only from its data folder
         store(config.task, source_lang=direction[0], target_lang=direction[1])
-    with staging_file(output, claim) as staged:
+    del sums, state
+    with staging_file(output, _verified(claim, paths[-1], result["model"])) as staged:
         save_checkpoint_as(portable_checkpoint(result, config, result["model"], claim.origin), staged)
+
+
+def _verified(claim: Claim, path: Path, weights: dict[str, Any]) -> Claim:
+    """Holds the written file against `path`'s model with these weights, if its vocabulary and its code are at hand."""
+    with suppress(InputError, LookupError), BorrowedWeights():
+        loaded = load_model(vocabulary_folder(path), [path], languages=None)
+        loaded.model.load_state_dict(dict(weights))
+        return Verifier(Probe(loaded), "an average", read_checkpoint_back).guarding(claim)
+    return claim
 
 
 def _other_shapes(*states: dict[str, Any]) -> list[str]:

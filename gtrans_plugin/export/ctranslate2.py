@@ -5,6 +5,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import torch
+
 from ..errors import InputError, require
 from ..files import staging_folder
 from ..files.rules import check_output_folder
@@ -14,6 +16,7 @@ from ..store.checkpoint import save_checkpoint_as
 from ..store.subwords import clean_subword_models
 from ..text.subwords import MODEL_FILE
 from .formats import Export, Format
+from .probe import Answer, Probe
 from .stock import stock_checkpoint
 
 SETTINGS = "config.json"
@@ -33,7 +36,7 @@ def _write(export: Export, loaded: Loaded) -> None:
     from ctranslate2.converters import FairseqConverter
 
     source = export.source
-    state = stock_checkpoint(source, loaded)
+    state = stock_checkpoint(export, loaded)
     flags = state["cfg"]["model"]
     for name in ("embed_dim", "attention_heads"):
         if getattr(flags, f"encoder_{name}") != getattr(flags, f"decoder_{name}"):
@@ -49,10 +52,20 @@ def _write(export: Export, loaded: Loaded) -> None:
             clean_subword_models(staging)
 
 
+def _read(folder: Path, probe: Probe) -> Answer:
+    """The engine ends each sentence by itself."""
+    import ctranslate2
+
+    task, engine = probe.loaded.task, ctranslate2.Translator(str(folder), compute_type="float32")
+    sources = [[task.source_dictionary[index] for index in probe.framed(pair)[:-1]] for pair in probe.pairs]
+    targets = [[task.target_dictionary[index] for index in pair.target[:-1]] for pair in probe.pairs]
+    return Answer(probe.pairs, [torch.tensor(one.log_probs) for one in engine.score_batch(sources, targets)])
+
+
 def _own_files(folder: Path) -> list[str]:
     """The files of an earlier export, if that is what the folder holds."""
     is_export = (folder / "model.bin").is_file() and any((folder / name).is_file() for name in VOCABULARIES)
     return [name for name in FILES if is_export and (folder / name).is_file()]
 
 
-export_ctranslate2 = Format("ctranslate2", _check, _write)
+export_ctranslate2 = Format("ctranslate2", _check, _write, _read)

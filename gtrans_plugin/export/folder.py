@@ -16,6 +16,7 @@ from ..tasks.raw_text import raw_text_settings
 from ..text.subwords import MODEL_FILE
 from ..text.tokenizers import dictionary_name, load_tokenizer, save_tokenizers
 from .formats import Export, Format
+from .probe import read_checkpoint_back
 
 
 def _check(export: Export) -> None:
@@ -66,4 +67,4 @@ def described_folder(export: Export, loaded: Loaded) -> Iterator[Path]:
         yield staging
 
 
-export_folder = Format("folder", _check, _write)
+export_folder = Format("folder", _check, _write, read_checkpoint_back, keeps_code=True)

@@ -1,7 +1,7 @@
-"""What the formats of `gtrans export` share. A format's own file says where it may write, and writes."""
+"""What the formats of `gtrans export` share. A format's own file says where it may write, writes, and reads back."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ from ..loading.models import Loaded
 from ..options import flag_name
 from ..store.settings import Decoding, TextRules
 from .options import MODEL_FOLDERS, ExportOptions
+from .probe import Probe
 from .source import Source
+from .verifying import Reader, Verifier
 
 STORED_DEFAULTS = [item.name for kind in (Decoding, TextRules) for item in fields(kind)]
 
@@ -25,6 +27,7 @@ class Export:
     options: ExportOptions
     decoding: Decoding
     text: TextRules
+    verifier: Verifier = field(init=False)  # once the model is loaded
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,9 @@ class Format:
 
     name: str
     check: Callable[[Export], None]  # refuses an export before the model is loaded
-    write: Callable[[Export, Loaded], None]
+    write: Callable[[Export, Loaded], None]  # under `source.claim`, which verifies what is staged
+    read: Reader
+    keeps_code: bool = False  # it is opened with the model's own classes, so also with a plugin's
 
     def __call__(
         self,
@@ -55,7 +60,14 @@ class Format:
         own_decoding, own_text = stored_defaults(data, path, given)
         export = Export(source, output, options, decoding or own_decoding, text or own_text)
         self.check(export)
-        self.write(export, source.load(options))
+        loaded = source.load(options)
+        advice = "" if self.keeps_code else "use --format folder"
+        export.verifier = Verifier(Probe(loaded), f"--format {self.name}", self.read, advice)
+        if not self.keeps_code:
+            export.verifier.require_no_code()
+        source.claim = export.verifier.guarding(source.claim)
+        with export.verifier.converting():
+            self.write(export, loaded)
 
     def _refuse_idle(self, names: Iterable[str]) -> None:
         used_by = {item.name: item.metadata.get("formats") for item in fields(ExportOptions)}

@@ -13,7 +13,9 @@ from ..models.gtrans import GTransConfig, GTransModel
 from ..models.transformer import TransformerCore
 from .core import as_core
 from .options import GraftOptions
+from .probe import Probe, read_checkpoint_back
 from .source import Source
+from .verifying import Verifier
 
 ARCHITECTURE = "gtrans_base"  # only a name here: every setting is stored
 
@@ -29,6 +31,7 @@ def graft(data: Path, path: Path, output: Path, **given: Any) -> None:
         kind = "a GTrans model already" if isinstance(plain, GTransModel) else "not a plain Transformer"
         raise InputError(f"{path} is {kind}")
 
+    source.claim = Verifier(Probe(loaded), "a graft", read_checkpoint_back).guarding(source.claim)
     flags = _grafted_flags(plain.config, options)
     grafted = GTransModel.build_model(flags, loaded.task)
     grafted.load_state_dict(grafted.state_dict() | plain.state_dict())

@@ -7,7 +7,7 @@ file that the user names is replaced.
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,7 @@ class Claim(NamedTuple):
 
     origin: str  # a digest of the weights that the new model is made from
     overwrite: bool = False
+    verify: Callable[[Path], None] | None = None  # sees the staged model, and raises if it must not go in place
 
 
 def check_outputs(

@@ -38,6 +38,7 @@ def staging_folder(
         with scratch_folder(folder if folder.exists() else folder.parent) as scratch:
             (new := scratch / NEW).mkdir()
             yield new
+            _verify(new, claim)
             for path in new.rglob("*"):
                 _flush(path)
             if not folder.exists():
@@ -57,6 +58,7 @@ def staging_file(destination: Path, claim: Claim | None = None) -> Iterator[Path
         if is_stream(destination):
             with tempfile.TemporaryDirectory() as folder:
                 yield (staged := Path(folder, destination.name))
+                _verify(staged, claim)
                 with staged.open("rb") as source, open_stream(destination) as stream:
                     shutil.copyfileobj(source, stream)
             return
@@ -66,6 +68,7 @@ def staging_file(destination: Path, claim: Claim | None = None) -> Iterator[Path
         with scratch_folder(path.parent) as scratch:
             (scratch / NEW).mkdir()
             yield (staged := scratch / NEW / path.name)
+            _verify(staged, claim)
             _flush(staged)
             if path.is_file():
                 shutil.copymode(path, staged)
@@ -77,6 +80,11 @@ def clear_leftovers(folder: Path) -> None:
     with _reported(folder):
         _finish_leftovers(folder.resolve().parent)
         _finish_leftovers(folder)
+
+
+def _verify(staged: Path, claim: Claim | None) -> None:
+    if claim and claim.verify:
+        claim.verify(staged)
 
 
 def _is_free(path: Path) -> bool:

@@ -67,8 +67,10 @@ def test_ctranslate2_gives_the_same_translations(data, text, admin_checkpoint, t
 
 def test_fusion_is_refused_with_the_reason(data, checkpoint, tmp_path):
     output = ["--output", tmp_path / "plain.pt"]
-    assert "fuses encoder layers" in refusal("export", data, "--path", checkpoint, output)
+    assert "has the weights encoder.fusion.gates" in refusal("export", data, "--path", checkpoint, output)
     fusion = "--encoder-group-type none --decoder-group-type sparse --decoder-group-layers 1"
     train(data, tmp_path, "--arch gtrans_tiny", SMALL, fusion, "--max-update 1")
-    assert "fuses decoder layers" in refusal("export", data, "--path", tmp_path / "checkpoint_last.pt", output)
+    assert "has the weights decoder.mixer.scores" in refusal(
+        "export", data, "--path", tmp_path / "checkpoint_last.pt", output
+    )
     assert not (tmp_path / "plain.pt").exists()

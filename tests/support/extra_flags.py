@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fairseq.models import register_model
 
 from gtrans_plugin.models.admin import AdminModel
-from gtrans_plugin.models.config import ONNX, register_presets
+from gtrans_plugin.models.config import register_presets
 from gtrans_plugin.models.transformer_config import TINY, TransformerConfig
 from gtrans_plugin.options import COUNT, PATH, RATE, SWITCH, flag
 
@@ -14,7 +14,6 @@ from gtrans_plugin.options import COUNT, PATH, RATE, SWITCH, flag
 class ExtraConfig(TransformerConfig):
     undeclared: bool = flag(False, SWITCH, "a flag that declares no facts")
     noise: float = flag(0.0, RATE, "a flag of the training", training_only=True)
-    in_graphs: bool = flag(False, SWITCH, "a flag that one export knows", known_to=[ONNX])
     hints: str = flag(None, PATH, "a path", training_only=True)
     detail: int = flag(1, COUNT, "a flag that needs another", idle_with=lambda own: None if own.noise else "--noise 0")
 

@@ -1,7 +1,5 @@
 """The fusion of `gtrans_v2_tiny`, against its equations."""
 
-from types import SimpleNamespace
-
 import pytest
 import torch
 from support.building import build, collate, gradients, log_probs, loss_of, make_batch, make_pairs, shake
@@ -9,7 +7,6 @@ from support.naive_layers import FLAGS, MODEL, naive_attention, naive_feed_forwa
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
-from gtrans_plugin.export.stock import stock_checkpoint
 
 SIZE = MODEL.replace("--arch admin_tiny", "").replace("-layers 2", "-layers 3")
 V2 = f"--arch gtrans_v2_tiny {SIZE}"
@@ -71,10 +68,3 @@ def test_recomputed_layers_give_the_same_gradients():
 def test_no_group_can_be_left_out(side):
     with pytest.raises(InputError, match=f"--{side}-groups cannot take groups out of --{side}-group-type channels"):
         build(f"{V2} --{side}-groups 1")
-
-
-@pytest.mark.parametrize("flag", ["--word-shortcut", "--value-fusion"])
-def test_a_plain_transformer_cannot_hold_the_shortcuts(flag):
-    model = build(f"--arch gtrans_tiny {SIZE} --encoder-group-type none --decoder-group-type none {flag}")
-    with pytest.raises(InputError, match=f"has {flag}, which a plain Transformer cannot hold"):
-        stock_checkpoint(SimpleNamespace(path="model.pt"), SimpleNamespace(model=model))

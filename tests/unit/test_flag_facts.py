@@ -7,7 +7,7 @@ import torch
 from fairseq.models import ARCH_CONFIG_REGISTRY
 from omegaconf import OmegaConf
 from support.building import parse
-from support.commands import refused, run
+from support.commands import run
 from support.extra_flags import ExtraConfig
 
 from gtrans_plugin import InputError
@@ -26,7 +26,6 @@ def state_of(flags):
     ("flags", "differences"),
     [
         ("--undeclared", ["--undeclared (False and True)"]),
-        ("--in-graphs", ["--in-graphs (False and True)"]),
         ("--noise 0.5 --hints file --dropout 0.3 --checkpoint-activations", []),
     ],
 )
@@ -51,26 +50,13 @@ def test_a_pretrained_start_refuses_a_flag_that_it_does_not_know():
         ExtraConfig(pretrained_encoder="xlmr", undeclared=True)
 
 
-@pytest.mark.parametrize(
-    ("export", "settings", "refusal"),
-    [
-        ("fairseq", {"noise": 0.5, "hints": "file"}, None),
-        ("fairseq", {"undeclared": True, "in_graphs": True}, "has --undeclared, --in-graphs, which"),
-        ("onnx", {"undeclared": True, "in_graphs": True}, "has --undeclared, which"),
-    ],
-)
-def test_an_export_refuses_a_flag_that_it_does_not_know(released, tmp_path, export, settings, refusal):
-    if export == "onnx":
-        pytest.importorskip("onnx")
-    state = torch.load(released / "admin.pt")
+def test_an_export_takes_any_flag_that_changes_no_prediction(released, tmp_path):
+    state, settings = torch.load(released / "admin.pt"), {"noise": 0.5, "hints": "file", "undeclared": True}
     vars(state["cfg"]["model"]).update(settings, arch="extra_tiny", _name="extra_tiny")
     torch.save(state, tmp_path / "extra.pt")
-    command = ["gtrans export", released / "data", "--path", tmp_path / "extra.pt", f"--format {export} --output"]
-    if refusal:
-        assert refusal in refused(*command, tmp_path / "out", before="import support.extra_flags")
-    else:
-        run(*command, tmp_path / "out", before="import support.extra_flags")
-        assert not settings.keys() & vars(read_checkpoint(tmp_path / "out")["cfg"]["model"]).keys()
+    command = ["gtrans export", released / "data", "--path", tmp_path / "extra.pt", "--format fairseq --output"]
+    run(*command, tmp_path / "out", before="import support.extra_flags")
+    assert not settings.keys() & vars(read_checkpoint(tmp_path / "out")["cfg"]["model"]).keys()
 
 
 def test_a_mistyped_fact_is_an_error():

@@ -1,7 +1,5 @@
 """Rotary positions, SwiGLU, normalised queries and keys and the interleaved decoder, against their equations."""
 
-from types import SimpleNamespace
-
 import pytest
 import torch
 from support.building import build, collate, log_probs, make_pairs, shake
@@ -9,7 +7,6 @@ from support.naive_layers import FLAGS, MODEL, naive_attention, naive_feed_forwa
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
-from gtrans_plugin.export.stock import stock_checkpoint
 from gtrans_plugin.models.transformer_config import TransformerConfig
 
 INTERLEAVED = "--interleaved-decoder"
@@ -42,12 +39,6 @@ def test_a_padded_batch_follows_the_equations(flags):
 def test_swiglu_keeps_the_size():
     plain, gated = (sum(map(torch.numel, build(f"--arch admin_tiny {flag}").parameters())) for flag in ("", "--swiglu"))
     assert gated == pytest.approx(plain, rel=0.01)
-
-
-@pytest.mark.parametrize("flag", [*FLAGS, INTERLEAVED])
-def test_a_plain_transformer_cannot_hold_the_layers(flag):
-    with pytest.raises(InputError, match=f"has {flag}, which a plain Transformer cannot hold"):
-        stock_checkpoint(SimpleNamespace(path="model.pt"), SimpleNamespace(model=build(f"{MODEL} {flag}")))
 
 
 @pytest.mark.parametrize("flag", FLAGS)

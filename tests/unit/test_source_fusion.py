@@ -1,7 +1,6 @@
 """Source-word fusion against its equation. `test_contract.py` has the searches and the ONNX graph."""
 
 import copy
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,7 +8,6 @@ from support.building import SIZE, build, collate, gradients, log_probs, loss_of
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
-from gtrans_plugin.export.stock import stock_checkpoint
 
 GROUPS = f"--arch gtrans_tiny {SIZE} --share-all-embeddings"
 
@@ -70,9 +68,3 @@ def test_a_new_model_already_prefers_the_sources_words():
 def test_it_needs_one_table():
     with pytest.raises(InputError, match="--source-fusion copy needs --share-all-embeddings"):
         build("--arch gtrans_tiny --share-decoder-input-output-embed --source-fusion copy")
-
-
-def test_a_plain_transformer_cannot_hold_it():
-    model = build(f"--arch admin_tiny {SIZE} --share-all-embeddings --source-fusion copy")
-    with pytest.raises(InputError, match="has --source-fusion, which a plain Transformer cannot hold"):
-        stock_checkpoint(SimpleNamespace(path="model.pt"), SimpleNamespace(model=model))

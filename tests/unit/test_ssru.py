@@ -1,7 +1,5 @@
 """The SSRU decoder against its equations. `test_contract.py` has the searches and the ONNX graph."""
 
-from types import SimpleNamespace
-
 import pytest
 import torch
 from support.building import build, collate, gradients, log_probs, make_pairs, shake
@@ -9,7 +7,6 @@ from support.naive_layers import MODEL, naive_attention, naive_feed_forward
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
-from gtrans_plugin.export.stock import stock_checkpoint
 from gtrans_plugin.nn.ssru import scan_by_doubling, scan_in_turn
 
 
@@ -54,8 +51,3 @@ def test_a_gpus_scan_equals_a_cpus_even_with_gates_that_are_shut_or_open(length,
 def test_value_fusion_is_refused_where_no_self_attention_would_use_it():
     with pytest.raises(InputError, match=r"--value-fusion has no effect with .* --ssru-decoder"):
         build("--arch gtrans_tiny --ssru-decoder --encoder-layers 1 --value-fusion")
-
-
-def test_a_plain_transformer_cannot_hold_it():
-    with pytest.raises(InputError, match="has --ssru-decoder, which a plain Transformer cannot hold"):
-        stock_checkpoint(SimpleNamespace(path="model.pt"), SimpleNamespace(model=build(f"{MODEL} --ssru-decoder")))

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,16 @@ import onnx
 import torch
 
 from ...corpus.shortlist import Shortlist, learn_shortlist
-from ...errors import InputError
+from ...errors import InputError, require
 from ...loading.kinds import Kind, reads_source_tag
 from ...loading.models import Loaded
-from ...models.config import ONNX
 from ...search.limits import limit_terms
 from ...store.folder import ONNX_NAME, PathLike, check_destination
 from ..core import as_core
 from ..folder import described_folder
 from ..formats import Export, Format
+from ..probe import Answer, Probe
+from .reading import read_graph
 from .search import Search
 
 logger = logging.getLogger(__name__)
@@ -29,6 +31,7 @@ MOST_BYTES = 2_000_000_000  # protobuf's limit, less some room
 
 
 def _check(export: Export) -> None:
+    require("onnxruntime", "onnx", "--format onnx")
     check_destination(export.output, export.source.claim, [export.source.path])
     if export.decoding.no_repeat_ngram_size:
         raise InputError("--format onnx cannot forbid repeated n-grams; give --no-repeat-ngram-size 0")
@@ -38,8 +41,6 @@ def _write(export: Export, loaded: Loaded) -> None:
     path, decoding, task = export.source.path, export.decoding, loaded.task
     loaded.require(Kind.TRANSLATOR, otherwise="--format onnx does not take it")
     core = as_core(loaded, "--format onnx").float().eval()
-    if flags := core.config.unknown_to(ONNX):
-        raise InputError(f"{path} has {', '.join(flags)}, which --format onnx does not support; use --format folder")
     if 4 * sum(weight.numel() for weight in core.parameters()) > MOST_BYTES:
         raise InputError(f"{path} has more than the 2 GB of weights that an ONNX file can hold")
 
@@ -49,9 +50,12 @@ def _write(export: Export, loaded: Loaded) -> None:
     defaults = {"beam": decoding.beam, "lenpen": decoding.lenpen, "max_length": max(b, 200) if a else b}
     search = Search(core, frames[sources[0]][targets[0]].target_start, defaults, core.decoder.max_positions() - 1)
     if export.options.fast:
+        # Rounding could hide a small difference, so the exact graph must pass first.
+        export.verifier.require(read_graph(onnx_model(search, {}).SerializeToString(), export.verifier.probe))
         core.decoder.mixer.mix = "logit"
         search.early_stop = search.int8 = True
         search.shortlist = _shortlist(export.options.shortlist, loaded)
+        export.verifier.read = partial(_read, fast=search)
     facts = {
         "version": GRAPH_VERSION,
         "frames": frames,
@@ -63,6 +67,10 @@ def _write(export: Export, loaded: Loaded) -> None:
     }
     with described_folder(export, loaded) as staging:
         (staging / ONNX_NAME).write_bytes(onnx_model(search, facts).SerializeToString())
+
+
+def _read(folder: Path, probe: Probe, fast: Search | None = None) -> Answer:
+    return read_graph(folder / ONNX_NAME, probe, fast)
 
 
 @torch.no_grad()
@@ -87,4 +95,4 @@ def _shortlist(given: PathLike | None, loaded: Loaded) -> Shortlist | None:
         return None
 
 
-export_onnx = Format("onnx", _check, _write)
+export_onnx = Format("onnx", _check, _write, _read)
