@@ -4,7 +4,7 @@ import logging
 import math
 from argparse import Namespace
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, make_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -27,15 +27,19 @@ from .augmented_pairs import REVERSED, AugmentedPairs, Augmenter
 logger = logging.getLogger(__name__)
 
 
+# The options without their checks, since fairseq makes a config first and fills it in later.
+_Flags: Any = make_dataclass(
+    "_Flags",
+    [(item.name, item.type, field(default=item.default, metadata=item.metadata)) for item in fields(Augmentation)],
+)
+
+
 @dataclass
-class AugmentedTranslationConfig(Augmentation, TranslationConfig):
+class AugmentedTranslationConfig(_Flags, TranslationConfig):
     seed: int = II("common.seed")
     max_epoch: int = II("optimization.max_epoch")
     max_update: int = II("optimization.max_update")
     stop_time_hours: float = II("optimization.stop_time_hours")
-
-    def __post_init__(self) -> None:
-        """fairseq fills in the values later, so the task checks them."""
 
 
 @register_task(TASK, dataclass=AugmentedTranslationConfig)
