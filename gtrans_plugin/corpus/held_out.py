@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .seen import Hashes, Sentences
+from .seen import Hashes, Rows, Sentences
 
 MAX_HELD_OUT_PAIRS = 1000
 HELD_OUT_SHARE = 0.04
@@ -12,8 +12,8 @@ HELD_OUT_SHARE = 0.04
 FEW_RELATIVES = 3
 
 
-def choose_held_out(sentences: Sentences, pairs: Hashes, sets: int) -> list[int]:
-    """Returns the places of the pairs for so many held-out sets, with no sentence twice.
+def choose_held_out(sentences: Sentences, pairs: Hashes, sets: int, allowed: Rows) -> list[int]:
+    """Returns the places of `allowed` pairs for so many held-out sets, with no sentence twice.
 
     The order of the hashes in `pairs` is a shuffle that the corpus's order does not change.
     """
@@ -28,7 +28,8 @@ def choose_held_out(sentences: Sentences, pairs: Hashes, sets: int) -> list[int]
     used: set[int] = set()
     chosen: list[int] = []
     affordable = len(pairs) // 2  # half of the corpus always stays for training
-    for place in np.lexsort((pairs, np.maximum(relatives, FEW_RELATIVES))):
+    order = np.lexsort((pairs, np.maximum(relatives, FEW_RELATIVES)))
+    for place in order[allowed[order]]:
         if len(chosen) == count:
             break
         cost = 1 + int(relatives[place])

@@ -21,7 +21,7 @@ from .checks.findings import DROPPED, REPAIRED, Finding, count_kinds, has, liste
 from .formats import corpus_files, describe_corpus, refuse_idle_columns
 from .held_out import choose_held_out
 from .run_ons import RunOns
-from .seen import Seen, Sentences
+from .seen import Rows, Seen, Sentences
 
 DROPPED_HEADER = ["reason", "corpus", "line"]  # and then the languages
 # A given set is scored as the user has it. These may make its scores differ from those on clean text.
@@ -65,16 +65,18 @@ def write_splits(
     test: str | None = None,
     columns: str | None = None,
     seen: Seen | None = None,
+    is_seen_by_teacher: bool = False,
     trust_corpus: bool = False,
     show: Callable[[str], object] | None = None,
 ) -> SplitsReport:
     """Checks the corpora, and writes `{train,valid,test}.LANGUAGE` and `dropped.tsv` into `folder`.
 
     A held-out set that is not given is taken out of `corpora`. No held-out sentence stays in training, and none is in
-    `seen`, the record of a model that is to be fine-tuned. A corpus that looks swapped, shifted or in another language
-    as a whole is refused, unless it is trusted. `show` is told each corpus's first pair before the slow work starts.
+    `seen`, the record of a model that is to be fine-tuned or of a teacher. A corpus that looks swapped, shifted or in
+    another language as a whole is refused, unless it is trusted. `show` is told each corpus's first pair before the
+    slow work starts.
     """
-    seen = seen or Seen()
+    seen, model = seen or Seen(), "the teacher" if is_seen_by_teacher else "the starting model"
     given = {split: corpus for split, corpus in (("valid", valid), ("test", test)) if corpus is not None}
     every_corpus = [*corpora, *given.values()]
     inputs = [corpus_files(corpus, languages) for corpus in every_corpus]
@@ -100,9 +102,13 @@ def write_splits(
         parts = dict(zip(given, checked.parts[len(corpora) :], strict=True))
         noted = {split: count_kinds(checked.findings[part.rows], NOTED_IN_GIVEN_SETS) for split, part in parts.items()}
         sentences = Sentences.of(checked.texts(), 2)
-        places = _place_given_sets(checked, parts, sentences.where(seen.holds))
+        is_seen = sentences.where(seen.holds)
+        places = _place_given_sets(checked, parts, is_seen, model)
         overlap = _leave_out_given_sentences(checked, sentences, places, list(given))
-        _hold_out(checked, sentences, places, [split for split in SPLITS[1:] if split not in given], seen, corpora)
+        # A teacher's corpus is split as a whole, which finds the teacher's own held-out pairs again.
+        pool = np.ones_like(is_seen) if is_seen_by_teacher else ~is_seen
+        wanted = [split for split in SPLITS[1:] if split not in given]
+        _hold_out(checked, sentences, places, wanted, pool, is_seen, model, corpora)
         _write(checked, places, list(parts.values()), staging)
 
     is_kept = ~has(checked.findings, DROPPED)
@@ -128,8 +134,8 @@ def _earlier_names(folder: Path) -> list[str]:
     return _names(header[len(DROPPED_HEADER) :]) if header[: len(DROPPED_HEADER)] == DROPPED_HEADER else []
 
 
-def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], is_seen: NDArray[np.bool_]) -> Places:
-    """A given set loses only its pairs with an empty side, and those that the starting model was trained on."""
+def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], is_seen: Rows, model: str) -> Places:
+    """A given set loses only its pairs with an empty side, and those that the earlier model was trained on."""
     places = np.zeros(len(checked.findings), np.uint8)
     for split, part in parts.items():
         places[part.rows] = SPLITS.index(split)
@@ -139,7 +145,7 @@ def _place_given_sets(checked: CheckedCorpora, parts: Mapping[str, Part], is_see
             raise InputError(f"{part.corpus} has no pair with text on both sides")
         mark(findings, is_seen[part.rows], Finding.SEEN_BY_STARTING_MODEL)
         if findings.all():
-            raise InputError(f"the starting model was trained on all of {part.corpus}; give other pairs as --{split}")
+            raise InputError(f"{model} was trained on all of {part.corpus}; give other pairs as --{split}")
     return places
 
 
@@ -157,9 +163,16 @@ def _leave_out_given_sentences(
 
 
 def _hold_out(
-    checked: CheckedCorpora, sentences: Sentences, places: Places, splits: list[str], seen: Seen, corpora: Sequence[str]
+    checked: CheckedCorpora,
+    sentences: Sentences,
+    places: Places,
+    splits: list[str],
+    pool: Rows,
+    is_seen: Rows,
+    model: str,
+    corpora: Sequence[str],
 ) -> None:
-    """Moves pairs from training to `splits`, and drops those that would leak their sentences."""
+    """Moves unseen pairs of `pool` from training to `splits`, and drops those that would leak their sentences."""
     name, findings = ", ".join(corpora), checked.findings
     is_clean = ~has(findings, DROPPED) & (places == 0)
     if not is_clean.any():
@@ -167,15 +180,14 @@ def _hold_out(
         raise InputError(f"{name}: no pair is left to train on, as all are dropped: {kinds}")
     if not splits:
         return
-    is_unseen = is_clean & ~sentences.where(seen.holds)
-    unseen = np.flatnonzero(is_unseen)
-    chosen = unseen[choose_held_out(sentences[is_unseen], checked.pair_hashes[unseen], len(splits))]
+    is_unseen, rows = is_clean & ~is_seen, np.flatnonzero(is_clean & pool)
+    chosen = rows[choose_held_out(sentences[is_clean & pool], checked.pair_hashes[rows], len(splits), is_unseen[rows])]
     places[chosen] = np.resize([SPLITS.index(split) for split in splits], len(chosen))
     is_shared = is_clean & _shares_sentence(checked, sentences, is_clean & (places != 0))
     if len(chosen) < len(splits) or is_shared.sum() == is_clean.sum():
-        which = "clean pairs that the starting model has not seen" if seen.layers else "clean pairs"
+        which = f"clean pairs that {model} has not seen" if is_seen.any() else "clean pairs"
         raise InputError(
-            f"{name}: too few different sentences to hold some out, in {len(unseen):,} {which}; "
+            f"{name}: too few different sentences to hold some out, in {is_unseen.sum():,} {which}; "
             "give more text, or --valid and --test"
         )
     mark(findings, is_shared & (places == 0), Finding.SHARES_HELD_OUT_SENTENCE)

@@ -6,29 +6,28 @@ Each made-up source starts with a tag, so that the model can tell it from real o
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
 
 from ..corpus.binary import BinaryWriter
-from ..corpus.seen import Seen, Sentences, all_keys
+from ..corpus.seen import Seen, Sentences
 from ..errors import InputError
 from ..files import staging_folder
 from ..loading.defaults import stored_defaults
 from ..store.vocabulary import load_codec
 from ..text.codec import Codec
 from ..text.lines import read_lines
+from .monolingual import CHUNK_LINES, HELD_OUT, NO_TIME, OVER_LONG, TRANSLATED, HeldOut, describe, usable_lines
 from .plan import MAX_LENGTH
 from .planning import BACK_TRANSLATION_SHARE
 from .record import Prepared
 from .run import Run
 
-CHUNK_LINES = 1000  # the time is checked after each
 MOST_REPEATS = 8
-TRANSLATED, HELD_OUT = "translated", "in the validation or test set"
 
 
 def unused_split(data: Path) -> str:
@@ -48,17 +47,16 @@ def back_translate(run: Run, prepared: Prepared) -> dict[str, int]:
     search = asdict(stored_defaults(layout.data, reverse_model(run))[0]) | {"beam": 1, "batch_size": 256}
     reverse = run.translator(layout.data, reverse_model(run), **search)
     source, target = (load_codec(layout.data, language) for language in languages)
-    sides = [*layout.lines("valid"), *layout.lines("test")]
-    held_out = {key for side in sides for line in side for key in all_keys(line)}
+    held_out = HeldOut(layout)
     lines, counts, hashes = read_lines(Path(str(run.settings.monolingual))), Counter({TRANSLATED: 0}), []
-    usable = usable_lines(lines, held_out, target, counts)
+    usable = usable_lines(lines, held_out, partial(_fault_of, target), counts)
 
     with staging_folder(layout.data) as staging:
         stems = (staging / f"{prepared.unused_split}.{'-'.join(languages)}.{language}" for language in languages)
         source_file, target_file = (BinaryWriter(stem, len(source.dictionary)) for stem in stems)
         while (not counts[TRANSLATED] or run.clock.spent() < end) and (chunk := list(islice(usable, CHUNK_LINES))):
             translated = zip(reverse.translate(chunk), chunk, strict=True)
-            pairs = [(made_up, line) for made_up, line in translated if held_out.isdisjoint(all_keys(made_up))]
+            pairs = [(made_up, line) for made_up, line in translated if made_up not in held_out]
             sources, targets = [made_up for made_up, _ in pairs], [line for _, line in pairs]
             tag = source.dictionary.bos()
             source_file.add([[tag, *ids[:-1][: MAX_LENGTH - 2], ids[-1]] for ids in source.encode(sources)])
@@ -71,30 +69,15 @@ def back_translate(run: Run, prepared: Prepared) -> dict[str, int]:
         source_file.finish()
         target_file.finish()
         Seen.read(layout.data).with_hashes(np.concatenate(hashes)).write(staging)
-    counts["left for lack of time"] = sum(1 for _ in lines)
+    counts[NO_TIME] = sum(1 for _ in lines)
     return dict(counts)
 
 
-def usable_lines(lines: Iterable[str], held_out: Collection[str], codec: Codec, counts: Counter[str]) -> Iterator[str]:
-    """Yields the lines to train on, and counts the others. `held_out` has the keys of the held-out sentences."""
-    used: set[int] = set()
-    for line in filter(None, lines):
-        (ids,) = codec.encode([line])
-        if any(key in held_out for key in all_keys(line)):
-            counts[HELD_OUT] += 1
-        elif hash(line) in used:
-            counts["repeated"] += 1
-        elif len(ids) > MAX_LENGTH:
-            counts["over-long"] += 1
-        elif codec.dictionary.unk() in ids:
-            counts["with characters that the corpus lacks"] += 1
-        else:
-            used.add(hash(line))
-            yield line
-
-
-def describe(counts: dict[str, int]) -> str:
-    return ", ".join(f"{number:,} {fate}" for fate, number in counts.items() if number) or "it is empty"
+def _fault_of(codec: Codec, line: str) -> str | None:
+    (ids,) = codec.encode([line])
+    if len(ids) > MAX_LENGTH:
+        return OVER_LONG
+    return "with characters that the corpus lacks" if codec.dictionary.unk() in ids else None
 
 
 def real_repeats(real: int, made_up: int) -> int:

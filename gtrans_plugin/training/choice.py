@@ -5,16 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..analysis.scores import evaluate
 from ..store.checkpoint import read_checkpoint
+from ..store.settings import Decoding
 from .delivery import score, start_translations, translate_as_delivered
 from .layout import VALID_SAMPLE
 from .plan import Plan
 from .planning import seconds_for_test
 from .record import Choice, Chosen, Prepared, Scores
 from .run import Run
-from .verdict import judge, require_real_gain
+from .verdict import CHANCE_OF_GAIN, judge, require_real_gain
 
 PENALTIES = (0.6, 1.0, 1.5, 2.0, 3.0)
+GREEDY_LOSS = 1.0  # BLEU; a student keeps its beam of 1 unless that surely loses more
 
 
 def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
@@ -30,13 +33,29 @@ def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
 
     test_seconds = seconds_for_test(plan.speed, prepared.test_tokens, run.clock.import_seconds) if plan.speed else 0
     test_seconds *= 2 if run.start else 1
-    best, scores = choose(candidates(run.layout.checkpoints), bleu, lambda: run.clock.left() - test_seconds)
+
+    def seconds_left() -> float:
+        return run.clock.left() - test_seconds
+
+    beam = 1 if run.settings.teacher else None
+    best, scores = choose([replace(one, beam=beam) for one in candidates(run.layout.checkpoints)], bleu, seconds_left)
+    if beam and seconds_left() > 0:
+        wide, wide_scores = choose([replace(best, beam=Decoding.beam)], bleu, seconds_left)
+        scores |= wide_scores
+        if is_clear_loss(results[best][0], results[wide][0], references, run.settings.target_lang):
+            best = wide
     judge(run, *results[best])
     if run.start:  # the test set has no say in which weights are chosen, only in whether they are delivered
         tested = translate_as_delivered(run, best, run.layout.lines("test")[0])
         before = [start_translations(run, split) for split in (VALID_SAMPLE, "test")]
         require_real_gain(run, before, [results[best][0], tested])
     return Chosen(best, scores[best], len(sources), {str(one): value for one, value in scores.items()})
+
+
+def is_clear_loss(greedy: list[str], searched: list[str], references: list[str], language: str) -> bool:
+    """Tells whether the greedy translations lose more than `GREEDY_LOSS`, and beyond chance by paired bootstrap."""
+    narrow, wide = evaluate({"greedy": greedy, "searched": searched}, references, language=language)["systems"]
+    return bool(wide["BLEU"] - narrow["BLEU"] > GREEDY_LOSS and wide["BLEU p"] <= CHANCE_OF_GAIN)
 
 
 def candidates(save_dir: Path) -> list[Choice]:
@@ -72,6 +91,8 @@ def choose(
     for choice in weights:
         is_new_best(choice)
     best = max(scores, key=scores.__getitem__)
+    if best.beam == 1:  # it ends at its first translation, whatever the penalty
+        return best, scores
     place = PENALTIES.index(best.lenpen)
     for direction in (PENALTIES[place + 1 :], PENALTIES[:place][::-1]):
         for penalty in direction:

@@ -10,6 +10,7 @@ from ..text.lines import read_lines
 from ..text.tokenizers import CODES_FILE, TOKENIZER_FILES, dictionary_name
 
 VALID_SAMPLE = "valid-sample"  # the validation pairs that are used
+DISTILLED = "distilled"  # the training pairs of a student
 SAVED_BY_TRAINING = re.compile(rf"{RUN_CHECKPOINT.pattern}(\.tmp)?|train\.log|\.first-save")
 
 
@@ -17,6 +18,7 @@ class Layout:
     def __init__(self, root: Path, languages: Sequence[str]) -> None:
         self.root, self.languages = root, (languages[0], languages[1])
         self.text = root / "text"
+        self.teacher_translations = self.text / "teacher-translations.txt"
         self.data = root / "data"
         self.start = root / "start"  # the model that is fine-tuned, with the characters that its vocabulary lacked
         self.checkpoints = root / "checkpoints"
@@ -43,9 +45,9 @@ class Layout:
 
     def working_files(self) -> Iterator[Path]:
         """Yields the files that the run wrote, but for its model, config and record, and none that a user added."""
-        named = [self.curves, self.test_translations, self.text / DROPPED_FILE]
+        named = [self.curves, self.test_translations, self.teacher_translations, self.text / DROPPED_FILE]
         named += map(self.start_translations, (VALID_SAMPLE, "test"))
-        named += [path for split in (*SPLITS, VALID_SAMPLE) for path in self.files(split)]
+        named += [path for split in (*SPLITS, VALID_SAMPLE, DISTILLED) for path in self.files(split)]
         prefixes = ["", *(f"{language}." for language in self.languages)]
         vocabulary = [f"{prefix}{name}" for prefix in prefixes for name in (*TOKENIZER_FILES, CODES_FILE)]
         vocabulary += map(dictionary_name, self.languages)

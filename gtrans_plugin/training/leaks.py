@@ -92,7 +92,7 @@ def with_likely_training_text(run: Run, seen: Seen) -> Seen:
 
 def _seen_in_run(layout: Layout, record: Record, start: Path | None) -> Seen:
     """Rebuilds the record of sentences from a run's text, its back-translated lines and the model that it tuned."""
-    seen = seen_by(start) if start else Seen(is_complete=not record.request.from_model)
+    seen = seen_by(start) if start else Seen(is_complete=not (record.request.from_model or record.request.teacher))
     seen = seen.with_sentences(chain.from_iterable(map(read_lines, layout.files("train"))))
     if not (record.back_translated and record.prepared):
         return seen

@@ -17,6 +17,7 @@ class Shape(Options):
     heads: int = flag(4, COUNT, "the heads of each attention")
     vocab_size: int = flag(4000, COUNT, "the subwords that the two languages share")
     decoder_layers: int = flag(0, WHOLE, "the layers of the decoder; 0 gives it as many as the encoder")
+    ssru_decoder: bool = flag(False, SWITCH, "whether the decoder has a light recurrent unit for its self-attention")
 
     @property
     def depths(self) -> tuple[int, int]:

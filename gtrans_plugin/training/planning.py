@@ -19,12 +19,15 @@ from .finetuning import StartingModel
 from .flags import has_flag, limit_of, update_frequency, value_of
 from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Speed
 from .settings import Settings
+from .teacher import weight_bytes
 
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
 TINY, SMALL = Shape(), Shape(6, 256, 1024, 4, 8000)
 BASE, BIG = Shape(6, 512, 2048, 8, 16_000), Shape(6, 1024, 4096, 16, 32_000)
 LEAST_PAIRS = ((SMALL, 100_000), (BASE, 1_000_000), (BIG, 10_000_000))
+TINY_STUDENT = Shape(6, 128, 256, 4, 4000, decoder_layers=1, ssru_decoder=True)
+LARGEST_STUDENT = 0.5  # of its teacher's size, for any but the tiny one
 TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
 
 USUAL_BATCH = 2048  # tokens
@@ -51,6 +54,7 @@ PATIENCE = 5  # validations, at least
 
 # The shares of --minutes for choosing the weights, for training the reverse model, and for back-translating.
 CHOICE_SHARE, REVERSE_SHARE, BACK_TRANSLATION_SHARE = 0.05, 0.27, 0.12
+TEACHER_SHARE = 0.4  # of --minutes, after which a teacher stops translating
 VALIDATION_SHARE = 0.025  # of the training
 CANDIDATES, ALL_CANDIDATES = 4, 8  # the choice's share should suffice for the first number
 
@@ -202,9 +206,10 @@ def choose_shape(
     settings: Settings, text: Survey, plan_batch: Callable[[Shape], tuple[Budget, int]]
 ) -> tuple[Shape, Budget, int]:
     """Takes the largest size that the corpus can fill and the time can train, with its budget and its batch."""
-    shape = with_vocabulary(TINY, text).with_given(settings.plan)
+    smallest, others = student_sizes(Path(settings.teacher)) if settings.teacher else (TINY, LEAST_PAIRS)
+    shape = with_vocabulary(smallest, text).with_given(settings.plan)
     budget, batch = plan_batch(shape)
-    for size, pairs in LEAST_PAIRS:
+    for size, pairs in others:
         larger = with_vocabulary(size, text).with_given(settings.plan)
         needed = TOKENS_PER_WEIGHT * larger.weights
         if text.pairs < pairs or budget.tokens(batch) < needed:  # a larger model is no faster, so it is not timed
@@ -218,6 +223,13 @@ def choose_shape(
                 break
             shape, budget, batch = larger, next_budget, next_batch
     return shape, budget, batch
+
+
+def student_sizes(teacher: Path) -> tuple[Shape, Sequence[tuple[Shape, int]]]:
+    """Returns the smallest student, and the larger ones that this teacher allows, each with the pairs that it needs."""
+    sizes = [(replace(size, decoder_layers=2, ssru_decoder=True), pairs) for size, pairs in LEAST_PAIRS]
+    most_weights = LARGEST_STUDENT * weight_bytes(teacher) / 4  # a student's are stored in fp32
+    return TINY_STUDENT, [(size, pairs) for size, pairs in sizes if size.weights <= most_weights]
 
 
 def with_vocabulary(size: Shape, text: Survey) -> Shape:

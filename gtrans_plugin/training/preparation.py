@@ -1,6 +1,7 @@
 """The steps before training: the corpora become clean splits, and those become fairseq's data folder."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from ..corpus.options import PrepareOptions
 from ..corpus.prepare import prepare_corpora
@@ -11,7 +12,7 @@ from .alphabet import add_characters
 from .backtranslation import unused_split
 from .config import as_yaml
 from .finetuning import StartingModel
-from .layout import VALID_SAMPLE
+from .layout import DISTILLED, VALID_SAMPLE
 from .leaks import seen_by, with_likely_training_text
 from .plan import MAX_LENGTH, Plan
 from .planning import Survey
@@ -25,7 +26,7 @@ def split(run: Run) -> list[str]:
     """Writes the splits, with no held-out sentence that any model of the lineage trains on, and returns the report."""
     run.progress.show("reading the corpus")
     asked = run.settings
-    seen = seen_by(run.start.folder) if run.start else Seen()
+    seen = _seen_before(run)
     report = write_splits(
         asked.corpora,
         asked.languages,
@@ -34,6 +35,7 @@ def split(run: Run) -> list[str]:
         test=asked.test,
         columns=asked.columns,
         seen=seen if seen.is_complete else with_likely_training_text(run, seen),
+        is_seen_by_teacher=bool(asked.teacher),
         trust_corpus=asked.trust_corpus,
         show=run.progress.say,
     )
@@ -75,7 +77,7 @@ def prepare(run: Run, plan: Plan) -> Prepared:
     for lines, path in zip(layout.lines("valid"), layout.files(VALID_SAMPLE), strict=True):
         count = min(len(lines), plan.schedule.valid_pairs)
         path.write_text("".join(f"{lines[place * len(lines) // count]}\n" for place in range(count)), "utf-8")
-    names = {"train": "train", "valid": VALID_SAMPLE, "test": "test"}
+    names = {"train": DISTILLED if run.settings.teacher else "train", "valid": VALID_SAMPLE, "test": "test"}
     reports = prepare_corpora(
         [layout.languages],
         {split: str(layout.text / name) for split, name in names.items()},
@@ -84,7 +86,7 @@ def prepare(run: Run, plan: Plan) -> Prepared:
             vocab_size=plan.shape.vocab_size if plan.shape else None, max_length=MAX_LENGTH, placeholders=not start
         ),
         kept=dict.fromkeys(layout.languages, run.starting_weights(start)) if start else None,
-        seen=seen_by(start.folder) if start else None,
+        seen=_seen_before(run),
     )[layout.languages]
     train, valid, test = (reports[split] for split in names)
     if train.long_pairs:
@@ -96,6 +98,12 @@ def prepare(run: Run, plan: Plan) -> Prepared:
         test_tokens=test.target_tokens,
         unused_split=unused_split(layout.data),
     )
+
+
+def _seen_before(run: Run) -> Seen:
+    """A student may learn from its teacher's translations whatever that was trained on."""
+    earlier = run.start.folder if run.start else run.settings.teacher
+    return seen_by(Path(earlier)) if earlier else Seen()
 
 
 def _shown(characters: list[str]) -> str:

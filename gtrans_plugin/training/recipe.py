@@ -22,6 +22,7 @@ def new_model(shape: Shape) -> dict[str, Any]:
         "encoder_ffn_embed_dim": shape.ffn_width,
         "encoder_attention_heads": shape.heads,
         "decoder_attention_heads": shape.heads,
+        "ssru_decoder": shape.ssru_decoder,
     }
 
 

@@ -14,8 +14,8 @@ from .plan import Plan
 RECORD_VERSION = 3  # it only adds fields to version 2, and their defaults describe a run of that
 
 
-def _named(label: str) -> Any:
-    return field(metadata={"label": label})
+def _named(label: str, **default: Any) -> Any:
+    return field(metadata={"label": label}, **default)
 
 
 @dataclass
@@ -32,6 +32,8 @@ class Request:
     from_model: str | None = _named("another --from")
     monolingual: str | None = _named("another --monolingual")
     flags: list[str] = _named("other flags for fairseq-train")
+    teacher: str | None = _named("another --teacher", default=None)
+    source_text: str | None = _named("another --source-text", default=None)
 
 
 @dataclass
@@ -59,21 +61,41 @@ class Scores:
 
 
 @dataclass
+class Measured:
+    """A teacher or its student on the test pairs."""
+
+    scores: Scores
+    weight_bytes: int
+    beam: int
+    pace: float  # lines a second
+
+
+@dataclass
+class Distilled:
+    """The lines that a teacher was given, by what became of them."""
+
+    corpus: dict[str, int]
+    source_text: dict[str, int]
+
+
+@dataclass
 class Trained:
     seconds: float
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Weights to deliver, with their length penalty."""
+    """Weights to deliver, with the settings of their search."""
 
     checkpoint: str
     ema: bool
     lenpen: float = 1.0
+    beam: int | None = None  # only a student's is chosen
 
     def __str__(self) -> str:
         weights = f"the moving average in {self.checkpoint}" if self.ema else self.checkpoint
-        return f"{weights}, with length penalty {self.lenpen:g}"
+        beam = f"beam {self.beam} and " if self.beam else ""
+        return f"{weights}, with " + ("beam 1" if self.beam == 1 else f"{beam}length penalty {self.lenpen:g}")
 
 
 @dataclass
@@ -100,7 +122,9 @@ class Record:
     config: str = ""  # the text of the config.yaml that it wrote
     split: list[str] | None = None  # the lines of the report
     leaks: Leaks | None = None
+    teacher: Measured | None = None
     plan: Plan | None = None
+    distilled: Distilled | None = None
     added_characters: list[str] | None = None  # to the vocabulary of the model that is fine-tuned
     prepared: Prepared | None = None
     valid_before: Scores | None = None  # of the model that is fine-tuned, as is the next
@@ -111,6 +135,7 @@ class Record:
     batch_splits: int = 1  # into how many a planned batch is cut, since memory ran out
     trained: Trained | None = None
     chosen: Chosen | None = None
+    student: Measured | None = None
     tested: Tested | None = None
     failure: str | None = None
 

@@ -1,9 +1,12 @@
 """What `gtrans train` prints about its plan and its outcome."""
 
+import shlex
+
 from ..store.folder import is_model_folder
 from .flags import has_flag, update_frequency
 from .plan import Plan
 from .progress import in_minutes
+from .record import Measured
 from .run import Run
 from .trainer import optimizer_of
 
@@ -16,10 +19,12 @@ def show_plan(run: Run, plan: Plan) -> None:
         model = f"your --arch; {shape.vocab_size:,} subwords"
     else:
         layers = f"{shape.layers} + {shape.depths[1]} layers of {shape.width}/{shape.ffn_width}"
+        layers += ", with an SSRU decoder" if shape.ssru_decoder else ""
         model = f"GTrans v2, {layers}; {shape.vocab_size:,} subwords"
     rdrop = " with R-Drop" if schedule.rdrop_alpha else ""
     overridden = ", but for your own flags" if settings.flags else ""
-    end = f"{in_minutes(settings.minutes)} in all" if settings.minutes else "until the validation loss stops falling"
+    open_end = f"until the validation {'BLEU stops rising' if settings.teacher else 'loss stops falling'}"
+    end = f"{in_minutes(settings.minutes)} in all" if settings.minutes else open_end
     batches = f"batches of {schedule.max_tokens:,} tokens"
     if (count := run.device.ranks * update_frequency(settings.flags)) > 1:
         batches += f" ({count * schedule.max_tokens:,} in an update)"
@@ -57,7 +62,7 @@ def show_results(run: Run) -> None:
     if not leaks.is_certain:
         say(
             "some of the text that this model has learned from is unknown, so the test pairs may be among it; "
-            "text that is newer than the starting model gives a sure score"
+            f"text that is newer than the {'teacher' if run.settings.teacher else 'starting model'} gives a sure score"
         )
     if scores := tested.scores:
         before = run.record.test_before
@@ -74,7 +79,28 @@ def show_results(run: Run) -> None:
             )
     else:
         say("there is no true test score; gtrans evaluate gives one on other pairs")
+    if run.record.teacher and run.record.student:
+        _compare(run, run.record.teacher, run.record.student)
     say(f"the model is {run.layout.model}")
+
+
+def show_measured(run: Run, name: str, one: Measured) -> None:
+    run.progress.say(
+        f"{name}: test BLEU {one.scores.bleu:.2f}, chrF {one.scores.chrf:.2f}; {one.weight_bytes / 1e6:,.1f} MB; "
+        f"{one.pace:,.1f} lines a second with beam {one.beam}{_doubt(run)}"
+    )
+
+
+def _compare(run: Run, teacher: Measured, student: Measured) -> None:
+    show_measured(run, "teacher", teacher)
+    show_measured(run, "student", student)
+    export = ["gtrans", "export", run.layout.model, "--format", "onnx", "--fast", "--output", run.layout.root / "fast"]
+    run.progress.say(
+        f"the student is {student.pace / teacher.pace:.1f} times as fast as its teacher, at "
+        f"{student.weight_bytes / teacher.weight_bytes:.0%} of its size, with "
+        f"{student.scores.bleu - teacher.scores.bleu:+.2f} BLEU\n"
+        f"for its fastest form, run: {shlex.join(map(str, export))}"
+    )
 
 
 def failure(run: Run, cause: str) -> str:

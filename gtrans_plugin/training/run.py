@@ -1,13 +1,14 @@
 """What every step of `gtrans train` works with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..device import Device
 from ..inference.translator import Translator
 from ..loading.defaults import stored_defaults
+from ..store.folder import is_onnx_folder
 from ..store.settings import Decoding, TextRules
 from .finetuning import StartingModel
 from .layout import Layout
@@ -40,7 +41,8 @@ class Run:
         self.record.write(self.layout.root)
 
     def translator(self, folder: Path, checkpoint: Path | None = None, **options: Any) -> Translator:
-        return Translator(folder, checkpoint, cpu=not self.device.is_gpu, fp16=self.device.decodes_in_fp16, **options)
+        fp16 = self.device.decodes_in_fp16 and not is_onnx_folder(folder)  # a teacher may be an ONNX export
+        return Translator(folder, checkpoint, cpu=not self.device.is_gpu, fp16=fp16, **options)
 
     def defaults(self, choice: Choice) -> tuple[Decoding, TextRules]:
         """Returns the settings that a candidate is delivered with. A fine-tuned model keeps those that it had."""
@@ -48,7 +50,7 @@ class Run:
             decoding, text = self.start.description.decoding, self.start.description.text
         else:
             decoding, text = stored_defaults(self.layout.data, self.layout.checkpoints / choice.checkpoint)
-        return replace(decoding, lenpen=choice.lenpen), text
+        return decoding.with_given(vars(choice)), text
 
     def starting_weights(self, start: StartingModel) -> Path:
         """Returns the folder with the weights and the vocabulary that the fine-tuning starts from."""

@@ -40,6 +40,12 @@ class Settings(Options):
     monolingual: str | None = flag(
         None, _path("FILE"), "text in the target language, to back-translate and train on too", is_path=True
     )
+    teacher: str | None = flag(
+        None, _path("MODEL"), "train a small, fast student on this model folder's translations", is_path=True
+    )
+    source_text: str | None = flag(
+        None, _path("FILE"), "more text in the source language, for --teacher to translate", is_path=True
+    )
     columns: str | None = flag(None, text("A,B"), "the source's and the target's column, by name or number")
     trust_corpus: bool = flag(
         False, SWITCH, "train on the corpus even if it looks swapped, shifted or in another language"
@@ -57,6 +63,11 @@ class Settings(Options):
         if not (self.corpora and all(self.languages)):
             raise InputError("give a corpus, --source-lang and --target-lang, or a --config that has them")
         refuse_reserved(self.flags)
+        if self.source_text and not self.teacher:
+            raise InputError("--source-text has no use without --teacher, which translates it")
+        if self.teacher and (self.monolingual or self.from_model):
+            other = "--monolingual" if self.monolingual else "--from"
+            raise InputError(f"{other} has no use with --teacher; use it to train the teacher")
         if not self.from_model:
             return
         if self.monolingual:

@@ -12,10 +12,11 @@ from ..files import inside_run
 from ..files.owners import DROPPED_FILE
 from ..store.folder import is_model_folder
 from ..text.lines import read_lines
-from . import backtranslation, choice, delivery, leaks, preparation, report, trainer, verdict
+from . import backtranslation, choice, delivery, distillation, leaks, preparation, report, trainer, verdict
 from .config import as_yaml
 from .finetuning import StartingModel
 from .layout import Layout
+from .monolingual import TRANSLATED, describe
 from .plan import Plan
 from .planning import Survey, within_seconds
 from .progress import Clock, Progress
@@ -23,6 +24,7 @@ from .record import Record
 from .run import Run
 from .settings import Settings
 from .speed import measure_plan
+from .teacher import teacher_of
 from .threads import with_usable_threads
 from .workspace import open_workspace, record_to_go_on
 
@@ -87,8 +89,10 @@ def _check(settings: Settings) -> tuple[Device, StartingModel | None]:
     settings.check()
     device = Device.find(settings.flags)
     start = StartingModel(Path(settings.from_model), settings.languages) if settings.from_model else None
-    if settings.monolingual and not any(read_lines(Path(settings.monolingual))):
-        raise InputError(f"--monolingual {settings.monolingual} is empty")
+    teacher_of(settings)
+    for flag, path in (("--monolingual", settings.monolingual), ("--source-text", settings.source_text)):
+        if path and not any(read_lines(Path(path))):
+            raise InputError(f"{flag} {path} is empty")
     return device, start
 
 
@@ -97,15 +101,21 @@ def _plan(run: Run, is_dry: bool = False) -> Plan:
 
     def measure(settings: Settings) -> Plan:
         run.progress.show("timing the model")
-        text, clock = Survey.of(run.layout.files("train")), run.clock
+        text, clock, teaching = Survey.of(run.layout.files("train")), run.clock, 0.0
+        if run.record.teacher:
+            text, teaching = distillation.foresee(run, text, run.record.teacher.pace)
         # Preparing the data and starting the trainer take about as long again as starting and splitting have.
-        seconds = clock.limit and max(clock.left() - clock.spent(), trainer.LEAST_TRAINING_SHARE * clock.limit)
-        return _fitted(run, measure_plan(settings, text, run.device, seconds), text)
+        left = clock.left() - clock.spent() - teaching
+        seconds = clock.limit and max(left, trainer.LEAST_TRAINING_SHARE * clock.limit)
+        return _fitted(run, measure_plan(settings, text, run.device, seconds), text, teaching)
 
     split = "\n".join(run.once("split", lambda: preparation.split(run)))
     run.progress.say(split.replace(f"listed in {DROPPED_FILE}", "gtrans check lists them") if is_dry else split)
     run.once("leaks", lambda: leaks.find_in_stored_run(run))
     verdict.require_enough_to_judge(run)
+    if teacher := teacher_of(run.settings):
+        tested = run.once("teacher", lambda: distillation.measure(run, teacher.folder, **teacher.direction))
+        report.show_measured(run, "teacher", tested)
     plan = run.once("plan", lambda: measure(run.settings))
     if plan.speed is None and run.clock.limit and run.record.trained is None:  # an earlier release's plan
         plan.speed = measure(replace(run.settings, plan=plan.values())).speed
@@ -113,8 +123,8 @@ def _plan(run: Run, is_dry: bool = False) -> Plan:
     return plan
 
 
-def _fitted(run: Run, plan: Plan, text: Survey) -> Plan:
-    """Fits a plan to the validation pairs that there are, and to the time that they and the test pairs leave."""
+def _fitted(run: Run, plan: Plan, text: Survey, teaching_seconds: float) -> Plan:
+    """Fits a plan to the validation pairs that there are, and to the time that testing and a teacher leave."""
     valid, test = (len(run.layout.lines(split)[0]) for split in ("valid", "test"))
     valid = min(valid, plan.schedule.valid_pairs)
     if "valid_pairs" not in run.settings.plan:
@@ -122,6 +132,7 @@ def _fitted(run: Run, plan: Plan, text: Survey) -> Plan:
     if not run.clock.limit:
         return plan
     left = trainer.seconds_left(run, plan, *(pairs * text.tokens // text.pairs for pairs in (valid, test)))
+    left -= teaching_seconds
     return within_seconds(plan, max(left, trainer.LEAST_TRAINING_SHARE * run.clock.limit), run.settings.plan)
 
 
@@ -130,6 +141,11 @@ def _complete(run: Run) -> None:
     preparation.write_config(run, plan)
     if start := run.start:
         once("added_characters", lambda: preparation.complete_vocabulary(run, start))
+    if teacher := teacher_of(run.settings):
+        distilled = once("distilled", lambda: distillation.distil(run, teacher))
+        say(f"the teacher's lines of the corpus: {describe(distilled.corpus)}")
+        if run.settings.source_text:
+            say(f"its lines of --source-text: {describe(distilled.source_text)}")
     prepared = once("prepared", lambda: preparation.prepare(run, plan))
 
     if start:
@@ -140,13 +156,15 @@ def _complete(run: Run) -> None:
     if run.settings.monolingual:
         once("reverse", lambda: trainer.train_reverse(run, plan, prepared))
         counts = once("back_translated", lambda: backtranslation.back_translate(run, prepared))
-        say(f"monolingual lines: {backtranslation.describe(counts)}")
-        made_up_pairs = counts[backtranslation.TRANSLATED]
+        say(f"monolingual lines: {describe(counts)}")
+        made_up_pairs = counts[TRANSLATED]
 
     seconds = once("training_seconds", lambda: trainer.seconds_for_training(run, plan, prepared))
     once("trained", lambda: trainer.train_forward(run, plan, prepared, seconds, made_up_pairs))
     chosen = once("chosen", lambda: choice.choose_and_judge(run, plan, prepared))
     delivery.export(run, chosen.best)
+    if teacher:
+        once("student", lambda: distillation.measure(run, run.layout.model))
     once("tested", lambda: delivery.test(run))
 
 

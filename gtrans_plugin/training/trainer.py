@@ -50,6 +50,9 @@ def train_forward(run: Run, plan: Plan, prepared: Prepared, seconds: float | Non
     others = {"source_lang": source, "target_lang": target} | recipe.average_and_bleu(plan.schedule)
     if run.start:
         others["finetune_from_model"] = (run.starting_weights(run.start) / MODEL_NAME).absolute()
+    if run.settings.teacher and not has_flag(run.settings.flags, "--best-checkpoint-metric"):
+        # As a student learns its teacher's wording, its loss on the references may rise while its BLEU does too.
+        others |= {"best_checkpoint_metric": "bleu", "maximize_best_checkpoint_metric": True}
     if made_up_pairs:
         others["upsample_primary"] = real_repeats(prepared.pairs, made_up_pairs)
         others["finetune_from_model"] = reverse_model(run)  # its one table of embeddings knows both languages

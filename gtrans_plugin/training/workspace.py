@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..files import inside_run
 from ..files.owners import RUN_ENTRIES, RUN_RECORD
 from ..files.rules import check_run_folder
-from ..store.folder import MODEL_NAME
+from ..store.folder import DESCRIPTION_NAME, MODEL_NAME
 from .layout import Layout
 from .record import Record, Request, read_record
 from .settings import Settings
@@ -115,7 +115,7 @@ def _old_or_new(folder: Path, old: Record, settings: Settings, request: Request,
     if not may_replace:
         if old.tested:
             raise InputError(f"{folder} holds a finished run with {difference}; {OTHER_OUTPUT}, or add --overwrite")
-        if has_work and not old.failure:
+        if (has_work or (difference and layout.teacher_translations.exists())) and not old.failure:
             raise InputError(
                 f"{folder} holds an unfinished run with {difference}; repeat its command, {OTHER_OUTPUT}, or add "
                 "--overwrite"
@@ -140,10 +140,8 @@ def _clear(layout: Layout, old: Record, settings: Settings) -> None:
 def _inputs(settings: Settings) -> Iterator[Path]:
     for corpus in filter(None, [*settings.corpora, settings.valid, settings.test]):
         yield from corpus_files(corpus, settings.languages)
-    if settings.from_model:
-        yield Path(settings.from_model, MODEL_NAME)
-    if settings.monolingual:
-        yield Path(settings.monolingual)
+    yield from (Path(folder, MODEL_NAME) for folder in (settings.from_model, settings.teacher) if folder)
+    yield from (Path(text) for text in (settings.monolingual, settings.source_text) if text)
 
 
 def _request(settings: Settings) -> Request:
@@ -161,6 +159,9 @@ def _request(settings: Settings) -> Request:
         from_model=digest(Path(settings.from_model, MODEL_NAME)) if settings.from_model else None,
         monolingual=digest(Path(settings.monolingual)) if settings.monolingual else None,
         flags=list(settings.flags),
+        # A folder's description has the checksums of its other files.
+        teacher=digest(Path(settings.teacher, DESCRIPTION_NAME)) if settings.teacher else None,
+        source_text=digest(Path(settings.source_text)) if settings.source_text else None,
     )
 
 

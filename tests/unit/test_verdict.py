@@ -167,6 +167,7 @@ def test_a_test_score_that_fell_is_said_plainly():
     for chrf in (39, 41):
         tested = SimpleNamespace(scores=Scores(21, chrf, signatures), samples=[])
         record = SimpleNamespace(chosen=chosen, tested=tested, leaks=Leaks([], is_certain=True), test_before=SCORES)
+        record.teacher = None
         progress, layout = SimpleNamespace(say=said.append), SimpleNamespace(model="model")
         show_results(SimpleNamespace(record=record, progress=progress, layout=layout))
         assert ("a test score fell, though the 36 validation pairs" in said[-2]) == (chrf < SCORES.chrf)

@@ -1,0 +1,44 @@
+"""`--teacher`: the model folder whose translations a student learns."""
+
+from pathlib import Path
+
+from ..corpus.languages import Fit, by_code, fit, is_literal
+from ..errors import InputError
+from ..store.folder import MODEL_NAME, ONNX_NAME, is_model_folder, is_onnx_folder, open_folder
+from .settings import Settings
+
+
+class Teacher:
+    def __init__(self, folder: Path, languages: tuple[str, str]) -> None:
+        if not is_model_folder(folder):
+            raise InputError(f"--teacher {folder} is not a model folder; `gtrans export --format folder` makes one")
+        about = open_folder(folder)
+        sides = about.source_languages, about.target_languages
+        if not all(sides):
+            raise InputError(f"--teacher {folder} is for --task {about.task}, and does not translate")
+        source, target = map(_own_code, languages, sides)
+        if source is None or target is None:
+            known = " to ".join(", ".join(codes) for codes in sides)
+            raise InputError(f"--teacher {folder} translates {known:.300}, not {' to '.join(languages)}")
+        self.folder, self.beam = folder, about.decoding.beam
+        self.direction = {"source_lang": source, "target_lang": target}  # as options of its `Translator`
+
+
+def teacher_of(settings: Settings) -> Teacher | None:
+    return Teacher(Path(settings.teacher), settings.languages) if settings.teacher else None
+
+
+def weight_bytes(folder: Path) -> int:
+    """Returns the size of the file that holds a model folder's weights."""
+    return (folder / (ONNX_NAME if is_onnx_folder(folder) else MODEL_NAME)).stat().st_size
+
+
+def _own_code(wanted: str, codes: list[str]) -> str | None:
+    """Returns the teacher's code for a language, such as `deu_Latn` for `de`, unless several suit it equally."""
+
+    def rank(code: str) -> tuple[bool, Fit]:
+        return is_literal(code, wanted), max((fit(one, wanted) for one in by_code(code)), default=Fit.NONE)
+
+    best = max(map(rank, codes))
+    found = [code for code in codes if rank(code) == best]
+    return found[0] if best != (False, Fit.NONE) and len(found) == 1 else None
