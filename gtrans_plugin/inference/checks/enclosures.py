@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 
 import regex
 
@@ -20,14 +21,14 @@ _OPENING, _CLOSING = regex.compile("[(\uff08]"), regex.compile("[)\uff09]")
 def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterator[Fault]:
     if not _MAY_ENCLOSE.search(source.text):
         return
+    given, written = _elements(source), _elements(result)
     for tag in dict.fromkeys(tag for tag, _ in _empty_tags(result) - _empty_tags(source)):
-        emptied = tuple(one for one in between_tags(source) if _opening(one, source) == tag)
-        yield Fault(f"{quoted(tag)} has lost its words", 2, apart=emptied)
+        yield Fault(f"{quoted(tag)} has lost its words", 2, apart=tuple(given.get(tag, ())))
 
-    elements = {_opening(one, result): one for one in between_tags(result)}
-    for tag, element in {_opening(one, source): one for one in between_tags(source)}.items():
-        if tag in elements and source.text.count(tag) == 1:
-            sizes = _held([element], source), _held([elements[tag]], result)
+    source_sizes, result_sizes = _element_sizes(source), _element_sizes(result)
+    for tag, (element, *others) in given.items():
+        if tag in written and not others:
+            sizes = source_sizes[element], result_sizes[written[tag][-1]]
             if min(sizes) < LEAST_SHARE * max(sizes) - SPARE:
                 yield Fault(f"{quoted(tag)} seems to hold other words", 1, apart=(element,))
 
@@ -46,6 +47,23 @@ def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterato
 
 def _opening(element: Enclosure, text: Marked) -> str:
     return text.text[element.start : element.inner_start]
+
+
+def _elements(text: Marked) -> dict[str, list[Enclosure]]:
+    """The elements by their opening tags."""
+    found: dict[str, list[Enclosure]] = {}
+    for one in between_tags(text):
+        found.setdefault(_opening(one, text), []).append(one)
+    return found
+
+
+def _element_sizes(text: Marked) -> dict[Enclosure, float]:
+    """The size of what each element holds. The text is measured once, however deeply the elements are nested."""
+    elements = list(between_tags(text))
+    places = sorted({place for one in elements for place in (one.inner_start, one.inner_end)})
+    sizes = (size_of(text.text[start:end]) for start, end in pairwise(places))
+    before = dict(zip(places, accumulate(sizes, initial=0), strict=False))
+    return {one: before[one.inner_end] - before[one.inner_start] for one in elements}
 
 
 def _empty_tags(text: Marked) -> Counter[tuple[str, bool]]:
