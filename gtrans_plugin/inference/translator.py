@@ -78,7 +78,7 @@ class Translator:
             are_samples=outputs.sampling,
             fits=searcher.fits,
             splits=rules.split_sentences,
-            may_lengthen=not _is_users_limit(search, options),
+            may_lengthen=not _is_users_limit(search),
             memory=self.memory,
         )
         self.lines = Lines(searcher, sentences)
@@ -160,7 +160,7 @@ def _open(
         if path is not None:
             raise InputError(f"--path has no use with {data}, an ONNX export")
         about = open_folder(data)
-        search, rules = about.decoding.with_given(given), about.text.with_given(given)
+        search, rules = about.decoding.with_choices(given), about.text.with_given(given)
         return data, search, rules, lambda *options: OnnxEngine(data, about, *options)
 
     from ..loading.defaults import stored_defaults
@@ -171,10 +171,9 @@ def _open(
     return folder, *stored_defaults(folder, paths[0], given), lambda *options: TorchEngine(folder, paths, *options)
 
 
-def _is_users_limit(search: Decoding, given: Mapping[str, Any]) -> bool:
+def _is_users_limit(search: Decoding) -> bool:
     """A translator's derived limit grows with the source, so a fixed one that its folder stores was chosen too."""
-    is_fixed = limit_terms(search.max_len_a, search.max_len_b)[0] == 0
-    return is_fixed or any(given.get(name) is not None for name in ("max_len_a", "max_len_b"))
+    return search.firm_limit or limit_terms(search.max_len_a, search.max_len_b)[0] == 0
 
 
 def _glossary(wording: Wording, languages: tuple[str, str]) -> Glossary | None:

@@ -37,7 +37,7 @@ def stored_defaults(data: Path, checkpoint: Path, given: Mapping[str, Any] | Non
     elif is_model_folder(folder := checkpoint.parent if is_in_folder else data):
         description = open_folder(folder)
         decoding, text = description.decoding, description.text
-    return decoding.with_given(given), text.with_given(given)
+    return decoding.with_choices(given), text.with_given(given)
 
 
 def derived_settings(state: Mapping[str, Any], data: Path | None = None) -> dict[str, Any] | None:

@@ -1,8 +1,10 @@
 """The options of translation that a model folder stores as its own defaults."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from ..options import COUNT, ON_OR_OFF, WHOLE, Options, at_least, between, flag, number, one_of
+from ..options import COUNT, ON_OR_OFF, SWITCH, WHOLE, Options, at_least, between, flag, number, one_of
 from ..search.limits import MAX_BEAM
 from ..text.subwords import Normalization
 
@@ -21,6 +23,13 @@ class Decoding(Options):
     )
     max_len_b: int | None = flag(None, COUNT, "the B of that limit (default: the model's)")
     no_repeat_ngram_size: int = flag(0, WHOLE, "forbid a translation to repeat any N subwords", needs_torch=True)
+    # Somebody chose the limit, so a translation that reaches it is not tried again in pieces.
+    firm_limit: bool = flag(False, SWITCH, None)
+
+    def with_choices(self, given: Mapping[str, Any]) -> "Decoding":
+        """Is `with_given` for a user's own settings, and so records that a length limit among them was chosen."""
+        gives_limit = any(given.get(name) is not None for name in ("max_len_a", "max_len_b"))
+        return replace(self.with_given(given), firm_limit=self.firm_limit or gives_limit)
 
 
 @dataclass

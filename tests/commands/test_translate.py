@@ -102,6 +102,18 @@ def test_the_length_limit_follows_the_sentence_and_not_its_batch(request, data, 
     assert sum("the translation reached the length limit" in one.reasons for one in together) > 6
 
 
+def test_a_growing_limit_from_an_export_holds_as_a_given_one_does(data, checkpoint, sources, tmp_path):
+    run("gtrans export", data, "--path", checkpoint, "--max-len-a 0.5 --max-len-b 1 --output", tmp_path / "model")
+    lines = sorted(sources, key=len)[-4:]
+    given = Translator(data, checkpoint, max_len_a=0.5, max_len_b=1).review(lines)
+    assert all("the translation reached the length limit" in one.reasons for one in given)
+    stored = Translator(tmp_path / "model").review(lines)
+    assert [(one.text, one.reasons) for one in stored] == [(one.text, one.reasons) for one in given]
+    description = tmp_path / "model/gtrans.json"  # a limit that was derived still gives way to pieces
+    description.write_text(description.read_text().replace('"firm_limit": true', '"firm_limit": false'))
+    assert Translator(tmp_path / "model").translate(lines) != [one.text for one in given]
+
+
 @pytest.mark.parametrize(
     "flags", ["--beam 1", "--lenpen 3", "--max-len-b 4", "--max-len-a 0.2 --max-len-b 1", "--no-repeat-ngram-size 1"]
 )
