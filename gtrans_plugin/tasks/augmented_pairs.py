@@ -59,8 +59,9 @@ class Augmenter:
         random = Random(0)
         results = ((sides, self.vary(sides, VARIATIONS[name], random)) for sides in sample)
         lengths = np.array([[list(map(len, old)), list(map(len, new))] for old, new in results if new != old])
+        level = logging.INFO if len(lengths) else logging.WARNING
+        logger.log(level, "%s can change %d of %d sampled pairs", flag_name(name), len(lengths), len(sample))
         if not len(lengths):
-            logger.warning("%s applies to none of %d sampled pairs", flag_name(name), len(sample))
             return np.ones(2), np.zeros(2)
         before, after = lengths[:, 0], lengths[:, 1]
         slopes = after.sum(axis=0) / before.sum(axis=0)

@@ -1,6 +1,8 @@
 """The pairs of `--task augmented_translation`: they stay translations, and batches keep their size."""
 
+import json
 import re
+import string
 from collections import Counter
 from dataclasses import replace
 from random import Random
@@ -10,6 +12,8 @@ import pytest
 from fairseq.data import Dictionary
 from fairseq.tasks import FairseqTask
 
+from gtrans_plugin.corpus.options import PrepareOptions
+from gtrans_plugin.corpus.prepare import prepare_corpora
 from gtrans_plugin.errors import InputError
 from gtrans_plugin.store.vocabulary import load_codec
 from gtrans_plugin.tasks.augmented import AugmentedTranslationConfig, AugmentedTranslationTask
@@ -104,6 +108,23 @@ def test_what_the_vocabulary_cannot_spell_stays_as_it_was(data):
     assert not any(3 in side for batch in some_batches(task) for _, *sides in rows(batch) for side in sides)
 
 
+def test_a_pair_that_grows_gets_room_among_longer_ones(text, tmp_path):
+    for language in ("de", "en"):
+        lines = (text / f"train.{language}").read_text("utf-8").splitlines()[:1000]
+        lines[0] = f"{string.ascii_letters} {string.digits} ÄÖÜ (-:)"
+        (tmp_path / f"train.{language}").write_text("\n".join(lines) + "\n", "utf-8")
+    prefixes = {"train": str(tmp_path / "train"), "valid": str(text / "valid")}
+    prepare_corpora([("de", "en")], prefixes, tmp_path / "data", PrepareOptions(vocab_size=300, workers=1))
+    task, seen = task_on(tmp_path / "data", capitals_share=0.3, copy_share=0.3), Counter()
+    codec = load_codec(tmp_path / "data", "de")
+    for batch in some_batches(task):
+        assert max(batch["target"].numel(), batch["net_input"]["src_tokens"].numel()) <= MAX_TOKENS
+        for index, *sides in rows(batch):
+            new, old = (" ".join(map(codec.decode, pair)) for pair in (sides, stored(task, index)))
+            seen.update(all=1, capitals=new == old.upper(), copied=new not in (old, old.upper()))
+    assert [seen[kind] / seen["all"] for kind in ("capitals", "copied")] == pytest.approx([0.3, 0.3], abs=0.1)
+
+
 def test_validation_on_the_training_set_reads_it_unaltered(data):
     task = task_on(data, **EVERYTHING)
     batches_of(task)
@@ -159,6 +180,17 @@ def test_the_subwords_of_other_tokenisers_split(released, tmp_path):
     (ids,) = codec.encode(["Der Hund sieht die Katze."])
     split = Splitter(codec).split(ids, 4, Random(0))
     assert len(split) == len(ids) + 4 and codec.decode(split) == codec.decode(ids)
+
+
+def test_bytes_split_by_their_spelling_and_not_by_their_numbers(tmp_path):
+    pytest.importorskip("tokenizers")
+    symbols = ["a", "b", "ab", *"cdefghijk", "l", "abl"]
+    (tmp_path / "vocab.json").write_text(json.dumps({symbol: index for index, symbol in enumerate(symbols)}))
+    (tmp_path / "merges.txt").write_text("#version: 0.2\na b\nab l\n")
+    (tmp_path / "dict.txt").write_text("".join(f"{index} 1\n" for index in range(len(symbols))))
+    codec = load_codec(tmp_path, None)
+    split = Splitter(codec).split(codec.encode(["abl"])[0], 9, Random(0))
+    assert [codec.decode([index]) for index in split[:-1]] == ["a", "b", "l"]
 
 
 def outcomes(variation, *pair, languages=("de", "en")):

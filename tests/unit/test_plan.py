@@ -62,7 +62,7 @@ def test_a_slow_machine_ends_its_warm_up_by_the_clock_and_a_limit_on_updates_cou
 @pytest.mark.parametrize(("ranks", "averaged", "expected"), [(1, None, 7), (2, None, 0), (2, 7, 7)])
 def test_ranks_read_only_the_time_that_they_agree_on(ranks, averaged, expected):
     trainer = SimpleNamespace(data_parallel_world_size=ranks, _cumulative_training_time=averaged, lr_scheduler=timed())
-    trainer.cumulative_training_time, trainer.lr_step_update = lambda: 7, lambda: None
+    trainer.task, trainer.cumulative_training_time, trainer.lr_step_update = None, lambda: 7, lambda: None
     tell_time(trainer)
     assert trainer.lr_scheduler.seconds == expected
 

@@ -1,16 +1,19 @@
 """SimCut against the paper's loss, written with torch's own cross-entropy and KL divergence."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 import torch.nn.functional as F
 from support.building import SIZE, TASK, build, gradients, loss_of, make_batch, shake
+from support.commands import BYTENET
 from torch import nn
 from torch.testing import assert_close
 
 from gtrans_plugin.criterions import FusedProbabilityCriterion
 from gtrans_plugin.errors import InputError
+from gtrans_plugin.nn.cutoff import cutting_second_half
 
 SMOOTHING = 0.1 * 20 / 19  # fairseq's 0.1 over 20 words, as torch counts it
 RATE = 0.3
@@ -50,6 +53,7 @@ def naive(model, batch, alpha, weighted):
         (f"--arch gtrans_tiny {SIZE}", "weighted"),
         (f"--arch gtrans_tiny {SIZE} --group-mix logit", "mixture"),
         ("--arch gru_encdec_tiny --hidden-dim 8 --dropout 0", "weighted"),
+        (BYTENET, "weighted"),
         (f"--arch transformer {SIZE}", "mixture"),
     ],
 )
@@ -63,6 +67,14 @@ def test_loss_and_gradients(flags, group_loss):
     assert_close(ours, expected, atol=1e-3, rtol=1e-5)
     assert_close(gradients(model, ours), gradients(twin, expected), atol=5e-4, rtol=1e-3)
     assert loss_of(model.eval(), batch, simcut_alpha=3) == loss_of(model, batch)
+
+
+def test_a_thread_cuts_only_its_own_pass():
+    model, tokens = build(f"--arch gtrans_tiny {SIZE}"), torch.full((2, 200), 5)
+    with cutting_second_half(model, RATE), ThreadPoolExecutor(1) as other:
+        assert other.submit(model.encoder.embed_tokens, tokens).result().all()
+        kept = model.encoder.embed_tokens(tokens).all(dim=2).float().mean(dim=1)
+    assert kept.tolist() == [1, pytest.approx(1 - RATE, abs=0.1)]
 
 
 @pytest.mark.parametrize(
