@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sacrebleu.metrics import CHRF
+from sacrebleu.metrics import CHRF, TER
 
 from ..text.bleu import bleu_for, is_unspaced_text
 from ..text.words import TOKEN
+from .metrics import USUAL_METRICS
+from .significance import p_value
 
 BAND_STARTS = (0, 10, 20, 30, 40, 50)  # in words
 RESAMPLES = 1000
@@ -15,52 +17,69 @@ SEED = 12345  # sacreBLEU's
 CHUNK_LINES = 500
 
 
-def count_steps(systems: int, lines: int) -> int:
-    """What the numbers that `evaluate` gives to its `progress` add up to."""
-    return 2 * (systems * lines + (RESAMPLES if systems > 1 else 0))
+def count_steps(systems: int, lines: int, runs: int | None = None, metrics: Sequence[str] = USUAL_METRICS) -> int:
+    """What the numbers that `evaluate_runs` gives to its `progress` add up to. `runs` are those of all systems."""
+    resampled = len(metrics) * RESAMPLES if systems > 1 else 0
+    return len({"BLEU", *metrics}) * (runs or systems) * lines + resampled
 
 
 def evaluate(
-    systems: Mapping[str, list[str]],
+    systems: Mapping[str, list[str]], references: list[str], sources: list[str] | None = None, **options: Any
+) -> dict[str, Any]:
+    """Scores systems of one run each, as `evaluate_runs` does."""
+    return evaluate_runs({name: [lines] for name, lines in systems.items()}, references, sources, **options)
+
+
+def evaluate_runs(
+    systems: Mapping[str, Sequence[list[str]]],
     references: list[str],
     sources: list[str] | None = None,
     *,
     more_references: Sequence[list[str]] = (),
+    metrics: Sequence[str] = USUAL_METRICS,
     language: str | None = None,
     progress: Callable[[int], object] = lambda steps: None,
     **bleu_options: Any,
 ) -> dict[str, Any]:
-    """Lengths are the sources', or else the references'. A p-value is of the difference from the first system.
+    """A system's score is the mean of its runs'. A p-value is of the difference from the first system.
 
-    `language` is the references', and chooses BLEU's tokeniser. A blank line in `more_references` is no reference.
+    Lengths are the sources', or else the references'. `language` is the references', and chooses BLEU's tokeniser. A
+    blank line in `more_references` is no reference.
     """
-    bleu = bleu_for(references, language, **bleu_options)
-    metrics: dict[str, Any] = {"BLEU": bleu, "chrF": CHRF(lowercase=bleu_options.get("lowercase", False))}
+    bleu, is_unspaced = bleu_for(references, language, **bleu_options), is_unspaced_text(references)
+    known: dict[str, Any] = {
+        "BLEU": bleu,
+        "chrF": CHRF(lowercase=bleu.lowercase),
+        "chrF++": CHRF(lowercase=bleu.lowercase, word_order=2),
+        "TER": TER(normalized=is_unspaced, asian_support=is_unspaced),  # it ignores case, by sacreBLEU's default
+    }
     every = [references, *([line or None for line in lines] for lines in more_references)]
     counts = {
-        name: np.stack([_counts(metric, lines, every, progress) for lines in systems.values()])
-        for name, metric in metrics.items()
+        name: [np.stack([_counts(known[name], lines, every, progress) for lines in runs]) for runs in systems.values()]
+        for name in dict.fromkeys(["BLEU", *metrics])
     }
-    p_values = {name: _p_values(metrics[name], counts[name], progress) for name in metrics if len(systems) > 1}
+    results: list[dict[str, Any]] = [{"name": name, "runs": len(runs)} for name, runs in systems.items()]
+    for name in metrics:
+        scores = _resampled(known[name], counts[name], RESAMPLES if len(systems) > 1 else 0, progress)
+        for at, (result, own) in enumerate(zip(results, scores, strict=True)):
+            result[name] = round(float(own[0].mean()), 2)
+            if result["runs"] > 1:
+                result[f"{name} sd"] = round(float(own[0].std(ddof=1)), 2)
+                result[f"{name} by run"] = [round(score, 2) for score in own[0].tolist()]
+            if at and (p := p_value(scores[0], own)) is not None:
+                result[f"{name} p"] = round(p, 4)
+        known[name].num_refs = len(every) if all(all(lines) for lines in more_references) else -1  # -1 reads `var`
 
     measured = sources or references
     count_words = TOKEN.findall if is_unspaced_text(measured) else str.split
     bands = np.digitize([len(count_words(line)) for line in measured], BAND_STARTS) - 1
     rows = {_band_name(band): np.flatnonzero(bands == band) for band in np.unique(bands)}
-    results: list[dict[str, Any]] = [
-        {
-            "name": system,
-            **{name: round(_score(metric, counts[name][at].sum(axis=0)), 2) for name, metric in metrics.items()},
-            "BLEU by length": {
-                band: round(_score(bleu, counts["BLEU"][at, chosen].sum(axis=0)), 2) for band, chosen in rows.items()
-            },
-            **{f"{name} p": round(values[at - 1], 4) for name, values in p_values.items() if at},
+    for result, runs in zip(results, counts["BLEU"], strict=True):
+        result["BLEU by length"] = {
+            band: round(sum(_score(bleu, totals) for totals in runs[:, chosen].sum(axis=1)) / len(runs), 2)
+            for band, chosen in rows.items()
         }
-        for at, system in enumerate(systems)
-    ]
-    for metric in metrics.values():
-        metric.num_refs = len(every) if all(all(lines) for lines in more_references) else -1  # -1 reads `var`
-    signatures = {name: str(metric.get_signature()) for name, metric in metrics.items()}
+    signatures = {name: str(known[name].get_signature()) for name in metrics}
     sentences = {band: len(chosen) for band, chosen in rows.items()}
     return {"systems": results, "signatures": signatures, "sentences by length": sentences}
 
@@ -79,21 +98,18 @@ def _score(metric: Any, totals: np.ndarray) -> float:
     return metric._compute_score_from_stats(totals.tolist()).score
 
 
-def _p_values(metric: Any, counts: np.ndarray, progress: Callable[[int], object]) -> list[float]:
-    """sacreBLEU's paired bootstrap with its draws, one resample at a time. `counts` is [systems, lines, counts]."""
-    random, lines = np.random.default_rng(SEED), counts.shape[1]
-
-    def differences(times_drawn: np.ndarray) -> list[float]:
-        first, *others = (_score(metric, totals) for totals in times_drawn @ counts)
-        return [abs(other - first) for other in others]
-
-    resampled = np.empty((RESAMPLES, len(counts) - 1))
-    for row in resampled:
-        row[:] = differences(np.bincount(random.choice(lines, lines), minlength=lines).astype(np.float64))
-        progress(1)
-    real = np.array(differences(np.ones(lines)))
-    beyond = (resampled - resampled.mean(axis=0) > real).sum(axis=0)
-    return np.where(real == 0, 1.0, (beyond + 1) / (RESAMPLES + 1)).tolist()  # equal systems do not differ
+def _resampled(
+    metric: Any, counts: Sequence[np.ndarray], resamples: int, progress: Callable[[int], object]
+) -> list[np.ndarray]:
+    """Each system's [runs, lines, counts] -> its scores [1 + resamples, runs]. The draws are sacreBLEU's."""
+    random, lines = np.random.default_rng(SEED), counts[0].shape[1]
+    scores = [np.empty((1 + resamples, len(runs))) for runs in counts]
+    for at in range(1 + resamples):
+        times_drawn = np.bincount(random.choice(lines, lines), minlength=lines) if at else np.ones(lines)
+        for own, runs in zip(scores, counts, strict=True):
+            own[at] = [_score(metric, totals) for totals in times_drawn.astype(np.float64) @ runs]
+        progress(bool(at))
+    return scores
 
 
 def _band_name(band: int) -> str:
