@@ -54,6 +54,7 @@ setup(
         "pretrained": ["tokenizers", "transformers>=5,<6"],
         "scores": ["rouge-score", "scikit-learn>=1.2", "seqeval"],
         "serve": ["fastapi>=0.110", "python-multipart", "uvicorn>=0.29", *PARSERS],
+        "slurm": ["submitit>=1.5"],
         "tensorboard": ["tensorboard"],
         "subword-nmt": ["subword-nmt>=0.3.8"],
     },

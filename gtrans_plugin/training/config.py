@@ -26,15 +26,19 @@ def as_yaml(settings: Settings, header: str = HEADER) -> str:
 
 def read_settings(path: Path) -> Settings:
     """Reads a config file. Its relative paths start at its own folder."""
+    settings = Settings(**read_section(read_yaml(path), fields(Settings), path))
+    return settings.with_paths(lambda name: str(path.parent / name))
+
+
+def read_yaml(path: Path) -> Any:
+    """Reads every value as text: YAML's own rules take the language `no` for false, and 5e-3 for no number."""
     try:
-        # Every value is read as text: YAML's own rules take the language `no` for false, and 5e-3 for no number.
-        contents = yaml.load("".join(read_exact_lines(path)), _Loader)
+        return yaml.load("".join(read_exact_lines(path)), _Loader)
     except _RepeatedKeyError as error:
         raise InputError(f"{path}, {error}") from None
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         raise InputError(f"{path}, line {mark.line + 1}: not YAML" if mark else f"{path}: not YAML") from None
-    return Settings(**_section(contents, fields(Settings), path)).with_paths(lambda name: str(path.parent / name))
 
 
 class _RepeatedKeyError(Exception):
@@ -57,7 +61,8 @@ def _key(name: str) -> str:
     return name.removesuffix("_model")
 
 
-def _section(contents: Any, options: Sequence[Field[Any]], path: Path) -> dict[str, Any]:
+def read_section(contents: Any, options: Sequence[Field[Any]], path: object) -> dict[str, Any]:
+    """Returns the values of the options that a part of a file gives. Its errors name `path`."""
     known = {_key(option.name): option for option in options}
     if not isinstance(contents, dict):
         raise InputError(f"{path}: expected lines like `name: value`, for {', '.join(known)}")
@@ -70,11 +75,11 @@ def _section(contents: Any, options: Sequence[Field[Any]], path: Path) -> dict[s
     return {known[key].name: _value(known[key], written, path) for key, written in given.items()}
 
 
-def _value(option: Field[Any], written: Any, path: Path) -> Any:
+def _value(option: Field[Any], written: Any, path: object) -> Any:
     """Converts the text of a value as the command line would."""
     kind, value = option.metadata["kind"], written
     if kind is PLAN:
-        return _section(written, (*fields(Shape), *fields(Schedule)), path)
+        return read_section(written, (*fields(Shape), *fields(Schedule)), path)
     try:
         if kind is SWITCH:
             value = SWITCH_WORDS[str(written).lower()]

@@ -100,7 +100,7 @@ class Training:
             encoding="utf-8",
             errors="replace",
             env={**os.environ, **self.environment},
-            preexec_fn=_end_with_parent(),
+            preexec_fn=end_with_parent(),
         )
 
     def seconds_trained(self) -> float:
@@ -140,7 +140,7 @@ def _script(name: str) -> str:
     return name if own is None or own == shutil.which(name) else own
 
 
-def _end_with_parent() -> Callable[[], None] | None:
+def end_with_parent() -> Callable[[], None] | None:
     """Ties a training to its caller. One that outlived it would write to the same checkpoints as the next one."""
     if sys.platform != "linux":
         return None
