@@ -21,7 +21,7 @@ from ..store.vocabulary import load_codec
 from ..text.augmentation import TASK, Augmentation
 from ..text.languages import base_language
 from ..text.lexicon import Lexicon
-from ..text.tokenizers import CODES_FILE, has_tokenizer
+from ..text.tokenizers import CODES_FILE, has_tokenizer, load_tokenizer
 from .augmented_pairs import REVERSED, AugmentedPairs, Augmenter
 
 logger = logging.getLogger(__name__)
@@ -52,8 +52,9 @@ class AugmentedTranslationTask(TranslationTask):
         for name in ("load_alignments", "num_batch_buckets"):
             if getattr(cfg, name):
                 raise InputError(f"{flag_name(name)} does not suit --task {TASK}, which changes the pairs' lengths")
-        if options.both_directions and src_dict != tgt_dict:
-            raise InputError("--both-directions needs one dictionary for both languages")
+        self.folder, self.languages = Path(utils.split_paths(cfg.data)[0]), (cfg.source_lang, cfg.target_lang)
+        if options.both_directions and (src_dict != tgt_dict or self._has_two_tokenizers()):
+            raise InputError("--both-directions needs one dictionary and one tokeniser for both languages")
         if options.both_directions and not (cfg.max_epoch or cfg.max_update or cfg.stop_time_hours):
             raise InputError(
                 "--both-directions is a share of the run: give --max-update, --max-epoch or --stop-time-hours"
@@ -62,6 +63,13 @@ class AugmentedTranslationTask(TranslationTask):
         self._reverses = bool(options.both_directions)
         self._augmenter: Augmenter | None = None
         self._batches: Any = None
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        model = super().build_model(cfg, from_checkpoint)
+        prefixes = (getattr(getattr(model, "config", None), f"{side}_prefix", "") for side in ("source", "target"))
+        if self.options.both_directions and any("{" in (prefix or "") for prefix in prefixes):
+            raise InputError("--both-directions does not suit a model that puts its languages' tags before the text")
+        return model
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
         super().load_dataset(split, *args, **kwargs)
@@ -82,7 +90,7 @@ class AugmentedTranslationTask(TranslationTask):
     ) -> Any:
         if self._reverses and self._share_done(update_num) >= self.options.both_directions:
             self._reverses = False
-            logger.info("from here on, only %s to %s is trained", self.cfg.source_lang, self.cfg.target_lang)
+            logger.info("from here on, only %s to %s is trained", *self.languages)
         forward = {name: value for name, value in sample.items() if name != REVERSED}
         batch = sample.get(REVERSED, forward) if self._reverses else forward
         return super().train_step(batch, model, criterion, optimizer, update_num, *args, **kwargs)
@@ -94,12 +102,17 @@ class AugmentedTranslationTask(TranslationTask):
         progress = (updates, cfg.max_update), (epochs, cfg.max_epoch), (self.seconds / 3600, cfg.stop_time_hours)
         return max(done / (limit or math.inf) for done, limit in progress)
 
+    def _has_two_tokenizers(self) -> bool:
+        own = [language for language in self.languages if has_tokenizer(self.folder, language)]
+        files = [load_tokenizer(self.folder, language).files for language in own]
+        return any(other != files[0] for other in files[1:])
+
     def _lexicons(self) -> list[Lexicon]:
         """Gives the source's and the target's. Reversing needs none, and so works on any data folder."""
         needing = [name for name in self.options.methods if name != "both_directions"]
         if not needing:
             return []
-        folder, languages = Path(utils.split_paths(self.cfg.data)[0]), (self.cfg.source_lang, self.cfg.target_lang)
+        folder, languages = self.folder, self.languages
         if not (all(has_tokenizer(folder, language) for language in languages) or (folder / CODES_FILE).is_file()):
             raise InputError(
                 f"{flag_name(needing[0])} needs the tokeniser, which {folder} lacks; prepare the text with "

@@ -55,4 +55,5 @@ def _ids_by_spelling(codec: Codec) -> dict[str, int]:
 
 
 def _is_special(pieces: SentencePieceProcessor, index: int) -> bool:
-    return index >= len(pieces) or pieces.is_control(index) or pieces.is_byte(index) or pieces.is_unknown(index)
+    kinds = pieces.is_control, pieces.is_byte, pieces.is_unknown, pieces.is_unused
+    return any(is_of_kind(index) for is_of_kind in kinds)

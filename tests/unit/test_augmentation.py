@@ -21,6 +21,7 @@ from gtrans_plugin.tasks.augmented_pairs import REVERSED
 from gtrans_plugin.text.codec import Codec
 from gtrans_plugin.text.lexicon import Lexicon
 from gtrans_plugin.text.splitting import Splitter
+from gtrans_plugin.text.subwords import learn_subwords
 from gtrans_plugin.text.tokenizers import load_tokenizer
 from gtrans_plugin.text.variations import in_capitals, with_copied_text, with_typos, without_end_marks
 
@@ -167,6 +168,18 @@ def test_a_folder_without_a_tokeniser_can_only_be_reversed(data, tmp_path):
     assert any(REVERSED in batch for batch in some_batches(task_on(tmp_path, both_directions=0.5)))
     with pytest.raises(InputError, match="--typo-share needs the tokeniser"):
         batches_of(task_on(tmp_path, typo_share=0.1))
+
+
+def test_a_model_that_is_tied_to_one_direction_is_not_reversed(data, tmp_path, monkeypatch):
+    tagged = SimpleNamespace(config=SimpleNamespace(source_prefix="", target_prefix="</s> {target}"))
+    monkeypatch.setattr(FairseqTask, "build_model", lambda *_: tagged)
+    with pytest.raises(InputError, match="tags"):
+        task_on(data, both_directions=0.5).build_model(None)
+    for path in data.iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    (tmp_path / "en.sentencepiece.bpe.model").write_bytes(learn_subwords(iter(["a dog"]), 10, 1.0, 1))
+    with pytest.raises(InputError, match="one tokeniser"):
+        task_on(tmp_path, both_directions=0.5)
 
 
 def test_the_subwords_of_other_tokenisers_split(released, tmp_path):
