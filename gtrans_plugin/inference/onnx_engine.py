@@ -18,8 +18,9 @@ from ..store.folder import ONNX_NAME, Description
 from ..store.settings import Decoding
 from ..text.codec import Codec
 from ..text.languages import choose_languages
+from ..text.prefixes import Prefixes
 from ..text.symbols import EOS, PAD, Symbols
-from ..text.tokenizers import dictionary_name, load_tokenizer
+from ..text.tokenizers import dictionary_file, load_tokenizer
 from .engine import Scored
 from .options import EngineOptions, Outputs
 
@@ -30,6 +31,7 @@ GPU_SCALE = 2  # ONNX Runtime does not tell how much memory a GPU has, so its ba
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # Every graph has these, in these versions. Left to the CPU, they would take each step's tensors off the card and back.
 NEEDED_KERNELS = {"Loop": 23, "Attention": 23}
+PREFIXES = ("source_prefix", "target_prefix")  # the inputs that tell an imported model its direction
 LEAST_SHARE = 4  # sentences that are worth a thread
 
 _sessions: WeakValueDictionary[tuple[str, bool, int], Any] = WeakValueDictionary()  # one serves every direction
@@ -54,7 +56,7 @@ class OnnxEngine:
 
         self.languages = _direction(description, facts["reads_source_tag"], options)
         self.source, self.target = (
-            Codec(load_tokenizer(folder, language), Symbols(folder / dictionary_name(language)))
+            Codec(load_tokenizer(folder, language), Symbols(dictionary_file(folder, language)))
             for language in self.languages
         )
         source_start, self.source_end, target_start = facts["frames"][self.languages[0]][self.languages[1]]
@@ -70,6 +72,10 @@ class OnnxEngine:
             "lenpen": np.array([search.lenpen], np.float32),
             "start": np.array(target_start, np.int64),
         }
+        if prefixes := facts.get("prefixes"):
+            chosen = Prefixes(**prefixes).ids(self.languages, self.source.dictionary.indices)
+            self.inputs |= {name: np.array(ids, np.int64) for name, ids in zip(PREFIXES, chosen, strict=True) if ids}
+            self.max_source_length += facts["prefix_length"] - len(chosen[0])
 
     def length_limit(self, source_length: int) -> int:
         return min(int(self.limit[0] * (len(self.source_start) + source_length) + self.limit[1]), self.max_length)
@@ -116,8 +122,9 @@ def _refuse_options(folder: Path, *groups: Options) -> None:
 
 def _direction(description: Description, reads_source_tag: bool, options: EngineOptions) -> tuple[str, str]:
     sources, targets = description.source_languages, description.target_languages
-    if description.task != "translation":
-        return choose_languages(sources, targets, reads_source_tag, options.source_lang, options.target_lang)
+    if description.task != "translation" or not description.has_one_direction:
+        needs_source = reads_source_tag or description.task == "translation"
+        return choose_languages(sources, targets, needs_source, options.source_lang, options.target_lang)
     for flag, wanted, own in (("source", options.source_lang, sources), ("target", options.target_lang, targets)):
         if wanted not in (None, own[0]):
             raise InputError(f"--{flag}-lang {wanted}: the model translates {sources[0]} to {targets[0]}")

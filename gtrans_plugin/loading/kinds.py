@@ -11,6 +11,7 @@ from fairseq.data import data_utils
 from fairseq.tasks.sentence_prediction import SentencePredictionTask
 
 from ..errors import InputError
+from ..store.folder import is_model_folder, open_folder
 from ..store.vocabulary import MASK, load_codec, load_dictionary
 from ..text.languages import choose_languages, split_pair
 from ..text.tokenizers import EARLIER_VOCABULARY, has_tokenizer
@@ -82,6 +83,32 @@ class Translation(TaskSetup):
             self.settings.source_lang, self.settings.target_lang = found if all(found) else asked
 
 
+class ManyDirections(Translation):
+    """An imported model has no direction of its own. Its folder lists the languages, and its caller picks two."""
+
+    def __init__(self, kind: Kind, settings: Any) -> None:
+        super().__init__(kind, settings)
+        about = open_folder(Path(settings.data))
+        self.sources, self.targets = about.source_languages, about.target_languages
+
+    @staticmethod
+    def suits(settings: Any) -> bool:
+        folder = Path(getattr(settings, "data", None) or ".")
+        is_open = settings._name == "translation" and not getattr(settings, "target_lang", None)
+        return is_open and is_model_folder(folder) and not open_folder(folder).has_one_direction
+
+    def directions(self) -> list[Direction]:
+        return [(source, target) for source in self.sources for target in self.targets if source != target]
+
+    def open_direction(self) -> Asked:
+        return self.directions()[0]
+
+    def build(self, data: Path, asked: Asked, state: Mapping[str, Any]) -> tasks.FairseqTask:
+        chosen = choose_languages(self.sources, self.targets, True, *asked)
+        self.settings.source_lang, self.settings.target_lang = chosen
+        return super().build(data, chosen, state)
+
+
 class Multilingual(Translation):
     def directions(self) -> list[Direction]:
         return language_pairs(self.settings)
@@ -140,7 +167,7 @@ def task_setup(settings: Any) -> TaskSetup:
     if settings._name not in SETUPS:
         raise InputError(f"the checkpoint is for --task {settings._name}, which this command does not support")
     setup_class, kind = SETUPS[settings._name]
-    return setup_class(kind, settings)
+    return (ManyDirections if ManyDirections.suits(settings) else setup_class)(kind, settings)
 
 
 def language_pairs(settings: Any) -> list[Direction]:

@@ -8,6 +8,7 @@ from .bytenet import ByteNetLanguageModel, ByteNetModel
 from .cslm import CSLMModel
 from .gru import GRUModel
 from .gtrans import GTransModel
+from .imported import ImportedModel
 
 __all__ = [
     "AdminModel",
@@ -17,4 +18,5 @@ __all__ = [
     "CSLMModel",
     "GRUModel",
     "GTransModel",
+    "ImportedModel",
 ]

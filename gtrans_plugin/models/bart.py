@@ -20,10 +20,10 @@ from ..errors import InputError
 from ..nn.fusion import GroupMixer, LayerFusion
 from ..options import COUNT, PATH, WHOLE, flag, one_of
 from .base import StagedModel, embedding_table
-from .beams import TransformerBeams
 from .config import FILE_START, ONNX, LengthLimits, register_presets
+from .prefixes import PrefixedDecoder
 from .pretrained import Pretrained, copy_rows
-from .transformer import CACHES, Decoder, Encoder, EncoderOut, TransformerCore
+from .transformer import Decoder, Encoder, TransformerCore
 from .transformer_config import TransformerConfig, size
 from .vocabulary import is_new_model, translation_vocabularies
 
@@ -135,45 +135,11 @@ class SourceEncoder(nn.Module):
         return self.bridge(self.encoder(tokens)["encoder_out"][0].transpose(0, 1)) * self.scale
 
 
-class BartDecoder(Decoder):
-    """This decoder puts `<s>` after fairseq's starting `</s>`, since BART learned to write after both."""
-
-    def extract_features(
-        self,
-        prev_output_tokens: Tensor,
-        encoder_out: EncoderOut,
-        incremental_state: dict[str, Any] | None = None,
-        **_: Any,
-    ) -> tuple[Tensor, dict[str, Any]]:
-        real = prev_output_tokens != self.pad
-        after_bos = prev_output_tokens.masked_fill(real & (real.cumsum(dim=1) == 1), self.dictionary.bos())
-        tokens = torch.cat([torch.full_like(after_bos[:, :1], self.dictionary.eos()), after_bos], dim=1)
-        extra_position = int(CACHES not in (incremental_state or {}))
-        features, extra = super().extract_features(tokens, encoder_out, incremental_state)
-        extra["attn"] = [weights if weights is None else weights[:, extra_position:] for weights in extra["attn"]]
-        return features[:, :, extra_position:], extra
-
-    def max_positions(self) -> int:
-        return self.max_length - 1
-
-
-class BartBeams(TransformerBeams):
-    """The search's first step reads both of the tokens that BART starts from."""
-
-    def next_features(self, tokens: Tensor) -> Tensor:
-        if self.caches[0].history.length == 0:
-            dictionary = self.decoder.dictionary
-            super().next_features(torch.full_like(tokens, dictionary.eos()))
-            tokens = torch.full_like(tokens, dictionary.bos())
-        return super().next_features(tokens)
-
-
 @register_model("bart_translation")
 class BartTranslationModel(TransformerCore, StagedModel):
     """Trains the new encoder and a few of BART's weights first, and everything after `--tune-after` updates."""
 
     config_class: Any = BartTranslationConfig
-    beams_class = BartBeams
     tuning: Tensor  # 1 in the second step. It is saved, since the optimiser's state holds only what is trained
 
     def __init__(self, config: BartTranslationConfig, encoder: Encoder, decoder: Decoder) -> None:
@@ -190,7 +156,8 @@ class BartTranslationModel(TransformerCore, StagedModel):
         source_encoder: Any = SourceEncoder(config.source_encoder(), source, bart.encoder_embed_dim)
         encoder = Encoder(bart, source, source_encoder, last_layer(bart.encoder_layers))
         table = embedding_table(len(target), bart.decoder_embed_dim, target.pad())
-        decoder = BartDecoder(bart, target, table, last_layer(bart.decoder_layers), GroupMixer(groups=1))
+        decoder = PrefixedDecoder(bart, target, table, last_layer(bart.decoder_layers), GroupMixer(groups=1))
+        decoder.prefix = torch.tensor([target.eos(), target.bos()])  # BART learned to write after both
 
         if config.pretrained_bart and is_new:
             pretrained = _open_bart(config.pretrained_bart)

@@ -29,7 +29,9 @@ class DecoderBeams:
 
     def narrowed(self: BeamsT, words: Tensor) -> BeamsT:
         """Scores only these words from now on. A token is then a place among them, and the special ones keep theirs."""
-        self.words, self.project = words, partial(F.linear, weight=self.decoder.output_projection.weight[words])
+        whole = self.decoder.output_projection
+        bias = None if whole.bias is None else whole.bias[words]
+        self.words, self.project = words, partial(F.linear, weight=whole.weight[words], bias=bias)
         return self
 
     def step(self, tokens: Tensor) -> WordScores:
@@ -49,8 +51,18 @@ class AttendingBeams(DecoderBeams):
         self.context = context
         self.caches = decoder.new_caches(context.memory, reserve=2 * beam * context.memory.size(1))
         self.position = context.memory.new_full((1, 1), decoder.pad, dtype=torch.int64)
+        self.unread_prefix: Tensor | None = decoder.prefix
 
     def next_features(self, tokens: Tensor) -> Tensor:
+        if self.unread_prefix is not None:
+            *earlier, tokens = (token.expand_as(tokens) for token in self.unread_prefix)
+            self.unread_prefix = None
+            for token in earlier:
+                self.read(token)
+        return self.read(tokens)
+
+    def read(self, tokens: Tensor) -> Tensor:
+        """Runs the decoder on tokens [sentences, beams] at the next position."""
         self.position += 1
         decoder = self.decoder
         self.context.rotation = decoder.rotation(self.position)
@@ -74,20 +86,25 @@ class TransformerBeams(AttendingBeams):
     def __init__(self, decoder: GroupDecoder, context: Context, beam: int) -> None:
         super().__init__(decoder, context, beam)
         self.only_itself = context.memory.new_full((beam, beam), -torch.inf).fill_diagonal_(0)
+        self.ancestors = context.self_mask
+        self.tried_positions = self.position[:, :0]
 
-    def next_features(self, tokens: Tensor) -> Tensor:
+    def read(self, tokens: Tensor) -> Tensor:
         sentences, beams = tokens.shape
         itself = self.only_itself[:beams, :beams].expand(sentences, 1, -1, -1)
-        self.context.self_mask = aligned(torch.cat([self.context.self_mask, itself], dim=3))
-        return super().next_features(tokens)
+        self.context.self_mask = self.ancestors = aligned(torch.cat([self.ancestors, itself], dim=3))
+        if self.decoder.distance_bias is not None:
+            position = self.position + 1
+            self.tried_positions = torch.cat([self.tried_positions, position.expand(1, beams)], dim=1)
+            self.context.self_mask = self.decoder.add_distances(self.ancestors, position, self.tried_positions)
+        return super().read(tokens)
 
     def follow(self, parents: Tensor) -> None:
-        self.context.self_mask = pick_beams(self.context.self_mask.squeeze(1), parents).unsqueeze(1)
+        self.ancestors = pick_beams(self.ancestors.squeeze(1), parents).unsqueeze(1)
 
     def shrink(self, size: int, holes: Tensor, movers: Tensor) -> None:
         super().shrink(size, holes, movers)
-        mask = self.context.self_mask
-        self.context.self_mask = mask.index_copy(0, holes, mask[movers])[:size]
+        self.ancestors = self.ancestors.index_copy(0, holes, self.ancestors[movers])[:size]
 
 
 class RecurrentBeams(AttendingBeams):

@@ -22,13 +22,22 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ..nn.alterations import is_unaltered
-from ..nn.attention import CrossAttention, KeyValueCache, additive_mask, causal_mask, joined_keys_and_values
+from ..nn.attention import CrossAttention, KeyValueCache, additive_mask, aligned, causal_mask, joined_keys_and_values
 from ..nn.compiling import run_compiled
 from ..nn.dropout import Dropout
 from ..nn.fusion import GroupMixer, LayerFusion, WordShortcut
-from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerCache, LayerSpec
-from ..nn.positions import Rotations, Sinusoids, token_positions
-from ..nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual, Residual, analytic_omega, profiling
+from ..nn.layers import Context, DecoderLayer, EncoderLayer, LayerCache, LayerSpec, gelu_tanh
+from ..nn.positions import DistanceBias, MarianSinusoids, Rotations, Sinusoids, token_positions
+from ..nn.residual import (
+    AdminResidual,
+    FirstAdminResidual,
+    PreNormResidual,
+    Residual,
+    RMSNorm,
+    RMSResidual,
+    analytic_omega,
+    profiling,
+)
 from ..nn.source_fusion import SourceFusion, SourceWords
 from ..nn.ssru import RecurrentState
 from ..store.checkpoint import UNUSED_COPY
@@ -46,7 +55,14 @@ EncoderOut = dict[str, list[Tensor]]
 
 CACHES = "layer_caches"  # our key in fairseq's incremental state
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_tanh": gelu_tanh,
+    "swish": F.silu,
+}
+FIXED_POSITIONS = {"fairseq": Sinusoids, "marian": MarianSinusoids}
+BIAS_COLUMNS = 8  # one carries the output's bias into the loss, and the others keep the rows aligned
 
 PROFILED_TOKENS = 8192  # the Admin paper's limit
 
@@ -79,8 +95,8 @@ class Stack(nn.Module):
 
         self.embed_tokens = embed_tokens
         self.embed_scale = 1.0 if config.no_scale_embedding else math.sqrt(width)
-        positions = embedding_table if getattr(config, f"{side}_learned_pos") else Sinusoids
-        self.embed_positions = positions(self.pad + 1 + self.max_length, width, self.pad)
+        positions = embedding_table if getattr(config, f"{side}_learned_pos") else FIXED_POSITIONS.get(config.positions)
+        self.embed_positions = positions(self.pad + 1 + self.max_length, width, self.pad) if positions else None
         self.layernorm_embedding = nn.LayerNorm(width) if config.layernorm_embedding else None
         self.dropout = Dropout(config.dropout)
 
@@ -95,9 +111,18 @@ class Stack(nn.Module):
             config.swiglu,
             config.qk_norm,
             self.is_recurrent,
+            config.gated_ffn,
+            config.head_dim,
+            bias=not config.no_bias,
         )
+        self.distance_bias: DistanceBias | None = None
+        if config.positions == "relative" and not self.is_recurrent:
+            self.distance_bias = DistanceBias(
+                config.distance_buckets, spec.heads, config.distance_reach, looks_ahead=side == "encoder"
+            )
+        head_width = config.head_dim or width // spec.heads
         rotates = config.rotary_positions and not self.is_recurrent
-        self.rotations = Rotations(self.pad + 1 + self.max_length, width // spec.heads) if rotates else None
+        self.rotations = Rotations(self.pad + 1 + self.max_length, head_width) if rotates else None
         rules = _residual_rules(config, width)
         self.layers = nn.ModuleList(make_layer(spec, partial(next, rules)) for _ in range(fusion.depth))
         self.fusion = fusion
@@ -125,8 +150,15 @@ class Stack(nn.Module):
         return self.add_positions(self.embed_tokens(tokens), positions)
 
     def add_positions(self, words: Tensor, positions: Tensor) -> Tensor:
-        x = torch.add(self.embed_positions(positions), words, alpha=self.embed_scale)
+        if self.embed_positions is None:
+            x = words * self.embed_scale
+        else:
+            x = torch.add(self.embed_positions(positions), words, alpha=self.embed_scale)
         return self.dropout(x if self.layernorm_embedding is None else self.layernorm_embedding(x))
+
+    def add_distances(self, mask: Tensor, queries: Tensor, keys: Tensor) -> Tensor:
+        """Adds the model's biases, if it has any, for the positions [batch or 1, length] of queries and keys."""
+        return mask if self.distance_bias is None else aligned(mask + self.distance_bias.between(queries, keys))
 
     def rotation(self, positions: Tensor) -> Tensor | None:
         """Gives the rotation of queries and keys at positions [batch or 1, length or 1], if the model has one."""
@@ -163,7 +195,11 @@ def _residual_rules(config: TransformerConfig, width: int) -> Iterator[Residual]
         while True:
             yield AdminResidual(width, trained=not config.admin_fixed)
     while True:
-        yield PreNormResidual(width) if config.residual == "pre" else Residual(width)
+        yield (RMSResidual if config.rms_norm else PreNormResidual if config.residual == "pre" else Residual)(width)
+
+
+def _final_norm(config: TransformerConfig, width: int) -> nn.LayerNorm:
+    return RMSNorm(width) if config.rms_norm else nn.LayerNorm(width)
 
 
 class Encoder(Stack, FairseqEncoder):
@@ -175,7 +211,7 @@ class Encoder(Stack, FairseqEncoder):
         FairseqEncoder.__init__(self, dictionary)
         self.build("encoder", config, embed_tokens, fusion, EncoderLayer)
         normalised = config.residual == "pre" or fusion.is_gated
-        self.layer_norm = nn.LayerNorm(config.encoder_embed_dim) if normalised else None
+        self.layer_norm = _final_norm(config, config.encoder_embed_dim) if normalised else None
         self.shortcut: WordShortcut | None = None
         self.source_words: SourceWords | None = None
 
@@ -185,11 +221,13 @@ class Encoder(Stack, FairseqEncoder):
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
         """Encodes tokens [batch, length], which may be padded on either side."""
-        positions = token_positions(src_tokens, self.pad)
+        return self.encode(src_tokens, token_positions(src_tokens, self.pad))
+
+    def encode(self, src_tokens: Tensor, positions: Tensor) -> EncoderOut:
         words = self.embed_tokens(src_tokens)
         x = self.add_positions(words, positions)
         padding = src_tokens == self.pad
-        mask = additive_mask(~padding.unsqueeze(1), x.dtype)
+        mask = self.add_distances(additive_mask(~padding.unsqueeze(1), x.dtype), positions, positions)
         outputs = self.layer_outputs(x, itertools.repeat((mask, self.rotation(positions))))
         memory = self.fusion(outputs, embedded=x).squeeze(0)
         if self.shortcut is not None:
@@ -220,6 +258,8 @@ def source_context(encoder_out: EncoderOut) -> Context:
 class Decoder(Stack, GroupDecoder):
     """The decoder fuses its layers into one or more groups, each of which can predict the next word."""
 
+    prefix: Tensor | None  # tokens that it reads in place of the one that starts a translation
+
     def __init__(
         self,
         config: TransformerConfig,
@@ -234,10 +274,33 @@ class Decoder(Stack, GroupDecoder):
             DecoderLayer, memory_width=config.encoder_embed_dim, interleaved=config.interleaved_decoder
         )
         self.build("decoder", config, embed_tokens, fusion, make_layer)
-        self.layer_norm = nn.LayerNorm(width) if config.residual == "pre" else None
+        self.layer_norm = _final_norm(config, width) if config.residual == "pre" else None
+        self.output_scale = width**-0.5 if config.scale_output else 1.0
         self.source_fusion: SourceFusion | None = None
         self.mixer = mixer
+        self.register_buffer("prefix", None, persistent=False)
         self.output_projection = output_projection(embed_tokens, config.ties_output)
+        if config.output_bias:  # the published models that have one do not train it
+            del self.output_projection.bias
+            self.output_projection.register_buffer("bias", torch.zeros(embed_tokens.num_embeddings))
+
+    def forward(  # type: ignore[override]
+        self,
+        prev_output_tokens: Tensor,
+        encoder_out: Any = None,
+        incremental_state: dict[str, Any] | None = None,
+        features_only: bool = False,
+        **_: Any,
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """The loss multiplies features by a matrix. An output bias joins that as the weights of a constant feature."""
+        output, extra = super().forward(prev_output_tokens, encoder_out, incremental_state, features_only)
+        if features_only and (bias := self.output_projection.bias) is not None:
+            output = F.pad(output, (0, BIAS_COLUMNS), value=1.0)
+            extra["projection"] = torch.cat([extra["projection"], F.pad(bias[:, None], (0, BIAS_COLUMNS - 1))], dim=1)
+        return output, extra
+
+    def output_layer(self, features: Tensor) -> Tensor:
+        return super().output_layer(features[..., : self.embed_tokens.embedding_dim])
 
     def extract_features(
         self,
@@ -254,12 +317,14 @@ class Decoder(Stack, GroupDecoder):
             incremental_state[CACHES] = caches
             seen = caches[0].history.length
 
-        positions = token_positions(prev_output_tokens, self.pad)[:, seen:]
+        every_position = token_positions(prev_output_tokens, self.pad)
+        positions = every_position[:, seen:]
         x = self.embed(prev_output_tokens[:, seen:], positions)
         real = prev_output_tokens != self.pad
         context.self_mask = (
             additive_mask(real[:, seen:, None], x.dtype) if self.is_recurrent else causal_mask(real, x.dtype, seen)
         )
+        context.self_mask = self.add_distances(context.self_mask, positions, every_position)
         context.rotation = self.rotation(positions)
         alignments: list[Tensor] | None = None if self.training else []
         features = self.run_layers(x, context, caches, alignments)
@@ -283,6 +348,8 @@ class Decoder(Stack, GroupDecoder):
             for index in range(depth)
         )
         features = self.fusion(self.layer_outputs(x, arguments), self.layer_norm, embedded=x)
+        if self.output_scale != 1:
+            features = features * self.output_scale
         if self.source_fusion is None:
             return features
         return self.source_fusion(features, *context.source_words, context.memory_mask)
@@ -309,7 +376,7 @@ class TransformerCore(TranslationModel):
     """This is the whole model. A subclass changes its fusion, or how its stacks are built."""
 
     config_class = TransformerConfig
-    beams_class = TransformerBeams
+    encoder_class, decoder_class = Encoder, Decoder
 
     def __init__(self, config: TransformerConfig, encoder: Encoder, decoder: Decoder) -> None:
         super().__init__(config, encoder, decoder)
@@ -332,8 +399,8 @@ class TransformerCore(TranslationModel):
         widths = (config.encoder_embed_dim, config.decoder_embed_dim)
         source_table, target_table = embedding_tables(source, target, widths, config.share_all_embeddings)
         encoder_fusion, decoder_fusion, mixer = cls.build_fusion(config)
-        encoder = Encoder(config, source, source_table, encoder_fusion)
-        decoder = Decoder(config, target, target_table, decoder_fusion, mixer)
+        encoder = cls.encoder_class(config, source, source_table, encoder_fusion)
+        decoder = cls.decoder_class(config, target, target_table, decoder_fusion, mixer)
         if config.pretrained_encoder and is_new:
             stacks = {"source": encoder, "target": decoder} if config.pretrained_decoder else {"source": encoder}
             init_from_xlmr(config.pretrained_encoder, stacks)
@@ -347,7 +414,7 @@ class TransformerCore(TranslationModel):
         return super().forward(src_tokens, src_lengths, prev_output_tokens, *args, **kwargs)
 
     def start_search(self, src_tokens: Tensor, beam: int) -> AttendingBeams:
-        beams_class = RecurrentBeams if self.decoder.is_recurrent else self.beams_class
+        beams_class = RecurrentBeams if self.decoder.is_recurrent else TransformerBeams
         return beams_class(self.decoder, source_context(self.encoder(src_tokens)), beam)
 
     @torch.no_grad()

@@ -16,7 +16,7 @@ ANALYTIC_FROM_LAYERS = 6
 DROPOUT: dict[str, Any] = {"in_fairseq": True, "training_only": True}
 
 
-def _swiglu(config: "TransformerConfig") -> str | None:
+def with_swiglu(config: "TransformerConfig") -> str | None:
     return "--swiglu" if config.swiglu else None
 
 
@@ -36,7 +36,9 @@ class TransformerConfig(TranslatorConfig):
     decoder_ffn_embed_dim: int = flag(None, COUNT, "decoder feed-forward width (default: the encoder's)", **STANDARD)
     decoder_attention_heads: int = flag(8, COUNT, "decoder attention heads", **STANDARD)
     decoder_learned_pos: bool = flag(False, SWITCH, "learn the decoder's position embeddings", **STANDARD)
-    activation_fn: str = flag("relu", one_of("relu", "gelu"), "feed-forward activation", **STANDARD, idle_with=_swiglu)
+    activation_fn: str = flag(
+        "relu", one_of("relu", "gelu"), "feed-forward activation", **STANDARD, idle_with=with_swiglu
+    )
     no_scale_embedding: bool = flag(False, SWITCH, "do not multiply embeddings by sqrt(width)", **STANDARD)
     layernorm_embedding: bool = flag(False, SWITCH, "normalise the embeddings", **STANDARD)
 
@@ -87,6 +89,12 @@ class TransformerConfig(TranslatorConfig):
     pretrained_encoder: str = flag(None, PATH, "start the encoder from this XLM-R, from `gtrans import`", **FILE_START)
     pretrained_decoder: bool = flag(False, SWITCH, "start the decoder from that XLM-R too", **FILE_START)
 
+    # The core reads these too. Only an imported model has flags for them, in `ImportedConfig`.
+    positions = "fairseq"
+    distance_buckets, distance_reach = 32, 128
+    head_dim = 0
+    rms_norm = no_bias = gated_ffn = output_bias = scale_output = False
+
     @classmethod
     def add_flags(cls, parser: ArgumentParser) -> None:  # type: ignore[override]
         super().add_flags(parser)
@@ -121,12 +129,12 @@ class TransformerConfig(TranslatorConfig):
         self.admin_init = self.admin_init or ("analytic" if is_deep and self.residual == "admin" else "profile")
         for side in ("encoder", "decoder"):
             width, heads = getattr(self, f"{side}_embed_dim"), getattr(self, f"{side}_attention_heads")
-            if width % heads:
+            if width % heads and not self.head_dim:
                 raise InputError(f"--{side}-attention-heads {heads} does not divide --{side}-embed-dim {width}")
-            if self.rotary_positions and self.has_self_attention(side) and width // heads % 2:
+            if self.rotary_positions and self.has_self_attention(side) and (self.head_dim or width // heads) % 2:
                 raise InputError(
                     f"--rotary-positions needs heads of even width, but --{side}-attention-heads {heads} "
-                    f"makes them {width // heads} wide"
+                    f"makes them {self.head_dim or width // heads} wide"
                 )
         if self.share_all_embeddings and self.encoder_embed_dim != self.decoder_embed_dim:
             raise InputError("--share-all-embeddings needs --encoder-embed-dim to equal --decoder-embed-dim")

@@ -1,6 +1,6 @@
 """This file has multi-head attention, with fairseq's parameter names and initialisation.
 
-Masks are additive (0 or -inf) and broadcast to [batch, heads, queries, keys].
+Masks are additive (-inf hides a key) and broadcast to [batch, heads, queries, keys].
 """
 
 from collections.abc import Sequence
@@ -92,22 +92,33 @@ class KeyValueCache:
 class Attention(Freezing):
     """Holds the projections and the computation that self-attention and cross-attention share."""
 
-    def __init__(self, width: int, heads: int, dropout: float, memory_width: int, qk_norm: bool = False) -> None:
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        dropout: float,
+        memory_width: int,
+        qk_norm: bool = False,
+        head_width: int | None = None,
+        bias: bool = True,
+    ) -> None:
         super().__init__()
         self.qk_norm = qk_norm
         self.heads = heads
-        self.head_width = width // heads
-        self.k_proj = nn.Linear(memory_width, width)
-        self.v_proj = nn.Linear(memory_width, width)
-        self.q_proj = nn.Linear(width, width)
-        self.out_proj = nn.Linear(width, width)
+        self.head_width = head_width or width // heads
+        inner_width = heads * self.head_width
+        self.k_proj = nn.Linear(memory_width, inner_width, bias)
+        self.v_proj = nn.Linear(memory_width, inner_width, bias)
+        self.q_proj = nn.Linear(width, inner_width, bias)
+        self.out_proj = nn.Linear(inner_width, width, bias)
         self.dropout = Dropout(dropout)
         self.frozen_projections: FrozenLinear | None = None
 
         for projection in (self.k_proj, self.v_proj, self.q_proj):
             nn.init.xavier_uniform_(projection.weight, gain=2**-0.5 if memory_width == width else 1.0)
         nn.init.xavier_uniform_(self.out_proj.weight)
-        nn.init.zeros_(self.out_proj.bias)
+        if bias:
+            nn.init.zeros_(self.out_proj.bias)
 
     @property
     def projections(self) -> tuple[nn.Linear, ...]:
@@ -151,8 +162,16 @@ class Attention(Freezing):
 class SelfAttention(Attention):
     """Lets each position of a sequence attend to the positions of the same sequence."""
 
-    def __init__(self, width: int, heads: int, dropout: float, qk_norm: bool = False) -> None:
-        super().__init__(width, heads, dropout, width, qk_norm)
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        dropout: float,
+        qk_norm: bool = False,
+        head_width: int | None = None,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(width, heads, dropout, width, qk_norm, head_width, bias)
         self.value_gate: nn.Parameter | None = None  # the first layer's share of the values, before a sigmoid
         self.frozen_share: Tensor | None = None
 

@@ -28,6 +28,24 @@ class LayerSpec:
     swiglu: bool = False  # in place of `activation`
     qk_norm: bool = False
     recurrent: bool = False  # an SSRU in place of self-attention
+    gated: bool = False  # the activation's output multiplies as many more units
+    head_width: int | None = None  # by default the heads share the width
+    bias: bool = True
+
+
+def gelu_tanh(x: Tensor) -> Tensor:
+    return F.gelu(x, approximate="tanh")
+
+
+@dataclass(frozen=True)
+class Gated:
+    """Multiplies the second half of [..., 2 * units] by an activation of the first."""
+
+    activation: Callable[[Tensor], Tensor]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        gates, values = x.chunk(2, dim=-1)
+        return self.activation(gates) * values
 
 
 def swiglu(x: Tensor) -> Tensor:
@@ -71,9 +89,9 @@ class FeedForward(nn.Module):
 
     def add_feed_forward(self, spec: LayerSpec) -> None:
         units = swiglu_units(spec.ffn_width) if spec.swiglu else spec.ffn_width
-        self.fc1 = nn.Linear(spec.width, 2 * units if spec.swiglu else units)
-        self.fc2 = nn.Linear(units, spec.width)
-        self.activation = swiglu if spec.swiglu else spec.activation
+        self.fc1 = nn.Linear(spec.width, 2 * units if spec.swiglu or spec.gated else units, spec.bias)
+        self.fc2 = nn.Linear(units, spec.width, spec.bias)
+        self.activation = swiglu if spec.swiglu else Gated(spec.activation) if spec.gated else spec.activation
         self.activation_dropout = Dropout(spec.activation_dropout)
         self.dropout = Dropout(spec.dropout)
 
@@ -92,7 +110,7 @@ class Layer(FeedForward):
         self.self_attn = (
             SSRU(spec.width)
             if spec.recurrent
-            else SelfAttention(spec.width, spec.heads, spec.attention_dropout, spec.qk_norm)
+            else SelfAttention(spec.width, spec.heads, spec.attention_dropout, spec.qk_norm, spec.head_width, spec.bias)
         )
         self.self_attn_layer_norm = residual()
         self.add_feed_forward(spec)
@@ -158,7 +176,9 @@ class DecoderLayer(Layer):
         if self.between is not None:
             self.between.add_feed_forward(spec)
             self.between.final_layer_norm = residual()
-        self.encoder_attn = CrossAttention(spec.width, spec.heads, spec.attention_dropout, memory_width, spec.qk_norm)
+        self.encoder_attn = CrossAttention(
+            spec.width, spec.heads, spec.attention_dropout, memory_width, spec.qk_norm, spec.head_width, spec.bias
+        )
         self.encoder_attn_layer_norm = residual()
         self.final_layer_norm = residual()
 

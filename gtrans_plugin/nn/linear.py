@@ -17,12 +17,13 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 def can_join(parts: Sequence[nn.Linear]) -> bool:
     """Tells whether one product computes what these layers do."""
-    return all(is_unaltered(part, nn.Linear) and part.bias is not None for part in parts)
+    return all(is_unaltered(part, nn.Linear) and (part.bias is None) == (parts[0].bias is None) for part in parts)
 
 
-def joined_weights(parts: Sequence[nn.Linear]) -> tuple[Tensor, Tensor]:
+def joined_weights(parts: Sequence[nn.Linear]) -> tuple[Tensor, Tensor | None]:
     """Gives the matrix and the bias of one layer whose outputs are those of `parts`, side by side."""
-    return torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts])
+    bias = None if parts[0].bias is None else torch.cat([part.bias for part in parts])
+    return torch.cat([part.weight for part in parts]), bias
 
 
 def joined_linear(x: Tensor, parts: Sequence[nn.Linear]) -> Tensor:

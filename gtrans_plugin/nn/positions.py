@@ -1,4 +1,4 @@
-"""A model learns where each token stands from added sinusoids, from rotations, or from the order of the columns."""
+"""A model learns where each token stands from sinusoids, rotations, biases of attention, or the order of columns."""
 
 import math
 
@@ -21,16 +21,52 @@ class Sinusoids(nn.Module):
 
     def __init__(self, size: int, width: int, pad: int) -> None:
         super().__init__()
-        half = width // 2
-        frequencies = torch.exp(torch.arange(half) * -(math.log(10_000) / max(half - 1, 1)))
-        angles = torch.outer(torch.arange(size), frequencies)
-        table = torch.cat([angles.sin(), angles.cos(), torch.zeros(size, width % 2)], dim=1)
+        angles = self.angles(size, width // 2, pad)
+        table = torch.cat([angles.sin().float(), angles.cos().float(), torch.zeros(size, width % 2)], dim=1)
         table[pad] = 0
         self.register_buffer("table", table, persistent=False)
+
+    @staticmethod
+    def angles(size: int, half: int, pad: int) -> Tensor:
+        """Gives fairseq's angles [size, half]."""
+        frequencies = torch.exp(torch.arange(half) * -(math.log(10_000) / max(half - 1, 1)))
+        return torch.outer(torch.arange(size), frequencies)
 
     def forward(self, positions: Tensor) -> Tensor:
         """Turns positions [...] into vectors [..., width]."""
         return self.table[positions]
+
+
+class MarianSinusoids(Sinusoids):
+    """Marian numbers its tokens from 0, and its lowest frequency stays one step above fairseq's."""
+
+    @staticmethod
+    def angles(size: int, half: int, pad: int) -> Tensor:
+        return torch.outer(torch.arange(size) - pad - 1, 10_000 ** -(torch.arange(half, dtype=torch.float64) / half))
+
+
+class DistanceBias(nn.Embedding):
+    """Holds what each head adds to its attention scores, by how far the key is from the query (Raffel et al. 2020).
+
+    Near keys have a row each, and far ones share rows that widen logarithmically up to the distance `reach`.
+    """
+
+    rows: Tensor  # of each distance from -reach to reach
+
+    def __init__(self, buckets: int, heads: int, reach: int, looks_ahead: bool) -> None:
+        super().__init__(buckets, heads)
+        self.reach = reach
+        offsets = torch.arange(-reach, reach + 1)
+        each_way = buckets // 2 if looks_ahead else buckets
+        distances, exact = offsets.abs() if looks_ahead else (-offsets).clamp(min=0), each_way // 2
+        widening = (distances.clamp(min=exact) / exact).log() / math.log(reach / exact) * (each_way - exact)
+        rows = torch.where(distances < exact, distances, exact + widening.long()).clamp(max=each_way - 1)
+        self.register_buffer("rows", rows + each_way * (offsets > 0) if looks_ahead else rows, persistent=False)
+
+    def between(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """Turns positions [batch, queries] and [batch, keys] into biases [batch, heads, queries, keys]."""
+        offsets = (keys[:, None] - queries[:, :, None]).clamp(-self.reach, self.reach)
+        return self(self.rows[offsets + self.reach]).permute(0, 3, 1, 2).contiguous()
 
 
 class Rotations(nn.Module):

@@ -11,6 +11,20 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from .heads import rms_norm
+
+RMS_EPSILON = 1e-6
+
+
+class RMSNorm(nn.LayerNorm):
+    """Scales [..., width] to a root mean square of 1, and then by a gain. It neither centres nor shifts."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, eps=RMS_EPSILON, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return rms_norm(x, self.eps) * self.weight
+
 
 class Residual(nn.LayerNorm):
     """Post-LN computes `LN(x + f(x))`. The other rules derive from it, and all take shapes [..., width]."""
@@ -33,6 +47,10 @@ class PreNormResidual(Residual):
 
     def forward(self, x: Tensor, branch: Tensor) -> Tensor:  # type: ignore[override]
         return x + branch
+
+
+class RMSResidual(PreNormResidual, RMSNorm):
+    """T5 computes `x + f(RMSNorm(x))`."""
 
 
 class AdminResidual(Residual):

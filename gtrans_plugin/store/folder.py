@@ -38,8 +38,13 @@ class Description:
     target_languages: list[str] = field(default_factory=list)
     text: TextRules = field(default_factory=TextRules)
     decoding: Decoding = field(default_factory=Decoding)
+    published: dict[str, str] = field(default_factory=dict)  # the name and the licence of the model that it began as
     files: dict[str, str] = field(default_factory=dict)  # each one's sha256
     origin: str | None = None  # a digest of the weights that it was made from
+
+    @property
+    def has_one_direction(self) -> bool:
+        return len(self.source_languages) == len(self.target_languages) == 1
 
 
 def is_model_folder(folder: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..text.codec import Codec
-from ..text.tokenizers import dictionary_name, load_tokenizer
+from ..text.tokenizers import dictionary_file, dictionary_name, load_tokenizer
 from .folder import is_model_folder, open_folder
 
 if TYPE_CHECKING:
@@ -19,12 +19,12 @@ MASK = "<mask>"
 def load_dictionary(folder: Path, language: str | None) -> "Dictionary":
     from fairseq.data import Dictionary  # importing fairseq registers the models, which import this file
 
-    name = dictionary_name(language)
+    path = dictionary_file(folder, language)
     try:
-        with (folder / name).open(encoding="utf-8") as lines:
+        with path.open(encoding="utf-8") as lines:
             return Dictionary.load(lines)
     except (OSError, RuntimeError, ValueError):
-        raise InputError(f"{folder} has no readable {name}; is it the model's data folder?") from None
+        raise InputError(f"{folder} has no readable {path.name}; is it the model's data folder?") from None
 
 
 def load_codec(folder: Path, language: str | None) -> Codec:

@@ -9,6 +9,7 @@ from typing import Protocol
 import sentencepiece
 
 from ..errors import InputError, require
+from .languages import closest_language
 from .lines import BYTE_ORDER_MARK, read_exact_lines, without_blank_end
 from .subwords import MODEL_FILE, Normalization, hide_reserved, load_subwords, pieces, show_reserved
 
@@ -98,8 +99,7 @@ def load_tokenizer(folder: Path, language: str | None, codes: Path | None = None
 
     `codes` are subword-nmt's, for a folder from `fairseq-preprocess`.
     """
-    own = language is not None and any((folder / f"{language}.{name}").is_file() for name in TOKENIZER_FILES)
-    prefix = f"{language}." if own else ""
+    prefix = tokenizer_prefix(folder, language)
     vocabulary, merges = (folder / f"{prefix}{name}" for name in BYTE_BPE_FILES)
     if vocabulary.is_file() or (folder / f"{prefix}{MODEL_FILE}").is_file():
         if codes:
@@ -109,12 +109,25 @@ def load_tokenizer(folder: Path, language: str | None, codes: Path | None = None
     return ByteBPE(vocabulary, merges) if vocabulary.is_file() else SentencePiece(load_subwords(folder, prefix))
 
 
+def tokenizer_prefix(folder: Path, language: str | None) -> str:
+    """What the names of a language's tokeniser files start with. `en-US` takes those of `en` before the shared ones."""
+    owners = {path.name.removesuffix(f".{name}") for name in TOKENIZER_FILES for path in folder.glob(f"*.{name}")}
+    owner = closest_language(language, owners) if language and owners else None
+    return f"{owner}." if owner and (owner == language or not (folder / dictionary_name(language)).is_file()) else ""
+
+
 def has_tokenizer(folder: Path, language: str | None) -> bool:
-    return any((folder / f"{prefix}{name}").is_file() for prefix in ("", f"{language}.") for name in TOKENIZER_FILES)
+    return any((folder / f"{tokenizer_prefix(folder, language)}{name}").is_file() for name in TOKENIZER_FILES)
 
 
 def dictionary_name(language: str | None) -> str:
     return "dict.txt" if language is None else f"dict.{language}.txt"
+
+
+def dictionary_file(folder: Path, language: str | None) -> Path:
+    """A language's own dictionary, unless the folder has only one for all its languages."""
+    own, shared = folder / dictionary_name(language), folder / dictionary_name(None)
+    return shared if not own.is_file() and shared.is_file() and not any(folder.glob("dict.*.txt")) else own
 
 
 def save_tokenizers(tokenizers: Mapping[str | None, Tokenizer], folder: Path) -> None:

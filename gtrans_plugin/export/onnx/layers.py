@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ...nn.attention import NORM_EPSILON
 from ...nn.fusion import ChannelFusion, LayerFusion, WordShortcut
-from ...nn.layers import swiglu
-from ...nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual
+from ...nn.layers import Gated, gelu_tanh, swiglu
+from ...nn.residual import AdminResidual, FirstAdminResidual, PreNormResidual, RMSNorm
 from ...nn.source_fusion import GATE_START, SourceFusion, SourceWords
 from .graph import FLOAT, Graph, Value
 
@@ -59,6 +59,8 @@ class Layers:
         return g.Mul(g.Cast(g.MatMulInteger(small, levels, zero), to=FLOAT), g.Mul(scale, scales))
 
     def norm(self, x: Value, norm: Any) -> Value:
+        if isinstance(norm, RMSNorm):
+            return self.graph.RMSNormalization(x, norm.weight, epsilon=norm.eps)
         return x if norm is None else self.graph.LayerNormalization(x, norm.weight, norm.bias, epsilon=norm.eps)
 
     def sublayer(self, x: Value, rule: Any, inner: Callable[[Value], Value], last: Any) -> Value:
@@ -66,7 +68,7 @@ class Layers:
         branch = inner(self.norm(x, rule) if isinstance(rule, PreNormResidual) else x)
         divisor = rule.omega if isinstance(rule, FirstAdminResidual) else 1
         if last is not None:
-            branch = self.linear(branch, last.weight / divisor, last.bias / divisor)
+            branch = self.linear(branch, last.weight / divisor, None if last.bias is None else last.bias / divisor)
         elif divisor != 1:
             branch = self.graph.Div(branch, divisor)
         if isinstance(rule, PreNormResidual):
@@ -77,19 +79,31 @@ class Layers:
 
     def feed_forward(self, x: Value, layer: Any) -> Value:
         def hidden(x: Value) -> Value:
-            g, weight, bias = self.graph, layer.fc1.weight, layer.fc1.bias
-            if layer.activation is swiglu:
-                gates, values = (self.linear(x, *half) for half in zip(weight.chunk(2), bias.chunk(2), strict=True))
-                return g.Mul(g.Mul(gates, g.Sigmoid(gates)), values)
-            return {F.relu: g.Relu, F.gelu: g.Gelu}[layer.activation](self.linear(x, weight, bias))
+            weight, bias = layer.fc1.weight, layer.fc1.bias
+            activation = Gated(F.silu) if layer.activation is swiglu else layer.activation
+            if not isinstance(activation, Gated):
+                return self.activate(self.linear(x, weight, bias), activation)
+            halves = zip(weight.chunk(2), (None, None) if bias is None else bias.chunk(2), strict=True)
+            gates, values = (self.linear(x, *half) for half in halves)
+            return self.graph.Mul(self.activate(gates, activation.activation), values)
 
         return self.sublayer(x, layer.final_layer_norm, hidden, layer.fc2)
+
+    def activate(self, x: Value, activation: Any) -> Value:
+        g = self.graph
+        if activation is F.silu:
+            return g.Mul(x, g.Sigmoid(x))
+        return (
+            g.Gelu(x, approximate="tanh")
+            if activation is gelu_tanh
+            else {F.relu: g.Relu, F.gelu: g.Gelu}[activation](x)
+        )
 
     def project(self, x: Value, *linears: Any) -> list[Value]:
         """Each linear map of `x`, from one product."""
         weight = torch.cat([one.weight for one in linears])
         bias = torch.cat([torch.zeros(one.out_features) if one.bias is None else one.bias for one in linears])
-        parts, count = self.linear(x, weight, bias), len(linears)
+        parts, count = self.linear(x, weight, bias if bias.any() else None), len(linears)
         return self.graph.Split(parts, axis=2, num_outputs=count, outputs=count) if count > 1 else [parts]
 
     def compared(self, x: Value, attention: Any, rotation: tuple[Value, Value] | None = None) -> Value:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ...models.bart import SourceEncoder
-from ...nn.positions import Sinusoids
+from ...nn.positions import DistanceBias, Sinusoids
 from ...text.symbols import PAD
 from .graph import INT, Graph, Value
 from .layers import Layers, quantised
@@ -29,6 +29,9 @@ def encode(layers: Layers, encoder: Any, source: Value) -> Value:
         words = g.Gather(front.weight, source)
     x = embedded = _embed(layers, encoder, words, positions)
     mask, rotation = padding_mask(layers, source, g.Shape(source, start=1)), _rotation(layers, encoder, positions)
+    if encoder.distance_bias is not None:
+        offsets = g.Sub(g.Unsqueeze(positions, [1]), g.Unsqueeze(positions, [2]))
+        mask = g.Add(mask, distance_bias(g, encoder.distance_bias, offsets))
     outputs: list[Value] = []
     first_values: list[Value] = []
     for layer in encoder.layers:
@@ -37,6 +40,12 @@ def encode(layers: Layers, encoder: Any, source: Value) -> Value:
     if encoder.shortcut is not None:
         memory = layers.add_words(memory, words, encoder.shortcut)
     return layers.norm(memory, encoder.layer_norm)
+
+
+def distance_bias(g: Graph, bias: DistanceBias, offsets: Value) -> Value:
+    """Each key's position less each query's, [sentences, queries, keys] -> [sentences, heads, queries, keys]"""
+    places = g.Add(g.Clip(offsets, -bias.reach, bias.reach), bias.reach)
+    return g.Transpose(g.Gather(bias.weight[bias.rows], places), perm=[0, 3, 1, 2])
 
 
 def padding_mask(layers: Layers, source: Value, queries: Value) -> Value:
@@ -60,7 +69,7 @@ def read_source(layers: Layers, model: Any, source: Value) -> State:
 def empty_history(g: Graph, decoder: Any, beams: Value) -> State:
     """Gives the decoder's state before its first token. `beams` is the shape [sentences, beams]."""
     rows = beams if decoder.is_recurrent else g.Mul(beams, [1, 0])
-    nothing = g.ConstantOfShape(g.Concat(rows, [decoder.embed_tokens.embedding_dim], axis=0))
+    nothing = g.ConstantOfShape(g.Concat(rows, [decoder.layers[0].self_attn.v_proj.out_features], axis=0))
     return {name: nothing for index in range(len(decoder.layers)) for name in history_names(decoder, index)}
 
 
@@ -98,6 +107,8 @@ def decode(
         keys, values = (state[name] for name in _pair("source", index))
         outputs.append(x := layers.feed_forward(layers.cross_attention(x, layer, keys, values, masks[1]), layer))
     features = layers.fuse(embedded, outputs, decoder.fusion, decoder.layer_norm)
+    if decoder.output_scale != 1:
+        features = [g.Mul(group, decoder.output_scale) for group in features]
     if decoder.source_fusion is None:
         return features
     words = [state[name] for name in SOURCE_WORDS]
@@ -112,6 +123,9 @@ class Predictor:
         g, self.table = layers.graph, decoder.output_projection.weight
         self.weights = list(decoder.mixer.group_weights().values())
         self.gives_logs = len(self.weights) == 1 or decoder.mixer.mix == "logit"
+        self.bias = decoder.output_projection.bias
+        if words and self.bias is not None:
+            self.bias = g.Gather(self.bias, words)
         self.picked: list[Value] = []
         if words and layers.int8:
             levels, scales = quantised(self.table)
@@ -128,6 +142,10 @@ class Predictor:
         return g.Reshape(g.MatMul([self.weights], each), [-1, len(self.table)])
 
     def _logits(self, layers: Layers, x: Value) -> Value:
+        product = self._product(layers, x)
+        return product if self.bias is None else layers.graph.Add(product, self.bias)
+
+    def _product(self, layers: Layers, x: Value) -> Value:
         x = layers.graph.Reshape(x, [-1, self.table.size(1)])
         if not self.picked:
             return layers.linear(x, self.table) if layers.int8 else layers.graph.Gemm(x, self.table, transB=1)
@@ -136,8 +154,10 @@ class Predictor:
 
 def _embed(layers: Layers, stack: Any, words: Value, positions: Value) -> Value:
     g, table = layers.graph, stack.embed_positions
-    at = g.Gather(table.table if isinstance(table, Sinusoids) else table.weight, positions)
-    return layers.norm(g.Add(g.Mul(words, stack.embed_scale), at), stack.layernorm_embedding)
+    x = g.Mul(words, stack.embed_scale)
+    if table is not None:
+        x = g.Add(x, g.Gather(table.table if isinstance(table, Sinusoids) else table.weight, positions))
+    return layers.norm(x, stack.layernorm_embedding)
 
 
 def _rotation(layers: Layers, stack: Any, positions: Value) -> tuple[Value, Value] | None:

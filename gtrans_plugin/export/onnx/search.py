@@ -12,15 +12,13 @@ import numpy as np
 from onnx import GraphProto
 
 from ...corpus.shortlist import Shortlist
-from ...models.bart import BartDecoder
 from ...search.limits import FREE_TOKENS
 from ...text.symbols import EOS, PAD
 from .graph import FLOAT, INT, Graph, Value
 from .layers import Layers
-from .network import Predictor, State, decode, empty_history, history_names, padding_mask, read_source
+from .network import Predictor, State, decode, distance_bias, empty_history, history_names, padding_mask, read_source
 
 STILL_OPEN = 0.93  # the share of its sentences down to which the inner loop goes on
-BOS = 0
 TINY = float(np.finfo(np.float32).tiny)
 WHOLE_NUMBERS = dict.fromkeys(["step", "last", "paths", "ended", "rows", "source", "all_tokens"], INT)
 
@@ -40,6 +38,9 @@ class Search:
     def graph(self) -> GraphProto:
         g = Graph()
         source = g.input("source", INT, ["sentences", "length"])
+        if (prefix := getattr(self.model.encoder, "prefix", None)) is not None:
+            given = g.input("source_prefix", INT, ["prefix"], prefix)
+            source = g.Concat(g.Expand(given, g.Concat(g.Shape(source, end=1), [1], axis=0)), source, axis=1)
         start = g.input("start", INT, [len(self.start)], self.start)
         self.beam, self.nbest = g.input("beam", INT, [1], [self.defaults["beam"]]), g.input("nbest", INT, [1], [1])
         lenpen = g.input("lenpen", FLOAT, [1], [float(self.defaults["lenpen"])])
@@ -86,11 +87,13 @@ class Search:
 
         self.first_position = PAD + 1
         mask = padding_mask(layers, source, self.beam)
-        if isinstance(decoder, BartDecoder):  # it reads `</s>`, and then starts from `<s>`
-            state["last"] = g.Expand(EOS, beams)
-            self._features(layers, state, mask)
-            state |= {"last": g.Expand(BOS, beams), **self._follow(g, state, itself)}
-            self.first_position += 1
+        if decoder.prefix is not None:
+            prefix = g.input("target_prefix", INT, [len(decoder.prefix)], decoder.prefix)
+            state["last"] = g.Expand(g.Gather(prefix, 0), beams)
+            for place in range(1, len(decoder.prefix)):
+                self._features(layers, state, mask)
+                state |= {"last": g.Expand(g.Gather(prefix, place), beams), **self._follow(g, state, itself)}
+                self.first_position += 1
         if len(self.start) > 1:  # the tag is a first word that the model must write, and it counts in the score
             predict, tag = Predictor(layers, decoder, None), g.Gather(start, 1)
             chance = g.Gather(predict(layers, self._features(layers, state, mask)), tag, axis=1)
@@ -102,8 +105,13 @@ class Search:
     def _features(self, layers: Layers, state: State, source_mask: Value) -> list[Value]:
         """Runs the decoder on the last tokens, and puts the longer histories into `state`."""
         g, decoder = layers.graph, self.model.decoder
-        masks = ("" if decoder.is_recurrent else g.Unsqueeze(state["ancestors"], [1]), source_mask)
-        return decode(layers, decoder, state["last"], g.Add(state["step"], self.first_position), masks, state)
+        position = g.Add(state["step"], self.first_position)
+        mask = "" if decoder.is_recurrent else g.Unsqueeze(state["ancestors"], [1])
+        if decoder.distance_bias is not None:  # every step has added a key for each beam
+            keys = g.Range(0, g.Squeeze(g.Shape(mask, start=3)), 1)
+            offsets = g.Sub(g.Add(g.Div(keys, self.beam), PAD + 1), position)
+            mask = g.Add(mask, distance_bias(g, decoder.distance_bias, g.Unsqueeze(offsets, [0, 1])))
+        return decode(layers, decoder, state["last"], position, (mask, source_mask), state)
 
     def _follow(self, g: Graph, state: State, itself: Value, parents: Value | None = None) -> State:
         """What changes when each beam goes on from one of `parents` [sentences, beams], or else from itself."""
