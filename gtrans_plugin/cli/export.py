@@ -1,4 +1,4 @@
-"""Write a model as a folder, for ONNX Runtime, stock fairseq or CTranslate2, or with fewer groups."""
+"""Write a model as a folder, for ONNX Runtime, stock fairseq, CTranslate2 or transformers, or with fewer groups."""
 
 import argparse
 from dataclasses import fields
@@ -12,11 +12,12 @@ from .options import add_model_arguments
 from .outputs import Destination, announce
 
 FORMATS = {
-    "folder": "folder:export_folder",
-    "onnx": "onnx.folder:export_onnx",
-    "fairseq": "stock:export_fairseq",
-    "ctranslate2": "ctranslate2:export_ctranslate2",
-    "gtrans": "groups:export_groups",
+    "folder": "export.folder:export_folder",
+    "onnx": "export.onnx.folder:export_onnx",
+    "fairseq": "export.stock:export_fairseq",
+    "ctranslate2": "export.ctranslate2:export_ctranslate2",
+    "huggingface": "importers.returning:export_huggingface",
+    "gtrans": "export.groups:export_groups",
 }
 CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt")
 
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
     if name == "onnx":
         require("onnx", "onnx", "--format onnx")
     data, (path,), _ = locate(args.data, args.path)
-    resolve_name(f"gtrans_plugin.export.{FORMATS[name]}")(data, path, args.output, **given)
+    resolve_name(f"gtrans_plugin.{FORMATS[name]}")(data, path, args.output, **given)
     announce(args.output)
 
 

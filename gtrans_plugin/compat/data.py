@@ -10,7 +10,9 @@ from fairseq.data.multilingual.multilingual_data_manager import MultilingualData
 from fairseq.file_io import PathManager
 
 from ..errors import InputError
+from ..store.folder import is_model_folder
 from ..text.languages import split_pair
+from ..text.tokenizers import dictionary_file
 
 
 class MissingFileError(InputError, FileNotFoundError):
@@ -29,6 +31,14 @@ def name_missing_file(stock: Any, *args: Any, **kwargs: Any) -> Any:
     except FileNotFoundError as error:
         message = f"there is no {error.filename}; is this the data folder?" if error.filename else str(error)
         raise MissingFileError(message) from None
+
+
+def share_dictionary(stock: Any, task_class: type, filename: str) -> Any:
+    """fairseq wants a copy of a joint dictionary for each language, and a model may have two hundred languages."""
+    path = Path(filename)
+    language = path.stem.partition("dict.")[2]
+    is_in_folder = language and is_model_folder(path.parent)
+    return stock(task_class, str(dictionary_file(path.parent, language)) if is_in_folder else filename)
 
 
 def complete_language_pair(stock: Any, task_class: type, cfg: Any, **kwargs: Any) -> Any:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from ..loading.models import Loaded
 from ..models.config import store
+from ..models.imported import publication_of
 from ..models.matching import architecture_of, as_dict
 from ..store.checkpoint import DERIVED, IN_FOLDER, save_checkpoint_as
 from ..store.folder import MODEL_NAME, Description, check_destination, companion_files, is_model_folder, writing_folder
 from ..store.vocabulary import load_dictionary
 from ..tasks.raw_text import raw_text_settings
 from ..text.subwords import MODEL_FILE
-from ..text.tokenizers import dictionary_name, load_tokenizer, save_tokenizers
+from ..text.tokenizers import dictionary_name, load_tokenizer, save_tokenizers, tokenizer_prefix
 from .formats import Export, Format
 from .probe import read_checkpoint_back
 
@@ -54,13 +55,16 @@ def described_folder(export: Export, loaded: Loaded) -> Iterator[Path]:
     data, codes = loaded.text_folder, export.options.bpe_codes
     sources, targets = loaded.source_languages, loaded.target_languages
     languages: list[str | None] = [*sources, *targets] or [None]
+    if has_one_dictionary := not (data / dictionary_name(languages[0])).is_file():  # so its languages may be hundreds
+        languages = [*dict.fromkeys(tokenizer_prefix(data, language)[:-1] or None for language in languages)]
     tokenizers = {language: load_tokenizer(data, language, Path(codes) if codes else None) for language in languages}
     text = replace(export.text, normalization=tokenizers[languages[-1]].normalization)
     architecture = architecture_of(as_dict(loaded.config.model))
     description = Description(architecture, loaded.config.task._name, sources, targets, text, export.decoding)
+    description.published = publication_of(loaded.model)
     with writing_folder(export.output, description, export.source.claim) as staging:
         save_tokenizers(tokenizers, staging)
-        for language in tokenizers:
+        for language in [None] if has_one_dictionary else tokenizers:
             load_dictionary(data, language).save(str(staging / dictionary_name(language)))
         for companion in companion_files(data):
             shutil.copyfile(companion, staging / companion.name)

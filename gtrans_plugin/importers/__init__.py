@@ -1,1 +1,1 @@
-"""Turns published models into model folders, with one file for each family."""
+"""Turns published models into model folders, and translators back again, with one file for each family."""

@@ -1,4 +1,4 @@
-"""What `gtrans import` needs to know of a family of published models."""
+"""What `gtrans import` needs to know of a family of pretrained models, which do not translate."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from ..errors import InputError
+from .published import Published
 
 Flags = dict[str, Any]
 Weights = dict[str, Tensor]
@@ -15,17 +16,19 @@ SPECIAL_TOKENS = ["<s>", "<pad>", "</s>", "<unk>"]
 
 
 class Family(ABC):
-    """Making one loads the model `name` and its tokeniser with the `transformers` package."""
+    """Making one loads the model and its tokeniser with the `transformers` package."""
 
     model_class: str  # its name in `transformers`
 
-    def __init__(self, transformers: Any, name: str) -> None:
-        self.name = name
-        model, report = getattr(transformers, self.model_class).from_pretrained(name, output_loading_info=True)
+    def __init__(self, published: Published) -> None:
+        self.name = name = published.name
+        self.require = published.require
+        model_class = getattr(published.transformers, self.model_class)
+        model, report = model_class.from_pretrained(name, output_loading_info=True)
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith(("lm_head", "final_logits"))):
             raise InputError(f"{name} has no weight {missing[0]}")
         self.model = model.float()
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        self.tokenizer = published.tokenizer
 
     @abstractmethod
     def write_tokenizer(self, folder: Path) -> tuple[list[str], Flags]:
@@ -34,9 +37,3 @@ class Family(ABC):
     @abstractmethod
     def convert(self, words: int) -> tuple[Flags, Weights]:
         """Gives fairseq's flags and weights for a vocabulary of `words` symbols, the mask included."""
-
-    def require(self, **allowed: tuple[Any, ...]) -> None:
-        """Refuses a model whose config has other values. The first is the one that a config may leave out."""
-        for setting, values in allowed.items():
-            if (value := getattr(self.model.config, setting, values[0])) not in values:
-                raise InputError(f"{self.name} has {setting}={value}, which fairseq's network has not")

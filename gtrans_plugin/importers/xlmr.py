@@ -3,12 +3,12 @@
 import re
 import shutil
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from ..text.subwords import MODEL_FILE, load_subwords, pieces
 from .family import Family, Flags, Weights
+from .published import Published
 
 STACK = "encoder.sentence_encoder."
 NAMES = {
@@ -29,9 +29,9 @@ NAMES = {
 class Xlmr(Family):
     model_class = "XLMRobertaForMaskedLM"
 
-    def __init__(self, transformers: Any, name: str) -> None:
-        super().__init__(transformers, name)
-        self.subwords = transformers.utils.cached_file(name, MODEL_FILE)
+    def __init__(self, published: Published) -> None:
+        super().__init__(published)
+        self.subwords = published.transformers.utils.cached_file(self.name, MODEL_FILE)
 
     def write_tokenizer(self, folder: Path) -> tuple[list[str], Flags]:
         shutil.copyfile(self.subwords, folder / MODEL_FILE)

@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import InputError, require
 from ..options import Options, flag_name
 from ..search.limits import MOST_SHARED_BEAMS, limit_terms
-from ..store.folder import ONNX_NAME, Description
+from ..store.folder import ONNX_NAME, ONNX_WEIGHTS, Description
 from ..store.settings import Decoding
 from ..text.codec import Codec
 from ..text.languages import choose_languages
@@ -42,8 +42,10 @@ class OnnxEngine:
         self, folder: Path, description: Description, search: Decoding, outputs: Outputs, options: EngineOptions
     ) -> None:
         _refuse_options(folder, search, outputs, options)
-        cores, is_large = _cores(), (folder / ONNX_NAME).stat().st_size > LARGE_MODEL_BYTES
-        self.session = _session(folder / ONNX_NAME, description.files[ONNX_NAME], options.cpu, cores if is_large else 1)
+        files = [name for name in (ONNX_NAME, ONNX_WEIGHTS) if name in description.files]
+        cores, is_large = _cores(), sum((folder / name).stat().st_size for name in files) > LARGE_MODEL_BYTES
+        digest = "".join(description.files[name] for name in files)
+        self.session = _session(folder / ONNX_NAME, digest, options.cpu, cores if is_large else 1)
         is_gpu = CUDA in self.session.get_providers()
         self.workers, self.batch_scale = 1 if is_large or is_gpu else cores, GPU_SCALE if is_gpu else 1
         facts = _facts(self.session)
@@ -75,7 +77,7 @@ class OnnxEngine:
         if prefixes := facts.get("prefixes"):
             chosen = Prefixes(**prefixes).ids(self.languages, self.source.dictionary.indices)
             self.inputs |= {name: np.array(ids, np.int64) for name, ids in zip(PREFIXES, chosen, strict=True) if ids}
-            self.max_source_length += facts["prefix_length"] - len(chosen[0])
+            self.max_source_length -= len(chosen[0])
 
     def length_limit(self, source_length: int) -> int:
         return min(int(self.limit[0] * (len(self.source_start) + source_length) + self.limit[1]), self.max_length)

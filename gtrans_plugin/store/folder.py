@@ -22,6 +22,7 @@ from .subwords import clean_subword_models
 
 MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
 ONNX_NAME = "model.onnx"  # in its place, in an ONNX export
+ONNX_WEIGHTS = "model.onnx.data"  # beside a graph whose weights one file cannot hold
 DESCRIPTION_NAME = "gtrans.json"
 FOLDER_VERSION = 2  # version 1 records no origin
 
@@ -96,7 +97,7 @@ def check_destination(folder: Path, claim: Claim, inputs: Iterable[Path] = ()) -
     taken = [
         name
         for name in names
-        if re.fullmatch(r"model\.(pt|onnx)|dict.*\.txt|.*\.idx", name) or _is_tokenizer_file(name)
+        if re.fullmatch(r"model\.(pt|onnx(\.data)?)|dict.*\.txt|.*\.idx", name) or _is_tokenizer_file(name)
     ]
     check_output_folder("--output", folder, [*taken, DESCRIPTION_NAME], _own_files(folder), inputs, claim)
 

@@ -136,4 +136,4 @@ def save_tokenizers(tokenizers: Mapping[str | None, Tokenizer], folder: Path) ->
     joint = all(other.files == first.files for other in others)
     for language, tokenizer in tokenizers.items():
         for name, content in tokenizer.files.items():
-            (folder / (name if joint else f"{language}.{name}")).write_bytes(content)
+            (folder / (name if joint or language is None else f"{language}.{name}")).write_bytes(content)

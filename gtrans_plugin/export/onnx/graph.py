@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -10,13 +11,16 @@ from onnx import GraphProto, TensorProto, helper, numpy_helper
 
 Value = str
 FLOAT, INT, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
+PAGE = 4096  # bytes; a constant in a file of its own starts at a multiple, so that it can be mapped
 
 
 class Graph:
     """An operator's input is a value's name, or else a constant: a tensor, an array, a number or a list of them."""
 
-    def __init__(self, outer: "Graph | None" = None) -> None:
+    def __init__(self, outer: "Graph | None" = None, weights: BinaryIO | None = None) -> None:
+        """With a file for its `weights`, the graph keeps only the small constants in itself."""
         self._outer = outer
+        self._weights: BinaryIO | None = outer._weights if outer else weights
         self._numbers: count[int] = outer._numbers if outer else count()
         self._nodes: list[Any] = []
         self._inputs: list[Any] = []
@@ -45,8 +49,19 @@ class Graph:
         while graph is not None and key not in graph._constants:
             graph = graph._outer
         if graph is None:
-            graph, self._constants[key] = self, numpy_helper.from_array(array, self._name("constant"))
+            graph, self._constants[key] = self, self._stored(array, self._name("constant"))
         return graph._constants[key].name
+
+    def _stored(self, array: np.ndarray, name: str) -> TensorProto:
+        if (file := self._weights) is None or array.nbytes < PAGE:
+            return numpy_helper.from_array(array, name)
+        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+        tensor = TensorProto(name=name, dims=array.shape, data_type=kind, data_location=TensorProto.EXTERNAL)
+        file.write(bytes(-file.tell() % PAGE))
+        for key, value in {"location": Path(file.name).name, "offset": file.tell(), "length": array.nbytes}.items():
+            tensor.external_data.add(key=key, value=str(value))
+        file.write(np.ascontiguousarray(array).data)
+        return tensor
 
     def loop(
         self,

@@ -6,7 +6,7 @@ which copies every cache and so is not done at each step.
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from onnx import GraphProto
@@ -35,8 +35,8 @@ class Search:
     shortlist: Shortlist | None = None
     int8: bool = False
 
-    def graph(self) -> GraphProto:
-        g = Graph()
+    def graph(self, weights: BinaryIO | None = None) -> GraphProto:
+        g = Graph(weights=weights)
         source = g.input("source", INT, ["sentences", "length"])
         if (prefix := getattr(self.model.encoder, "prefix", None)) is not None:
             given = g.input("source_prefix", INT, ["prefix"], prefix)
