@@ -154,7 +154,7 @@ def _write(export: Export, loaded: Loaded) -> None:
 
 @torch.no_grad()
 def _read(folder: Path, probe: Probe, back: Return | None = None) -> Answer:
-    """Runs the export in `transformers`. It gives only the targets' own words, since its vocabulary has another order."""
+    """Runs the export in `transformers`. It scores only the targets' own words, since its ids are others."""
     assert back is not None
     model = getattr(back.transformers, back.family.model_class).from_pretrained(folder).eval()
     ids, values = back.their_ids(), []
