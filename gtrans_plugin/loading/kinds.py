@@ -9,6 +9,7 @@ from typing import Any
 from fairseq import tasks
 from fairseq.data import data_utils
 from fairseq.tasks.sentence_prediction import SentencePredictionTask
+from fairseq.tasks.translation import TranslationTask
 
 from ..errors import InputError
 from ..store.folder import is_model_folder, open_folder
@@ -104,9 +105,11 @@ class ManyDirections(Translation):
         return self.directions()[0]
 
     def build(self, data: Path, asked: Asked, state: Mapping[str, Any]) -> tasks.FairseqTask:
-        chosen = choose_languages(self.sources, self.targets, True, *asked)
-        self.settings.source_lang, self.settings.target_lang = chosen
-        return super().build(data, chosen, state)
+        self.settings.source_lang, self.settings.target_lang = choose_languages(
+            self.sources, self.targets, True, *asked
+        )
+        dictionary = load_dictionary(data, self.settings.target_lang)
+        return TranslationTask(self.settings, dictionary, dictionary)
 
 
 class Multilingual(Translation):

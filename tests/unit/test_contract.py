@@ -35,6 +35,7 @@ from torch.utils._pytree import tree_map_only
 from gtrans_plugin import ByteNetModel, InputError
 from gtrans_plugin.models.base import TranslationModel
 from gtrans_plugin.models.transformer import TransformerCore
+from gtrans_plugin.models.transformer_config import TransformerConfig
 from gtrans_plugin.options import SWITCH, flag_name
 
 pytestmark = pytest.mark.slow
@@ -71,11 +72,13 @@ VARIANTS = [
     "admin_tiny --residual pre --rotary-positions --swiglu --qk-norm --decoder-embed-dim 16 --interleaved-decoder",
     "gtrans_tiny --share-all-embeddings --source-fusion lexical --ssru-decoder --residual admin",
     "gtrans_v2_tiny --share-all-embeddings --source-fusion copy --ssru-decoder",
+    "imported_t5 --gated-ffn --head-dim 12 --untied-output --output-bias --source-prefix w1 --target-prefix <s>",
     "bytenet_tiny --block multiplicative --unfold-a 1 --share-all-embeddings --embed-ngrams 3 --ngram-rows 50",
     "bytenet_tiny --recurrent decoder",
     "bytenet_tiny --recurrent both --unfold-b 2 --column-step 1.3",
     "gru_encdec_tiny --gru-cell torch --share-all-embeddings",
 ]
+IN_TEST_IMPORT = ("source_prefix", "target_prefix", "language_symbols", "published", "output_bias", "distance_reach")
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
 
@@ -338,7 +341,7 @@ def other_values(config):
     for item in fields(config):
         kind, value = item.metadata["kind"], getattr(config, item.name)
         options = kind.parser_options
-        if config.facts()[item.name].needs_file:
+        if config.facts()[item.name].needs_file or item.name in IN_TEST_IMPORT:
             others = []
         elif options.get("type") is int:
             others = [1 if value is None else value // 2 or 2]
@@ -359,6 +362,8 @@ def flag_cases():
         changes = list(other_values(config_of(shrunk(architecture))))
         cases = [architecture, *(with_flag(architecture, *change) for change in changes)]
         for name, value in changes:
+            if architecture.startswith("imported") and name in TransformerConfig.facts() and name != "activation_fn":
+                continue  # `admin` has it too
             case = next(case for case in cases if has_effect(case, name, value))
             yield pytest.param(case, name, value, id=f"{architecture}-{name}-{value}")
 
