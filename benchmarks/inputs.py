@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from .paths import ROOT, RUNS
+from .paths import ROOT, RUNS, public_corpus
 
 # The size of our tiny presets, for fairseq's own Transformer.
 TINY = """--encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128 --encoder-ffn-embed-dim 256
@@ -67,6 +67,15 @@ def global_voices() -> Path:
     if not is_prepared(RUNS / "globalvoices/data"):
         from_library("prepare_global_voices", RUNS / "globalvoices")
     return RUNS / "globalvoices"
+
+
+def sorbian() -> Path:
+    """Returns a folder that holds WMT20's Upper Sorbian to German as `data`, in 4,000 subwords."""
+    if not is_prepared(data := RUNS / "sorbian/data"):
+        text, splits = public_corpus("sorbian"), {"train": "train", "valid": "devel", "test": "devel_test"}
+        prefixes = [f"--{split}pref={text / name}.hsb-de" for split, name in splits.items()]
+        call("gtrans", "prepare", "-s", "hsb", "-t", "de", "--vocab-size", 4000, *prefixes, "--destdir", data)
+    return data.parent
 
 
 @cache

@@ -13,6 +13,10 @@ for file in "$ROOT"/benchmarks/{docs.py,quality/*.py,speed/*.py}; do
   names+=("${path##*/}")
   if [[ ${path##*/} == "${1:-}" ]]; then module=${path//\//.}; fi
 done
+for file in "$ROOT"/benchmarks/experiments/*.yaml; do
+  names+=("$(basename "$file" .yaml)")
+  if [[ ${names[${#names[@]} - 1]} == "${1:-}" ]]; then module=benchmarks.quality.grids && set -- grids "$@"; fi
+done
 [[ $module ]] || die "usage: $0 $(IFS='|' && echo "${names[*]}") [flags]"
 use_venv
 use_extras test

@@ -1,12 +1,15 @@
 """BART's comparison of pretraining objectives at tiny size, each judged by the translator that it gives."""
 
 import shlex
-from dataclasses import dataclass
+import shutil
+from functools import partial
 from pathlib import Path
+
+from gtrans_plugin import Translator
 
 from .. import inputs
 from ..paths import RUNS
-from .experiments import Experiment, open_store, train
+from .experiments import Scores, open_store, train, translate_and_score
 
 TABLES = {
     "bart-objectives": """`bart_tiny` is pretrained with each objective for 550 updates, about one pass over Multi30k's
@@ -44,30 +47,29 @@ def english() -> Path:
     return folder
 
 
-@dataclass(frozen=True)
-class Objective(Experiment):
-    """Its `flags` are the pretraining's; with none, the translator starts from scratch."""
-
-    updates: int = TRANSLATOR_UPDATES
-
-    def data(self) -> Path:
-        vocabulary = ["--vocab-size", 3000, "--target-vocab", english()]
-        return inputs.multi30k("objectives", *inputs.GERMAN_TO_ENGLISH, *vocabulary) / "data"
-
-    def training_flags(self) -> str:
-        """Pretrains the BART that the flags name."""
-        flags = f"{SETTINGS.format(updates=self.updates)} {TRANSLATOR}"
-        if not self.flags:
-            return flags
-        pretraining = f"{SETTINGS.format(updates=PRETRAINING_UPDATES)} {PRETRAINING} {self.flags} --disable-validation"
-        bart = train(english(), RUNS / "objectives" / self.key, pretraining).last_checkpoint
-        return f"{flags} --pretrained-bart {shlex.quote(str(bart))} --tune-after {self.updates // 5}"
+def measure(name: str, objective: str) -> Scores:
+    """Pretrains a BART, unless there is no `objective`, and scores the translator that starts from it."""
+    shutil.rmtree(folder := RUNS / "objectives" / name, ignore_errors=True)
+    vocabulary = ["--vocab-size", 3000, "--target-vocab", english()]
+    data = inputs.multi30k("objectives", *inputs.GERMAN_TO_ENGLISH, *vocabulary) / "data"
+    flags = f"{SETTINGS.format(updates=TRANSLATOR_UPDATES)} {TRANSLATOR}"
+    if objective:
+        pretraining = f"{SETTINGS.format(updates=PRETRAINING_UPDATES)} {PRETRAINING} {objective} --disable-validation"
+        bart = train(english(), folder / "bart", pretraining).last_checkpoint
+        flags += f" --pretrained-bart {shlex.quote(str(bart))} --tune-after {TRANSLATOR_UPDATES // 5}"
+    training = train(data, folder / "translator", flags)
+    translator = Translator(data, training.last_checkpoint)
+    scores: Scores = {"validation NLL": training.records("valid")[-1]["nll_loss"]}
+    for split, text in (("valid", "val"), ("test", "test_2016_flickr")):
+        scores[split] = translate_and_score(translator, *inputs.sentences(text))[1]
+    return scores
 
 
 def main() -> None:
     store, rows = open_store(__file__, __doc__, TABLES), []
     for title, flags in OBJECTIVES.items():
-        scores = Objective(title.replace(" ", "-"), flags).scores(store)
+        name = title.replace(" ", "-")
+        scores = store.measured(name, partial(measure, name, flags))
         bleu = [f"{scores[split]['BLEU']:.2f}" for split in ("valid", "test")]
         rows.append([title, f"{scores['validation NLL']:.3f}", *bleu])
     store.record("bart-objectives", ["Pretraining", "Validation NLL", "Validation BLEU", "BLEU"], rows)

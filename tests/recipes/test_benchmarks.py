@@ -5,9 +5,14 @@ import pkgutil
 import shutil
 import subprocess
 import sys
+from dataclasses import fields
 
 import pytest
+from fairseq import options
 from support.commands import ROOT
+
+from gtrans_plugin.experiment.design import read_design
+from gtrans_plugin.models.gtrans import V2, GTransConfig
 
 sys.path.append(str(ROOT))
 import benchmarks
@@ -87,56 +92,38 @@ def test_a_measurement_is_made_once_and_a_table_names_its_machine(tmp_path):
     assert tables_in(tmp_path / "mine.json")["one"].rows == [["2"]]
 
 
-@pytest.fixture
-def stored_copy(tmp_path, monkeypatch):
-    """Gives a benchmark and a copy of its store. Its experiments cannot be trained."""
-
-    def copy(name):
-        module = load(f"benchmarks.quality.{name}")
-        monkeypatch.setattr(module.Experiment, "measure", pytest.fail)
-        shutil.copy(RESULTS / f"quality/{name}.json", path := tmp_path / f"{name}.json")
-        return module, Store(path, module.TABLES, f"bash benchmarks/run.sh {name}")
-
-    return copy
-
-
-@pytest.mark.parametrize("name", ["results", "forms"])
-def test_the_stored_tables_follow_from_the_stored_measurements(stored_copy, name):
-    module, store = stored_copy(name)
-    module.record_all(store)
+def test_the_stored_tables_follow_from_the_stored_measurements(tmp_path):
+    results = load("benchmarks.quality.results")
+    shutil.copy(RESULTS / "quality/results.json", copy := tmp_path / "results.json")
+    results.record_all(Store(copy, results.TABLES, "bash benchmarks/run.sh results"))
     made, stored = (
-        {key: one.markdown() for key, one in tables_in(path).items()}
-        for path in (store.path, RESULTS / f"quality/{name}.json")
+        {name: one.markdown() for name, one in tables_in(path).items()}
+        for path in (copy, RESULTS / "quality/results.json")
     )
     assert made == stored
 
 
-def test_a_form_trains_only_what_is_missing_at_validations_rate(stored_copy, monkeypatch):
-    (forms, store), trained = stored_copy("forms"), []
-    store.path.unlink()
-    store.put("post-5e-3.1", {"valid": {"BLEU": 1}, "test": {"BLEU": 9}})
-
-    def measure(experiment):
-        trained.append(experiment.key)
-        if len(trained) == 2:
-            raise InterruptedError
-        return {"valid": {"BLEU": 2}, "test": {"BLEU": 0}}
-
-    monkeypatch.setattr(forms.Experiment, "measure", measure)
-    with pytest.raises(InterruptedError):
-        forms.POST_LN.seeds(store)
-    forms.POST_LN.seeds(store)
-    assert trained == ["post-1e-2.1", "post-1e-2.2", "post-1e-2.2", "post-1e-2.3"]
+def test_each_experiment_file_names_data_that_can_be_made(monkeypatch):
+    grids = load("benchmarks.quality.grids")
+    monkeypatch.setenv("GTRANS_RUNS", "/runs")
+    named = {system.data for file in grids.FILES.values() for system in read_design(file).systems.values()}
+    assert named == {f"/runs/{name}/data" for name in grids.PREPARE}
 
 
-def test_the_best_variant_is_chosen_on_the_validation_set(stored_copy, monkeypatch):
-    (results, store), compared = stored_copy("results"), []
-    for name, split in (("sparse-decoder.1", "valid"), ("gtrans.1", "test")):
-        scores = store.get(name)
-        store.put(name, scores | {split: scores[split] | {"BLEU": 99}})
-    monkeypatch.setattr(results, "record_seeds", lambda _store, _table, *both: compared.append(both[1].name))
-    results.record_all(store)
-    assert compared[0] == "sparse-decoder"
+def test_each_variant_of_v2_lacks_one_part(monkeypatch):
+    monkeypatch.setenv("GTRANS_RUNS", "/runs")
+
+    def model(system):
+        flags = ["data", *system.flags, "--lr", "1"]
+        args = options.parse_args_and_arch(options.get_training_parser(), flags)
+        return {item.name: getattr(args, item.name) for item in fields(GTransConfig)}
+
+    systems = read_design(ROOT / "benchmarks/experiments/v2-parts.yaml").systems
+    whole = model(systems["GTrans v2"])
+    variants = [model(system) for name, system in systems.items() if "without" in name]
+    changed = [[key for key in whole if whole[key] != variant[key]] for variant in variants]
+    parts = V2.keys() - {"residual", "encoder_group_layers", "decoder_group_layers"}
+    assert sorted(changed) == [[part] for part in sorted(parts)]
 
 
 def test_the_figures_show_the_stored_points(plots, monkeypatch, tmp_path):
@@ -169,4 +156,4 @@ def test_the_stock_peers_processes_never_import_our_package():
 def test_an_unknown_benchmark_gets_the_list():
     result = subprocess.run(["bash", ROOT / "benchmarks/run.sh", "workers"], capture_output=True, text=True)
     names = result.stderr.split()[-2].split("|")
-    assert result.returncode == 1 and {"docs", "results", "speed"} <= set(names) and len(names) == len(set(names))
+    assert result.returncode == 1 and {"docs", "speed", "forms"} <= set(names) and len(names) == len(set(names))

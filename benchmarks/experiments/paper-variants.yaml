@@ -1,0 +1,19 @@
+description: >
+  Multi30k de-en with 4,000 subwords and the plain layers, for 500 updates of 2,048 tokens under Muon, with a rate that
+  rises to 5e-3 over 100 updates and falls to 0. That is under two epochs, so it shows which model learns faster, not
+  which ends higher. No model was tuned. BLEU and chrF are on test 2016, with beam 5. Each row changes one thing in the
+  paper's form at 4 + 4 layers.
+data: $GTRANS_RUNS/multi30k/data
+updates: 500
+checkpoint: last
+translate: --no-checks --no-split-sentences
+flags: >
+  --share-all-embeddings --criterion fused_probability --label-smoothing 0.1 --optimizer muon --adam-betas (0.9,0.98)
+  --weight-decay 0.1 --max-tokens 2048 --lr-scheduler polynomial_decay --lr 5e-3 --warmup-updates 100 --fp32
+  --arch gtrans_tiny
+systems:
+  decoder fusion alone: --encoder-group-type none
+  encoder fusion alone: --decoder-group-type none
+  dense encoder groups: --encoder-group-type dense
+  sparse decoder groups: --decoder-group-type sparse
+  the mixture's loss: --group-loss mixture
