@@ -40,7 +40,7 @@ def with_typos(pair: Pair, lexicons: Sequence[Lexicon], random: Random) -> Pair:
     chosen = random.sample(words, min(len(words), 1 + len(words) // WORDS_PER_TYPO))
     for word in sorted(chosen, key=lambda word: -word.start()):
         at = random.randrange(word.start() + 1, word.end() - 1)
-        first, second = source[at : at + 2]
+        first, second = source[at], source[at + 1]
         slips = (second + first, second, first + first + second, random.choice(letters) + second)
         source = source[:at] + random.choice([slip for slip in slips if slip != first + second]) + source[at + 2 :]
     return source, target
