@@ -1,7 +1,8 @@
-"""Judges a translation's numbers and fields. It is simpler than the product's checks, and shares no code with them."""
+"""Judges a translation's numbers, names and fields, more simply than the product's checks, and apart from them."""
 
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -12,6 +13,8 @@ FIELD = re.compile(
     r"%(?:\d+\$)?[-+#0]*(?:\d+|\*)?(?:\.(?:\d+|\*(?:\d\$)?))?(?:ll|[hlz])?[a-zA-Z%]|\{\w*\}|</?\w[\w-]*>"
 )
 GROUP_MARK = re.compile(r"(?<=\d)[., \u00a0\u202f](?=\d{3}(?!\d))")
+WORD = re.compile(r"[^\W\d_]+")
+INNER_WORD = re.compile(r"[^.!?:\s]\s+[\"“„«(]?(?=([^\W\d_]{2,}))")  # one that starts no sentence
 
 
 def has_numbers_or_fields(text: str) -> bool:
@@ -25,6 +28,23 @@ def is_faithful(source: str, result: str, languages: tuple[str, str]) -> bool:
     are_written = all(_is_spelled(number, result, languages[1]) for number in own - found)
     are_read = all(_is_spelled(number, source, languages[0]) for number in found - own)
     return fields[0] == fields[1] and are_written and are_read
+
+
+def kept_shares(sources: Sequence[str], references: Sequence[str], results: Sequence[str]) -> dict[str, float | None]:
+    """Returns the percentage of names and of numbers that the results keep, of those that their references keep."""
+
+    def share(in_source: Callable[[str], list], in_target: Callable[[str], list]) -> float | None:
+        wanted = kept = 0
+        for source, reference, result in zip(sources, references, results, strict=True):
+            shared = Counter(in_source(source)) & Counter(in_target(reference))
+            wanted, kept = wanted + shared.total(), kept + (shared & Counter(in_target(result))).total()
+        return round(100 * kept / wanted, 1) if wanted else None
+
+    return {"names": share(_names, WORD.findall), "numbers": share(_digits, _digits)}
+
+
+def _names(text: str) -> list[str]:
+    return [word for word in INNER_WORD.findall(text) if word[0].isupper()]
 
 
 def _digits(text: str) -> list[int]:

@@ -65,14 +65,19 @@ def prepare(model: Path, folder: Path, lines: int | None) -> Path:
     return folder / "data"
 
 
-def train_peer(model: Path, data: Path, folder: Path, seconds: float) -> Path:
-    """Returns a checkpoint of fairseq's own Transformer, with the sizes of the model."""
+def size_flags(model: Path) -> list[str]:
+    """Returns the flags of fairseq-train that give another Transformer the sizes of this model folder."""
     from gtrans_plugin.store.checkpoint import model_flags, read_checkpoint
 
-    ours, flags = model_flags(read_checkpoint(model / "model.pt")), PEER.split()
+    ours, flags = model_flags(read_checkpoint(model / "model.pt")), []
     for name in (f"{side}_{size}" for side in ("encoder", "decoder") for size in SIZES):
         flags += [f"--{name.replace('_', '-')}", str(ours[name])]
-    inputs.train(data, folder / "peer", [*flags, "--stop-time-hours", str(seconds / 3600)])
+    return flags
+
+
+def train_peer(model: Path, data: Path, folder: Path, seconds: float) -> Path:
+    """Returns a checkpoint of fairseq's own Transformer, with the sizes of the model."""
+    inputs.train(data, folder / "peer", [*PEER.split(), *size_flags(model), "--stop-time-hours", str(seconds / 3600)])
     trained, stock = folder / "peer/checkpoint_last.pt", folder / "stock.pt"
     inputs.call("gtrans", "export", data, "--path", trained, "--format", "fairseq", "--output", stock)
     return stock

@@ -37,13 +37,13 @@ TABLES = {
 }
 
 
-def write_vocabulary_map(work: Workload) -> None:
+def write_vocabulary_map(work: Workload, languages: tuple[str, str] = ("de", "en")) -> None:
     """CTranslate2 gets the same shortlist as ours."""
     from gtrans_plugin.corpus.shortlist import learn_shortlist
     from gtrans_plugin.store.vocabulary import load_dictionary
 
-    words = load_dictionary(work.data, "de")
-    always, by_source = learn_shortlist(work.data, [("de", "en")], words, words)
+    words = load_dictionary(work.data, languages[0])
+    always, by_source = learn_shortlist(work.data, [languages], words, words)
     rows = [("", always), *zip(words.symbols, by_source, strict=True)]
     lines = (f"{word}\t{' '.join(words[index] for index in set(own.tolist()))}\n" for word, own in rows)
     (work.engine / "vmap.txt").write_text("".join(lines), "utf-8")
@@ -64,14 +64,14 @@ def fastest_threads(sentences: int, batch_size: int, compute_type: str) -> dict[
 
 
 def run_ctranslate2(
-    work: Workload, lines: list[str], batch_size: int, compute_type: str, **options: Any
+    work: Workload, lines: list[str], batch_size: int, compute_type: str, beam_size: int = 5, **options: Any
 ) -> tuple[float, list[str]]:
     subwords = sentencepiece.SentencePieceProcessor(model_file=str(work.data / "sentencepiece.bpe.model"))
     sources, results = subwords.encode(lines, out_type=str), list[Any]()
     engine = _ctranslate2(work.engine, compute_type, **fastest_threads(len(lines), batch_size, compute_type))
     if work.forced:  # fairseq takes one more step than its limit, for the end of the sentence
         options |= dict.fromkeys(["min_decoding_length", "max_decoding_length"], workers.FORCED_LENGTH + 1)
-    translate = partial(engine.translate_batch, beam_size=5, max_batch_size=batch_size, **options)
+    translate = partial(engine.translate_batch, beam_size=beam_size, max_batch_size=batch_size, **options)
     calls = [sources] if batch_size > 1 else [[one] for one in sources]
     seconds = workers.timed(lambda: results.extend(one for call in calls for one in translate(call)))
     return seconds, [subwords.decode(result.hypotheses[0]) for result in results]
@@ -87,12 +87,15 @@ def bleu(translations: list[str], references: list[str]) -> float:
 
 @functools.cache
 def tune_ctranslate2() -> dict[str, Any]:
-    """Returns its fastest settings within the bound on the validation set. `patience` is its earlier stop."""
-    work, (sources, references) = workloads.tiny(), inputs.sentences("val")
-    write_vocabulary_map(work)
+    write_vocabulary_map(work := workloads.tiny())
+    return fastest_settings(work, *inputs.sentences("val"))
+
+
+def fastest_settings(work: Workload, sources: list[str], references: list[str], **fixed: Any) -> dict[str, Any]:
+    """Returns CTranslate2's fastest settings within the bound on these pairs. `patience` is its earlier stop."""
     tried = []
     for kind, has_map, patience in [("float32", False, 1), *itertools.product(["int8"], [False, True], [1, 0.8, 0.6])]:
-        options: dict[str, Any] = {"compute_type": kind, "use_vmap": has_map, "patience": patience}
+        options: dict[str, Any] = {"compute_type": kind, "use_vmap": has_map, "patience": patience, **fixed}
         seconds, translations = run_ctranslate2(work, sources, 64, **options)
         tried.append((seconds, bleu(translations, references), options))
     best = min((one for one in tried if one[1] >= tried[0][1] - BLEU_BOUND), key=lambda one: one[0])

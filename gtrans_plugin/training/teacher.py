@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..corpus.languages import Fit, by_code, fit, is_literal
 from ..errors import InputError
 from ..store.folder import MODEL_NAME, ONNX_NAME, is_model_folder, is_onnx_folder, open_folder
+from ..text.languages import closest_language
 from .settings import Settings
 
 
@@ -16,7 +16,7 @@ class Teacher:
         sides = about.source_languages, about.target_languages
         if not all(sides):
             raise InputError(f"--teacher {folder} is for --task {about.task}, and does not translate")
-        source, target = map(_own_code, languages, sides)
+        source, target = map(closest_language, languages, sides)
         if source is None or target is None:
             known = " to ".join(", ".join(codes) for codes in sides)
             raise InputError(f"--teacher {folder} translates {known:.300}, not {' to '.join(languages)}")
@@ -31,14 +31,3 @@ def teacher_of(settings: Settings) -> Teacher | None:
 def weight_bytes(folder: Path) -> int:
     """Returns the size of the file that holds a model folder's weights."""
     return (folder / (ONNX_NAME if is_onnx_folder(folder) else MODEL_NAME)).stat().st_size
-
-
-def _own_code(wanted: str, codes: list[str]) -> str | None:
-    """Returns the teacher's code for a language, such as `deu_Latn` for `de`, unless several suit it equally."""
-
-    def rank(code: str) -> tuple[bool, Fit]:
-        return is_literal(code, wanted), max((fit(one, wanted) for one in by_code(code)), default=Fit.NONE)
-
-    best = max(map(rank, codes))
-    found = [code for code in codes if rank(code) == best]
-    return found[0] if best != (False, Fit.NONE) and len(found) == 1 else None
