@@ -19,7 +19,7 @@ from fairseq.tasks import TASK_REGISTRY
 from gtrans_plugin.cli import COMMANDS
 from gtrans_plugin.hooks.command_line import TRAINING_SWITCHES
 from gtrans_plugin.options import Kind, Options, flag_name
-from gtrans_plugin.training.plan import Schedule, Shape
+from gtrans_plugin.training.plan import PLAN_SECTIONS
 
 PAGE = Path(__file__).with_name("reference.md")
 MARKED = re.compile(r"^(<!-- generated: (\w+) -->\n).*?^(<!-- end of generated -->)", re.MULTILINE | re.DOTALL)
@@ -91,7 +91,7 @@ def commands() -> Iterator[str]:
 
 
 def plan() -> Iterator[str]:
-    about = [(item.name, item.metadata) for options in (Shape, Schedule) for item in fields(options)]
+    about = [(item.name, item.metadata) for options in PLAN_SECTIONS for item in fields(options)]
     yield table(("Key", *HEADER[1:3]), [(f"`{name}`", it["help"], it["kind"].description) for name, it in about])
 
 

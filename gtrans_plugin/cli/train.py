@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", type=Path, metavar="FILE", help="settings, as in an earlier DIR/config.yaml; flags win over them")
     add("--overwrite", action="store_true", help="replace the run in DIR; its model stays until the new one is ready")
     add("--dry-run", action="store_true", help="time the device and print the plan, but train and write nothing")
+    add("--lora", type=int, metavar="RANK", help="with --from, train adapters of this rank, or with 0 every weight")
     add(
         "--compile",
         action=argparse.BooleanOptionalAction,
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     flags = list(settings.flags)
     if flags[-len(args.flags) :] != args.flags:  # a run's own config.yaml already ends with its command's flags
         flags += args.flags
-    plan = settings.plan if args.compile is None else {**settings.plan, "compile": args.compile}
+    plan = {**settings.plan, **{name: value for name in ("compile", "lora") if (value := vars(args)[name]) is not None}}
     settings = settings.with_given(
         vars(args) | {"corpora": args.corpora or settings.corpora, "flags": flags, "plan": plan}
     )

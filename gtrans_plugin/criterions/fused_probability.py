@@ -124,7 +124,8 @@ class FusedProbabilityCriterion(FairseqCriterion):
         objective = self._objective(Objective(self.group_loss, decoder.mixer.mix, self.label_smoothing), passes)
         log_weights = extra["log_weights"]
         correct = _count_correct(decoder, features[: len(log_weights)], target) if self.report_accuracy else None
-        return fused_loss(features, extra["projection"], log_weights, target, objective), log_weights, correct
+        losses = fused_loss(features, extra["projection"], log_weights, target, objective, None, extra.get("new_rows"))
+        return losses, log_weights, correct
 
     def _objective(self, of_one_pass: Objective, passes: int) -> AnyObjective:
         if passes == 1:

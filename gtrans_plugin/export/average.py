@@ -15,6 +15,7 @@ from ..loading.borrowing import BorrowedWeights
 from ..loading.models import load_model, vocabulary_folder
 from ..models.config import store
 from ..models.matching import Identity, refuse_differences
+from ..nn.adapters import merge_adapters
 from ..store.checkpoint import origin_of, read_checkpoint, require_finite, save_checkpoint_as
 from .portable import portable_checkpoint
 from .probe import Probe, read_checkpoint_back
@@ -81,10 +82,10 @@ def average_checkpoints(paths: Sequence[Path], output: Path, overwrite: bool = F
     """Writes the mean weights with the last file's settings."""
     claim = Claim(origin_of(map(read_checkpoint, paths)), overwrite)
     check_outputs({"--output": output}, paths, claim)
-    result = read_checkpoint(paths[-1])
+    result = _merged(paths[-1])
     sums = {name: torch.zeros_like(value, dtype=torch.float64) for name, value in result["model"].items()}
     for path in paths:
-        state = read_checkpoint(path)
+        state = _merged(path)
         differences = Identity.stored(state).differences(Identity.stored(result)) or _other_shapes(state, result)
         refuse_differences(path, paths[-1], differences, "they are different models, and cannot be averaged")
         require_finite(path, state["model"])
@@ -100,6 +101,12 @@ def average_checkpoints(paths: Sequence[Path], output: Path, overwrite: bool = F
     del sums, state
     with staging_file(output, _verified(claim, paths[-1], result["model"])) as staged:
         save_checkpoint_as(portable_checkpoint(result, config, result["model"], claim.origin), staged)
+
+
+def _merged(path: Path) -> dict[str, Any]:
+    """Reads a checkpoint without its adapters, since the product of their means is not the mean of their products."""
+    state = read_checkpoint(path)
+    return state | {"model": merge_adapters(state["model"])}
 
 
 def _verified(claim: Claim, path: Path, weights: dict[str, Any]) -> Claim:

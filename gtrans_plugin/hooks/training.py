@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from ..errors import InputError
 from ..loading.defaults import derived_settings
 from ..models.base import StagedModel
+from ..nn.adapters import have_same_adapters
 from ..optim.adam import AdamFamily
 from ..optim.timed import TimedSchedule
 from ..store.checkpoint import DERIVED, read_checkpoint
@@ -85,13 +86,14 @@ def _naming_misfits(path: Path) -> Iterator[None]:
 def _starting_missing_average(start: Start) -> Iterator[None]:
     """After a checkpoint without a moving average, it starts at the loaded weights, which fairseq has deleted."""
     trainer, settings = start.trainer, start.trainer.cfg.ema
-    if not settings.store_ema or "ema" in start.state["extra_state"]:
+    fits = have_same_adapters(start.state["model"], trainer.get_model().state_dict())
+    if not settings.store_ema or ("ema" in start.state["extra_state"] and fits):
         yield
         return
     settings.store_ema = False
     yield
     settings.store_ema = True
-    logger.info("%s holds no EMA, so it starts at that checkpoint's weights", start.path)
+    logger.info("%s holds no EMA for this model, so it starts at that checkpoint's weights", start.path)
     trainer.ema.restore(trainer.get_model().state_dict(), build_fp32_params=settings.ema_fp32)
 
 

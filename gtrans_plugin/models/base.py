@@ -16,6 +16,7 @@ from fairseq.models import (
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..nn.adapters import NewRows
 from ..nn.dropout import Dropout
 from ..nn.fusion import GroupMixer
 from ..search.beam import Beams
@@ -105,6 +106,8 @@ class GroupDecoder(FairseqIncrementalDecoder):
     ) -> tuple[Tensor, dict[str, Any]]:
         """Turns tokens [batch, length] into logits [batch, length, vocabulary], whose softmax is the prediction."""
         features, extra = self.extract_features(prev_output_tokens, encoder_out, incremental_state)
+        if isinstance(self.output_projection, NewRows):
+            extra["new_rows"] = self.output_projection.trained_rows()
         return features if features_only else self.output_layer(features), extra
 
     def output_layer(self, features: Tensor) -> Tensor:

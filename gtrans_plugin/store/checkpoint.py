@@ -68,7 +68,8 @@ def model_flags(state: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def require_finite(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
     for name, value in weights.items():
-        if _is_initialised(name) and not value.isfinite().all():
+        # The sum needs no memory, but finite weights may make it overflow.
+        if _is_initialised(name) and not (value.sum().isfinite() or value.isfinite().all()):
             raise InputError(f"{path}: the weights are not finite ({name}); the training diverged")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..analysis.scores import evaluate
 from ..store.checkpoint import read_checkpoint
 from ..store.settings import Decoding
-from .delivery import score, start_translations, translate_as_delivered
+from .delivery import score, start_translations, test_candidate, translate_as_delivered
 from .layout import VALID_SAMPLE
 from .plan import Plan
 from .planning import seconds_for_test
@@ -18,6 +18,7 @@ from .verdict import CHANCE_OF_GAIN, judge, require_real_gain
 
 PENALTIES = (0.6, 1.0, 1.5, 2.0, 3.0)
 GREEDY_LOSS = 1.0  # BLEU; a student keeps its beam of 1 unless that surely loses more
+SHARE_LOSS, SHARE_OF_GAIN = 1.0, 0.3  # the starting weights keep their share unless it costs more than both
 
 
 def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
@@ -25,31 +26,48 @@ def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
     sources, references = run.layout.lines(VALID_SAMPLE)
     results: dict[Choice, tuple[list[str], Scores]] = {}
 
+    cost = 0.0  # of the last candidate
+
     def bleu(choice: Choice) -> float:
+        nonlocal cost
         run.progress.show(f"trying {choice}")
+        began = time.monotonic()
         translations = translate_as_delivered(run, choice, sources)
+        cost = time.monotonic() - began
         results[choice] = translations, (scored := score(run, translations, references))
         return scored.bleu
 
-    test_seconds = seconds_for_test(plan.speed, prepared.test_tokens, run.clock.import_seconds) if plan.speed else 0
-    test_seconds *= 2 if run.start else 1
+    test_tokens = run.test_tokens(prepared.test_tokens)
+    test_seconds = seconds_for_test(plan.speed, test_tokens, run.clock.import_seconds) if plan.speed else 0
 
     def seconds_left() -> float:
         return run.clock.left() - test_seconds
 
     beam = 1 if run.settings.teacher else None
-    best, scores = choose([replace(one, beam=beam) for one in candidates(run.layout.checkpoints)], bleu, seconds_left)
+    share, before = plan.tuning.start_share if plan.tuning else 0.0, run.record.valid_before
+    may_drop_share = bool(share) and "start_share" not in run.settings.plan
+    weights = [replace(one, beam=beam, start_share=share) for one in candidates(run.layout.checkpoints)]
+    best, scores = choose(weights, bleu, lambda: seconds_left() - (cost if may_drop_share else 0))
+    if may_drop_share and before and (seconds_left() > cost or scores[best] <= before.bleu):
+        whole = replace(best, start_share=0.0)
+        scores[whole] = bleu(whole)
+        if scores[best] <= before.bleu or is_too_costly(before.bleu, scores[best], scores[whole]):
+            best = max(best, whole, key=scores.__getitem__)
     if beam and seconds_left() > 0:
         wide, wide_scores = choose([replace(best, beam=Decoding.beam)], bleu, seconds_left)
         scores |= wide_scores
         if is_clear_loss(results[best][0], results[wide][0], references, run.settings.target_lang):
             best = wide
     judge(run, *results[best])
-    if run.start:  # the test set has no say in which weights are chosen, only in whether they are delivered
-        tested = translate_as_delivered(run, best, run.layout.lines("test")[0])
-        before = [start_translations(run, split) for split in (VALID_SAMPLE, "test")]
-        require_real_gain(run, before, [results[best][0], tested])
+    if run.is_compared:  # the test set has no say in which weights are chosen, only in whether they are delivered
+        earlier = [start_translations(run, split) for split in (VALID_SAMPLE, "test")]
+        require_real_gain(run, earlier, [results[best][0], test_candidate(run, best)])
     return Chosen(best, scores[best], len(sources), {str(one): value for one, value in scores.items()})
+
+
+def is_too_costly(before: float, mixed: float, whole: float) -> bool:
+    """Tells from the BLEU scores whether the starting weights' share takes too much of a fine-tuning's gain."""
+    return whole - mixed > max(SHARE_LOSS, SHARE_OF_GAIN * (whole - before))
 
 
 def is_clear_loss(greedy: list[str], searched: list[str], references: list[str], language: str) -> bool:

@@ -11,7 +11,7 @@ import yaml  # type: ignore[import-untyped, unused-ignore]
 from ..errors import InputError, nearest
 from ..options import SWITCH
 from ..text.lines import read_exact_lines
-from .plan import Schedule, Shape
+from .plan import PLAN_SECTIONS
 from .settings import PLAN, Settings
 
 HEADER = "# gtrans train --config THIS_FILE --output DIR repeats the run. What `plan` leaves out is chosen again.\n"
@@ -79,7 +79,7 @@ def _value(option: Field[Any], written: Any, path: object) -> Any:
     """Converts the text of a value as the command line would."""
     kind, value = option.metadata["kind"], written
     if kind is PLAN:
-        return read_section(written, (*fields(Shape), *fields(Schedule)), path)
+        return read_section(written, [item for section in PLAN_SECTIONS for item in fields(section)], path)
     try:
         if kind is SWITCH:
             value = SWITCH_WORDS[str(written).lower()]

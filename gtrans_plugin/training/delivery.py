@@ -1,15 +1,22 @@
 """The last steps: the model folder is written and tested. A starting model is scored in the same way."""
 
 import math
+import time
+from dataclasses import replace
 from pathlib import Path
 
 from ..analysis.scores import evaluate
 from ..export.folder import export_folder
 from ..files import staging_file
 from ..files.scratch import scratch_folder
+from ..store.folder import MODEL_NAME
 from ..text.lines import read_lines
+from .drift import write_mixture
+from .finetuning import StartingModel
 from .layout import VALID_SAMPLE
-from .record import Choice, Scores, Tested
+from .memory import release_unused
+from .plan import Plan
+from .record import Choice, Prepared, Scores, Tested
 from .run import Run
 
 SAMPLES = 3
@@ -20,7 +27,14 @@ def export(run: Run, best: Choice, folder: Path | None = None) -> None:
     layout, (decoding, text) = run.layout, run.defaults(best)
     checkpoint = layout.checkpoints / best.checkpoint
     folder = folder or layout.model
-    export_folder(layout.data, checkpoint, folder, ema=best.ema, decoding=decoding, text=text, overwrite=True)
+    release_unused()
+    with scratch_folder(layout.root) as scratch:
+        if run.start and best.start_share:
+            write_mixture(checkpoint, best.ema, run.start.state["model"], best.start_share, scratch / MODEL_NAME)
+            checkpoint, best = scratch / MODEL_NAME, replace(best, ema=False)
+        with run.loading():
+            export_folder(layout.data, checkpoint, folder, ema=best.ema, decoding=decoding, text=text, overwrite=True)
+    release_unused()
 
 
 def translate_as_delivered(run: Run, choice: Choice, sources: list[str]) -> list[str]:
@@ -30,8 +44,19 @@ def translate_as_delivered(run: Run, choice: Choice, sources: list[str]) -> list
         return run.translator(scratch / "candidate").translate(sources)
 
 
+def test_candidate(run: Run, choice: Choice) -> list[str]:
+    """Translates the test set before the delivery, and keeps that for `test`."""
+    translations = translate_as_delivered(run, choice, run.layout.lines("test")[0])
+    _write_lines(translations, run.layout.test_translations)
+    return translations
+
+
 def test(run: Run) -> Tested:
-    translations, scores = test_folder(run, run.layout.model)
+    if run.is_compared and run.layout.test_translations.is_file():
+        translations = list(read_lines(run.layout.test_translations))
+        scores = _score_test(run, translations)
+    else:
+        translations, scores = test_folder(run, run.layout.model)
     rows = [list(row) for row in zip(*run.layout.lines("test"), translations, strict=True)]
     return Tested(scores, rows[len(rows) // (2 * SAMPLES) :: math.ceil(len(rows) / SAMPLES)])
 
@@ -45,9 +70,14 @@ def test_folder(run: Run, model: Path) -> tuple[list[str], Scores | None]:
     return translations, _score_test(run, translations)
 
 
-def validate_folder(run: Run, model: Path) -> Scores:
-    run.progress.show(f"validating {model}")
-    translations = _translate(run, model, VALID_SAMPLE, run.layout.start_translations(VALID_SAMPLE))
+def validate_start(run: Run, start: StartingModel, plan: Plan, prepared: Prepared) -> Scores:
+    """A large model's translations take so much of the time that their real pace replaces the plan's estimate."""
+    run.progress.show(f"validating {start.folder}")
+    translator, began = run.translator(start.folder), time.monotonic()
+    translations = translator.translate(run.layout.lines(VALID_SAMPLE)[0])
+    if start.is_large and plan.speed:
+        plan.speed.overheads.decoding = (time.monotonic() - began) / prepared.valid_tokens
+    _write_lines(translations, run.layout.start_translations(VALID_SAMPLE))
     return score(run, translations, run.layout.lines(VALID_SAMPLE)[1])
 
 
@@ -60,9 +90,13 @@ def start_translations(run: Run, split: str) -> list[str]:
 
 def _translate(run: Run, model: Path, split: str, path: Path) -> list[str]:
     translations = run.translator(model).translate(run.layout.lines(split)[0])
-    with staging_file(path) as staged:
-        staged.write_text("".join(f"{line}\n" for line in translations), "utf-8")
+    _write_lines(translations, path)
     return translations
+
+
+def _write_lines(lines: list[str], path: Path) -> None:
+    with staging_file(path) as staged:
+        staged.write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
 
 def score_again(run: Run) -> None:

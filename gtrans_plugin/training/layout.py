@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..files.owners import DROPPED_FILE, RUN_CHECKPOINT, RUN_MODEL, SPLITS
-from ..store.folder import MODEL_NAME, companion_files
+from ..store.folder import DESCRIPTION_NAME, MODEL_NAME, companion_files
 from ..text.lines import read_lines
 from ..text.tokenizers import CODES_FILE, TOKENIZER_FILES, dictionary_name
 
 VALID_SAMPLE = "valid-sample"  # the validation pairs that are used
 DISTILLED = "distilled"  # the training pairs of a student
+MIXED, RETAINED_TEST = "mixed", "retained-test"  # the training pairs with the old domain's, and that domain's test
 SAVED_BY_TRAINING = re.compile(rf"{RUN_CHECKPOINT.pattern}(\.tmp)?|train\.log|\.first-save")
 
 
@@ -19,8 +20,9 @@ class Layout:
         self.root, self.languages = root, (languages[0], languages[1])
         self.text = root / "text"
         self.teacher_translations = self.text / "teacher-translations.txt"
+        self.retained = self.text / "retained"  # the splits of the old domain's corpus
         self.data = root / "data"
-        self.start = root / "start"  # the model that is fine-tuned, with the characters that its vocabulary lacked
+        self.start = root / "start"  # the model that is fine-tuned, with what its vocabulary lacked
         self.checkpoints = root / "checkpoints"
         self.reverse = root / "reverse"
         self.tensorboard = root / "tensorboard"
@@ -31,6 +33,9 @@ class Layout:
 
     def files(self, split: str) -> list[Path]:
         return [self.text / f"{split}.{language}" for language in self.languages]
+
+    def retained_files(self, split: str) -> list[Path]:
+        return [self.retained / path.name for path in self.files(split)]
 
     def lines(self, split: str) -> list[list[str]]:
         """Reads a split's sources and its references."""
@@ -47,13 +52,16 @@ class Layout:
         """Yields the files that the run wrote, but for its model, config and record, and none that a user added."""
         named = [self.curves, self.test_translations, self.teacher_translations, self.text / DROPPED_FILE]
         named += map(self.start_translations, (VALID_SAMPLE, "test"))
-        named += [path for split in (*SPLITS, VALID_SAMPLE, DISTILLED) for path in self.files(split)]
+        named += [
+            path for split in (*SPLITS, VALID_SAMPLE, DISTILLED, MIXED, RETAINED_TEST) for path in self.files(split)
+        ]
+        named += [self.retained / DROPPED_FILE, *(path for split in SPLITS for path in self.retained_files(split))]
         prefixes = ["", *(f"{language}." for language in self.languages)]
         vocabulary = [f"{prefix}{name}" for prefix in prefixes for name in (*TOKENIZER_FILES, CODES_FILE)]
         vocabulary += map(dictionary_name, self.languages)
         for folder in (self.data, self.start):
             named += [*(folder / name for name in vocabulary), *companion_files(folder)]
-        yield from filter(Path.is_file, [*named, self.start / MODEL_NAME])
+        yield from filter(Path.is_file, [*named, self.start / DESCRIPTION_NAME, self.start / MODEL_NAME])
 
         source, target = map(re.escape, self.languages)
         split = re.compile(rf"(train\d*|valid|test)\.{source}-{target}\.({source}|{target})\.(bin|idx|txt)")

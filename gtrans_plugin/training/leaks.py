@@ -25,7 +25,8 @@ from ..store.vocabulary import load_codec
 from ..text.lines import read_lines
 from ..text.tokenizers import dictionary_name
 from .config import read_settings
-from .layout import Layout
+from .layout import MIXED, Layout
+from .published import folder_of
 from .record import Leaks, Record, read_record
 from .run import Run
 from .workspace import digest
@@ -67,9 +68,10 @@ def find_in_stored_run(run: Run) -> Leaks:
 def with_likely_training_text(run: Run, seen: Seen) -> Seen:
     """Adds the corpora that the starting model predicts clearly better than another, since it may have learned them."""
     asked = run.settings
-    if len(asked.corpora) < 2 or run.start is None:
+    if len(asked.corpora) < 2 or run.start is None or run.start.new_languages:
         return seen
-    scorer = Scorer(run.start.folder, cpu=not run.device.is_gpu)
+    with run.start.loading():
+        scorer = Scorer(run.start.folder, cpu=not run.device.is_gpu, **run.start.direction)
     codec = load_codec(run.start.folder, asked.target_lang)
 
     def pairs_of(corpus: str) -> Iterator[tuple[str, str]]:
@@ -93,7 +95,9 @@ def with_likely_training_text(run: Run, seen: Seen) -> Seen:
 def _seen_in_run(layout: Layout, record: Record, start: Path | None) -> Seen:
     """Rebuilds the record of sentences from a run's text, its back-translated lines and the model that it tuned."""
     seen = seen_by(start) if start else Seen(is_complete=not (record.request.from_model or record.request.teacher))
-    seen = seen.with_sentences(chain.from_iterable(map(read_lines, layout.files("train"))))
+    seen = seen.with_sentences(
+        chain.from_iterable(map(read_lines, layout.files(MIXED if record.retained else "train")))
+    )
     if not (record.back_translated and record.prepared):
         return seen
     source, target = layout.languages
@@ -107,9 +111,9 @@ def _seen_in_run(layout: Layout, record: Record, start: Path | None) -> Seen:
 def _start_of(layout: Layout, record: Record) -> Path | None:
     """Returns the folder that a run was tuned from, if its config still leads to the same model."""
     with suppress(InputError):
-        folder = record.request.from_model and read_settings(layout.config).from_model
-        if folder and digest(Path(folder, MODEL_NAME)) == record.request.from_model:
-            return None if Path(folder).resolve() == layout.model else Path(folder)
+        name = record.request.from_model and read_settings(layout.config).from_model
+        if name and digest((folder := folder_of(name)) / MODEL_NAME) == record.request.from_model:
+            return None if folder.resolve() == layout.model else folder
     return None
 
 

@@ -1,5 +1,8 @@
 """A training that runs out of memory goes on with smaller batches, and more of them in an update."""
 
+import ctypes
+import gc
+import platform
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,6 +27,13 @@ def processes_killed_for_memory() -> int:
         if found := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE):
             return int(found[1])
     return 0
+
+
+def release_unused() -> None:
+    """Gives the system back what this process has freed. glibc would keep a model's worth while the training runs."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def batch_tokens(schedule: Schedule, given: Sequence[str], splits: int) -> int:

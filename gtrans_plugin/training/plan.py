@@ -51,6 +51,25 @@ class Schedule(Options):
 
 
 @dataclass
+class Tuning(Options):
+    """Which weights of the model in `--from` are trained, and how it is kept good at its old domain."""
+
+    lora: int = flag(0, WHOLE, "the rank of the adapters that are trained in place of the weights; 0 trains those")
+    freeze_embeddings: bool = flag(False, SWITCH, "whether the words' tables stay as they are, without adapters too")
+    relative_steps: bool = flag(False, SWITCH, "whether the learning rate counts in units of each tensor's own size")
+    checkpoint_activations: bool = flag(False, SWITCH, "whether layers are recomputed, which saves memory")
+    start_share: float = flag(0.25, RATE, "the share of the starting weights in those that are delivered")
+    retain_share: float = flag(0.25, RATE, "the share of the training pairs that is taken from `retain`")
+
+    @property
+    def freezes_tables(self) -> bool:
+        return bool(self.lora or self.freeze_embeddings)
+
+
+PLAN_SECTIONS = (Shape, Schedule, Tuning)
+
+
+@dataclass
 class Overheads:
     """The measured seconds of what a run does beside its updates."""
 
@@ -82,7 +101,10 @@ class Plan:
     shape: Shape | None  # None for a fine-tuned model, which keeps its own
     schedule: Schedule
     speed: Speed | None = None  # None in the record of a release that measured none
+    tuning: Tuning | None = None  # None for a new model, and in the record of a release that trained every weight
 
     def values(self) -> dict[str, float]:
         """Returns the plan as a config file holds it."""
-        return (vars(self.shape) if self.shape else {}) | vars(self.schedule)
+        return (
+            (vars(self.shape) if self.shape else {}) | vars(self.schedule) | (vars(self.tuning) if self.tuning else {})
+        )

@@ -17,9 +17,10 @@ from ..text.lines import read_lines
 from ..text.placeholders import PLACEHOLDERS
 from .finetuning import StartingModel
 from .flags import has_flag, limit_of, update_frequency, value_of
-from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Speed
+from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Speed, Tuning
 from .settings import Settings
 from .teacher import weight_bytes
+from .tuning import cpu_batch, for_start, most_epochs, tunings_to_try
 
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
@@ -56,6 +57,7 @@ PATIENCE = 5  # validations, at least
 CHOICE_SHARE, REVERSE_SHARE, BACK_TRANSLATION_SHARE = 0.05, 0.27, 0.12
 TEACHER_SHARE = 0.4  # of --minutes, after which a teacher stops translating
 VALIDATION_SHARE = 0.025  # of the training
+LEAST_VALID_PAIRS, FEWEST_VALID_PAIRS = 200, 100  # the second is for a large starting model
 CANDIDATES, ALL_CANDIDATES = 4, 8  # the choice's share should suffice for the first number
 
 
@@ -102,6 +104,7 @@ class Budget:
         self.batches = ranks * self.frequency  # in an update
         self.timings, self.ranks, self.seconds, self.epoch_tokens = timings, ranks, seconds, epoch_tokens
         self.timed, self.parts = cache(timings.update_seconds), 1
+        self.most_epochs: float = MOST_EPOCHS
 
     def fits(self, batch: int) -> bool:
         return self.timed(batch, self.parts) < math.inf
@@ -116,7 +119,7 @@ class Budget:
 
     def tokens(self, batch: int) -> float:
         """Counts those that the time allows, up to the most that are of use."""
-        return min(self.seconds / self.update_seconds(batch) * batch * self.ranks, MOST_EPOCHS * self.epoch_tokens)
+        return min(self.seconds / self.update_seconds(batch) * batch * self.ranks, self.most_epochs * self.epoch_tokens)
 
     def epoch(self, batch: int) -> float:
         """Counts an epoch's updates."""
@@ -128,7 +131,7 @@ class Budget:
 
     def most_updates(self, batch: int) -> float:
         own = self.own_limit(batch)
-        return own if own < math.inf else MOST_EPOCHS * self.epoch(batch)
+        return own if own < math.inf else self.most_epochs * self.epoch(batch)
 
 
 def make_plan(
@@ -137,29 +140,40 @@ def make_plan(
     device: Device,
     start: StartingModel | None,
     seconds: float | None,
-    build: Callable[[Shape | None], Timings],
+    build: Callable[[Shape | Tuning], Timings],
 ) -> Plan:
     """Chooses what the settings leave open. `seconds` are for all that follows the preparing of the data.
 
-    `build` makes a model to time: a new one of that shape, or else the one that is fine-tuned.
+    `build` makes a model to time: a new one of that shape, or the starting model under that tuning.
     """
     given, is_timed = given_values(settings), seconds is not None
     share = 1 - CHOICE_SHARE - (REVERSE_SHARE + BACK_TRANSLATION_SHARE if settings.monolingual else 0)
     training_seconds = share * seconds if seconds else OPEN_ENDED_SECONDS
     tokens = text.tokens + (Survey.of([Path(settings.monolingual)]).tokens if settings.monolingual else 0)
 
-    def plan_batch(shape: Shape | None) -> tuple[Budget, int]:
-        budget = Budget(build(shape), device.ranks, training_seconds, tokens, settings.flags)
+    def plan_batch(model: Shape | Tuning) -> tuple[Budget, int]:
+        budget, fixed = Budget(build(model), device.ranks, training_seconds, tokens, settings.flags), None
+        if isinstance(model, Tuning) and settings.retain:
+            budget.epoch_tokens = round(tokens / (1 - model.retain_share))
+        if start and start.is_large:
+            budget.most_epochs = most_epochs(start, budget.epoch_tokens)
+            fixed = None if device.is_gpu else cpu_batch(start)
         if given.get("compile"):
             budget.parts = 1
         elif "batch_parts" in given:
             budget.parts = int(given["batch_parts"])
         elif is_timed and not device.is_gpu and device.ranks == 1 and not has_flag(settings.flags, "--arch", "-a"):
-            budget.parts = choose_parts(budget, device.threads)  # without a time limit, the seed fixes the weights
-        return budget, int(given.get("max_tokens") or choose_batch(budget))
+            budget.parts = choose_parts(budget, device.threads, fixed or USUAL_BATCH)  # else the seed fixes the weights
+        return budget, int(given.get("max_tokens") or fixed or choose_batch(budget))
 
+    shape = tuning = None
     if start:
-        shape, (budget, batch) = None, plan_batch(None)
+        for tuning in tunings_to_try(start, text.tokens, device, given):
+            budget, batch = plan_batch(tuning)
+            if budget.tokens(batch) >= start.weights:
+                break
+        if start.is_large:  # it makes too few updates for R-Drop
+            given.setdefault("rdrop_alpha", 0.0)
     else:
         shape, budget, batch = choose_shape(settings, text, plan_batch)
     schedule, update_seconds = regularised(budget, batch, is_timed, given)
@@ -170,7 +184,8 @@ def make_plan(
         schedule = replace(schedule, compile=True, batch_parts=1) if is_faster else schedule
 
     sentence_tokens = text.tokens / text.pairs
-    valid_pairs = choose_valid_pairs(overheads, sentence_tokens, seconds)
+    least = FEWEST_VALID_PAIRS if start and start.is_large else LEAST_VALID_PAIRS
+    valid_pairs = choose_valid_pairs(overheads, sentence_tokens, seconds, least)
     validation = overheads.validating(given.get("valid_pairs", valid_pairs) * sentence_tokens) / update_seconds
     batch = schedule.max_tokens
     epoch, own_limit = budget.epoch(batch), budget.own_limit(batch)
@@ -179,12 +194,14 @@ def make_plan(
     if own_limit < math.inf:
         updates = updates or own_limit
         schedule = within_own_limit(schedule, own_limit, settings.flags)
-    if start:
-        schedule = replace(schedule, lr=start.rate, dropout=max(schedule.dropout, start.dropout))
+    elif schedule.max_updates:
+        schedule = replace(schedule, max_updates=math.ceil(budget.most_epochs * epoch))
+    if start and tuning:
+        schedule = for_start(schedule, start, tuning, updates)
     elif shape:
         schedule = adapt_to_short_run(replace(schedule, lr=rate_for(shape.width)), updates)
     speed = Speed(update_seconds, overheads, math.ceil(updates) if updates else None, is_compiled=is_faster)
-    return Plan(shape, schedule.with_given(given), speed)
+    return Plan(shape, schedule.with_given(given), speed, tuning)
 
 
 def given_values(settings: Settings) -> dict[str, float]:
@@ -197,8 +214,11 @@ def given_values(settings: Settings) -> dict[str, float]:
             value = kind(value_of(settings.flags, flag_name(name)) or "")
             Schedule().with_given({name: value})
             given.setdefault(name, value)
-    if has_flag(settings.flags, "--compile"):
-        given["compile"] = True
+    if (rank := value_of(settings.flags, "--lora") or "").isdecimal():
+        given["lora"] = int(rank)
+    for name in ("compile", "freeze_embeddings"):
+        if has_flag(settings.flags, flag_name(name)):
+            given[name] = True
     return given
 
 
@@ -239,10 +259,10 @@ def with_vocabulary(size: Shape, text: Survey) -> Shape:
     return replace(size, vocab_size=min(wanted, available))
 
 
-def choose_parts(budget: Budget, threads: int) -> int:
+def choose_parts(budget: Budget, threads: int, batch: int) -> int:
     """Cuts a CPU's batch in two unless that is clearly slower, and again for as long as that is clearly faster."""
     parts, needed = 1, 1 / CLEAR_LOSS
-    while 2 * parts <= threads and needed * budget.timed(USUAL_BATCH, 2 * parts) < budget.timed(USUAL_BATCH, parts):
+    while 2 * parts <= threads and needed * budget.timed(batch, 2 * parts) < budget.timed(batch, parts):
         parts, needed = 2 * parts, LEAST_GAIN
     return parts
 
@@ -345,7 +365,9 @@ def within_seconds(plan: Plan, seconds: float, given: Mapping[str, float]) -> Pl
     assert plan.speed is not None and plan.speed.updates is not None
     updates = min(plan.speed.updates, math.ceil(REAL_PACE * seconds / plan.speed.update_seconds))
     every = int(given.get("validate_every") or three_validations(plan.schedule.validate_every, updates))
-    return Plan(plan.shape, replace(plan.schedule, validate_every=every), replace(plan.speed, updates=updates))
+    return replace(
+        plan, schedule=replace(plan.schedule, validate_every=every), speed=replace(plan.speed, updates=updates)
+    )
 
 
 def rate_for(width: int) -> float:
@@ -362,11 +384,11 @@ def adapt_to_short_run(schedule: Schedule, updates: float | None) -> Schedule:
     return replace(schedule, lr=round(schedule.lr * factor, 4), warmup_updates=warmup)
 
 
-def choose_valid_pairs(overheads: Overheads, sentence_tokens: float, seconds: float | None) -> int:
+def choose_valid_pairs(overheads: Overheads, sentence_tokens: float, seconds: float | None, least: int) -> int:
     """Limits the validation pairs, since a short run cannot spare the time to translate them all."""
     if seconds is None:
         return 3000
-    return _within(round(CHOICE_SHARE * seconds / CANDIDATES / (sentence_tokens * overheads.decoding)), 200, 3000)
+    return _within(round(CHOICE_SHARE * seconds / CANDIDATES / (sentence_tokens * overheads.decoding)), least, 3000)
 
 
 def seconds_for_test(speed: Speed, test_tokens: int, import_seconds: float) -> float:

@@ -8,15 +8,14 @@ from ..corpus.prepare import prepare_corpora
 from ..corpus.seen import Seen
 from ..corpus.split import write_splits
 from ..files import staging_file
-from .alphabet import add_characters
 from .backtranslation import unused_split
 from .config import as_yaml
-from .finetuning import StartingModel
-from .layout import DISTILLED, VALID_SAMPLE
+from .finetuning import StartingModel, missing_characters
+from .growth import characters_of, grow
+from .layout import DISTILLED, MIXED, VALID_SAMPLE
 from .leaks import seen_by, with_likely_training_text
 from .plan import MAX_LENGTH, Plan
-from .planning import Survey
-from .record import Leaks, Prepared
+from .record import Grown, Leaks, Prepared
 from .run import Run
 
 SHOWN_CHARACTERS = 50
@@ -55,20 +54,32 @@ def write_config(run: Run, plan: Plan) -> None:
     run.save()
 
 
-def complete_vocabulary(run: Run, start: StartingModel) -> list[str]:
-    """Adds the training text's characters to the starting model's vocabulary, and returns those that were new."""
-    layout = run.layout
-    if run.record.prepared:  # an earlier release has prepared the data with the vocabulary as it is
-        return []
-    characters = Survey.of(layout.files("train")).characters
-    added = add_characters(start.folder, layout.languages, characters, layout.start)
-    if added:
-        run.progress.say(f"characters added to the vocabulary: {_shown(added)}")
-        return added
-    for language, path in zip(layout.languages, layout.files("train"), strict=True):
-        if missing := start.missing_characters(language, Survey.of([path]).characters):
-            run.progress.say(f"the {language} vocabulary is of a kind that cannot grow, and lacks: {_shown(missing)}")
-    return []
+def complete_vocabulary(run: Run, start: StartingModel) -> Grown:
+    """Adds what the training text needs to the starting model's vocabulary."""
+    layout, say = run.layout, run.progress.say
+    if run.record.prepared:  # an earlier release has prepared the data with its own vocabulary
+        return Grown([], 0, [], 0, is_written=False)
+    run.progress.show("completing the vocabulary")
+    files = layout.files(_training_split(run))
+    grown = grow(start, files, layout.start)
+    if start.new_languages:
+        say(f"the model has not translated {' to '.join(start.languages)} before")
+    if grown.characters:
+        say(f"characters added to the vocabulary: {_shown(grown.characters)}")
+    if grown.subwords:
+        say(f"subwords added to the vocabulary: {grown.subwords:,}")
+    if grown.tags:
+        say(f"language tags added to the vocabulary: {' '.join(grown.tags)}")
+    for language, path in zip(layout.languages, files, strict=True):
+        if missing := missing_characters(
+            layout.start if grown.is_written else start.folder, language, characters_of(path)
+        ):
+            say(f"the {language} vocabulary is of a kind that cannot grow, and lacks: {_shown(missing)}")
+    return grown
+
+
+def _training_split(run: Run) -> str:
+    return DISTILLED if run.settings.teacher else MIXED if run.settings.retain else "train"
 
 
 def prepare(run: Run, plan: Plan) -> Prepared:
@@ -77,7 +88,7 @@ def prepare(run: Run, plan: Plan) -> Prepared:
     for lines, path in zip(layout.lines("valid"), layout.files(VALID_SAMPLE), strict=True):
         count = min(len(lines), plan.schedule.valid_pairs)
         path.write_text("".join(f"{lines[place * len(lines) // count]}\n" for place in range(count)), "utf-8")
-    names = {"train": DISTILLED if run.settings.teacher else "train", "valid": VALID_SAMPLE, "test": "test"}
+    names = {"train": _training_split(run), "valid": VALID_SAMPLE, "test": "test"}
     reports = prepare_corpora(
         [layout.languages],
         {split: str(layout.text / name) for split, name in names.items()},

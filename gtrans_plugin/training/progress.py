@@ -144,15 +144,17 @@ def draw_curves(training: Training, path: Path) -> bool:
         return False
     steps, validations = training.records("train_inner"), training.records("valid")
     with figure(path, (10, 4)) as drawn:
-        loss, bleu = drawn.subplots(1, 2, sharex=True)
+        has_bleu = any("bleu" in one for one in validations)
+        loss, *bleu = drawn.subplots(1, 1 + has_bleu, sharex=True, squeeze=False)[0]
         for axes, records, key, style in (
             (loss, steps, "loss", {"label": "training", "linewidth": 1}),
             (loss, validations, "loss", {"label": "validation", "marker": "o"}),
-            (bleu, validations, "bleu", {"color": "C1", "marker": "o"}),
+            *((axes, validations, "bleu", {"color": "C1", "marker": "o"}) for axes in bleu),
         ):
             axes.plot([one["num_updates"] for one in records], [one.get(key, math.nan) for one in records], **style)
             axes.grid(visible=True, alpha=0.3)
         loss.set(xlabel="update", ylabel="loss (bits per token)")
-        bleu.set(xlabel="update", ylabel="validation BLEU (greedy)")
+        for axes in bleu:
+            axes.set(xlabel="update", ylabel="validation BLEU (greedy)")
         loss.legend()
     return True

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..options import flag_name
+from .finetuning import StartingModel
 from .flags import as_flags, has_flag
-from .plan import Schedule, Shape
+from .plan import Schedule, Shape, Tuning
 from .planning import EMA_EVERY
 
 NEVER = 10**9  # epochs
@@ -43,7 +44,12 @@ def planned_flags(
             "label_smoothing": 0.1,
             "rdrop_alpha": schedule.rdrop_alpha or None,
         },
-        "--optimizer": {"optimizer": optimizer, "adam_betas": "(0.9, 0.98)", "weight_decay": 0.1},
+        "--optimizer": {
+            "optimizer": optimizer,
+            "adam_betas": "(0.9, 0.98)",
+            "weight_decay": 0.1,
+            "relative_steps": None,
+        },
         "--lr-scheduler": {
             "lr_scheduler": "inverse_sqrt" if seconds is None else "timed",
             "warmup_updates": schedule.warmup_updates,
@@ -61,7 +67,9 @@ def planned_flags(
         counts_otherwise = has_flag(given, "--max-epoch", "--batch-size")
         settings |= time_limit(seconds) | {"max_update": None if counts_otherwise else schedule.max_updates or None}
     settings |= {"validate_interval_updates": every, "save_interval_updates": every, "keep_interval_updates": 1}
-    settings |= {"no_epoch_checkpoints": True, "log_interval": max(1, every // 50), **others}
+    settings |= {"no_epoch_checkpoints": True, "log_interval": max(1, every // 50)}
+    dependent = {name for flag in ("--criterion", "--optimizer") if has_flag(given, flag) for name in groups[flag]}
+    settings |= {name: value for name, value in others.items() if name not in dependent}
     return as_flags({name: value for name, value in settings.items() if not has_flag(given, flag_name(name))})
 
 
@@ -71,6 +79,23 @@ def average_and_bleu(schedule: Schedule) -> dict[str, Any]:
         **{"store_ema": True, "ema_fp32": True, "ema_decay": schedule.ema_decay, "ema_update_freq": EMA_EVERY},
         **{"eval_bleu": True, "eval_bleu_args": GREEDY, "max_tokens_valid": valid_tokens(schedule)},
     }
+
+
+def tuned_part(start: StartingModel, tuning: Tuning, new_rows: int) -> dict[str, Any]:
+    """Returns what a fine-tuning changes in all these settings."""
+    settings = {
+        "lora": tuning.lora or None,
+        "freeze_embeddings": tuning.freeze_embeddings,
+        "new_rows": (tuning.freezes_tables and new_rows) or None,
+        "checkpoint_activations": tuning.checkpoint_activations,
+        "relative_steps": tuning.relative_steps,
+        "label_smoothing": start.label_smoothing,
+    }
+    if not start.new_languages:
+        settings["weight_decay"] = 0  # it would wear away what the new corpus does not renew
+    if start.is_large:  # a second copy of the weights, and a search at each validation, cost more than they bring
+        settings |= dict.fromkeys(average_and_bleu(Schedule()))
+    return settings
 
 
 def time_limit(seconds: float) -> dict[str, Any]:

@@ -34,6 +34,8 @@ class Request:
     flags: list[str] = _named("other flags for fairseq-train")
     teacher: str | None = _named("another --teacher", default=None)
     source_text: str | None = _named("another --source-text", default=None)
+    like: str | None = _named("another --like", default=None)
+    retain: list[str] | None = _named("another --retain", default=None)
 
 
 @dataclass
@@ -79,6 +81,28 @@ class Distilled:
 
 
 @dataclass
+class Grown:
+    """What was added to the vocabulary of the model that is fine-tuned."""
+
+    characters: list[str]
+    subwords: int
+    tags: list[str]
+    rows: int  # at the end of each table
+    is_written: bool  # False if the model could stay as it is
+
+
+@dataclass
+class Retained:
+    """What was taken from the corpus of the old domain."""
+
+    pairs: int  # for training
+    share: float  # of all the training pairs
+    test_pairs: int
+    test_tokens: int  # an estimate
+    may_be_seen: bool  # whether the starting model may have been trained on the test pairs
+
+
+@dataclass
 class Trained:
     seconds: float
 
@@ -91,9 +115,11 @@ class Choice:
     ema: bool
     lenpen: float = 1.0
     beam: int | None = None  # only a student's is chosen
+    start_share: float = 0.0  # of the weights that a fine-tuning started from
 
     def __str__(self) -> str:
         weights = f"the moving average in {self.checkpoint}" if self.ema else self.checkpoint
+        weights += f" and {self.start_share:.0%} of the starting weights" if self.start_share else ""
         beam = f"beam {self.beam} and " if self.beam else ""
         return f"{weights}, with " + ("beam 1" if self.beam == 1 else f"{beam}length penalty {self.lenpen:g}")
 
@@ -125,10 +151,13 @@ class Record:
     teacher: Measured | None = None
     plan: Plan | None = None
     distilled: Distilled | None = None
-    added_characters: list[str] | None = None  # to the vocabulary of the model that is fine-tuned
+    retained: Retained | None = None
+    added_characters: list[str] | None = None  # an earlier release's form of the next
+    grown: Grown | None = None
     prepared: Prepared | None = None
     valid_before: Scores | None = None  # of the model that is fine-tuned, as is the next
     test_before: Scores | None = None
+    old_domain_before: Scores | None = None
     reverse: Trained | None = None
     back_translated: dict[str, int] | None = None  # the lines, by what became of them
     training_seconds: float | None = None  # what was left of --minutes for it
@@ -136,6 +165,7 @@ class Record:
     trained: Trained | None = None
     chosen: Chosen | None = None
     student: Measured | None = None
+    old_domain: Scores | None = None
     tested: Tested | None = None
     failure: str | None = None
 

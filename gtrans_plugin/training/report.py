@@ -15,6 +15,8 @@ def show_plan(run: Run, plan: Plan) -> None:
     settings, schedule, shape = run.settings, plan.schedule, plan.shape
     if shape is None:
         model = f"{settings.from_model}, with its own vocabulary and settings"
+        if plan.tuning and plan.tuning.lora:
+            model += f"; adapters of rank {plan.tuning.lora} are trained, and merged"
     elif has_flag(settings.flags, "--arch", "-a"):
         model = f"your --arch; {shape.vocab_size:,} subwords"
     else:
@@ -30,7 +32,7 @@ def show_plan(run: Run, plan: Plan) -> None:
         batches += f" ({count * schedule.max_tokens:,} in an update)"
     run.progress.say(
         f"model: {model}\n"
-        f"training: {optimizer_of(run)} at {schedule.lr:g}, {batches}, "
+        f"training: {optimizer_of(run, plan)} at {schedule.lr:g}, {batches}, "
         f"dropout {schedule.dropout:g}{rdrop}{overridden}\n"
         f"time: {end}, on {run.device}"
     )
@@ -46,6 +48,20 @@ def show_plan(run: Run, plan: Plan) -> None:
 def show_start(run: Run) -> None:
     if scores := run.record.test_before:
         run.progress.say(f"before: test BLEU {scores.bleu:.2f}, chrF {scores.chrf:.2f}{_doubt(run)}")
+    if scores := run.record.old_domain_before:
+        run.progress.say(f"before: old domain BLEU {scores.bleu:.2f}, chrF {scores.chrf:.2f}")
+
+
+def _show_old_domain(run: Run) -> None:
+    retained, before, after = run.record.retained, run.record.old_domain_before, run.record.old_domain
+    if not (retained and before and after):
+        run.progress.say("the old domain was not measured, and may have got worse; --retain CORPUS tests and keeps it")
+        return
+    doubt = "; the starting model may have been trained on them, so the scores may be too high"
+    run.progress.say(
+        f"old domain BLEU {after.bleu:.2f}, from {before.bleu:.2f} before; chrF {after.chrf:.2f}, from "
+        f"{before.chrf:.2f} before, on {retained.test_pairs:,} pairs of --retain{doubt if retained.may_be_seen else ''}"
+    )
 
 
 def show_results(run: Run) -> None:
@@ -79,6 +95,8 @@ def show_results(run: Run) -> None:
             )
     else:
         say("there is no true test score; gtrans evaluate gives one on other pairs")
+    if run.is_compared:
+        _show_old_domain(run)
     if run.record.teacher and run.record.student:
         _compare(run, run.record.teacher, run.record.student)
     say(f"the model is {run.layout.model}")

@@ -1,6 +1,7 @@
 """What every step of `gtrans train` works with."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from ..store.folder import is_onnx_folder
 from ..store.settings import Decoding, TextRules
 from .finetuning import StartingModel
 from .layout import Layout
+from .plan import MAX_LENGTH
 from .progress import Clock, Progress
 from .record import Choice, Record
 from .settings import Settings
@@ -42,7 +44,24 @@ class Run:
 
     def translator(self, folder: Path, checkpoint: Path | None = None, **options: Any) -> Translator:
         fp16 = self.device.decodes_in_fp16 and not is_onnx_folder(folder)  # a teacher may be an ONNX export
-        return Translator(folder, checkpoint, cpu=not self.device.is_gpu, fp16=fp16, **options)
+        if self.start and folder == self.start.folder:
+            options |= self.start.direction
+        if self.start and self.start.is_huge and not self.device.is_gpu:
+            options["max_tokens"] = MAX_LENGTH  # the search's caches would take more memory than the model
+        with self.loading():
+            return Translator(folder, checkpoint, cpu=not self.device.is_gpu, fp16=fp16, **options)
+
+    def loading(self) -> AbstractContextManager[object]:
+        return self.start.loading() if self.start else nullcontext()
+
+    @property
+    def is_compared(self) -> bool:
+        """Tells whether there is a starting model that translates this direction, which the result must beat."""
+        return bool(self.start and not self.start.new_languages)
+
+    def test_tokens(self, own: int) -> int:
+        """Adds the old domain's to the tokens of the test set."""
+        return own + (self.record.retained.test_tokens if self.record.retained else 0)
 
     def defaults(self, choice: Choice) -> tuple[Decoding, TextRules]:
         """Returns the settings that a candidate is delivered with. A fine-tuned model keeps those that it had."""
@@ -54,4 +73,5 @@ class Run:
 
     def starting_weights(self, start: StartingModel) -> Path:
         """Returns the folder with the weights and the vocabulary that the fine-tuning starts from."""
-        return self.layout.start if self.record.added_characters else start.folder
+        grown = self.record.grown
+        return self.layout.start if self.record.added_characters or (grown and grown.is_written) else start.folder

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 
 from ..errors import InputError
-from ..options import PATH, SWITCH, Kind, Options, flag, number, text
+from ..options import PATH, SWITCH, Kind, Options, flag, flag_name, number, text
 from .flags import has_flag, refuse_reserved
-from .plan import Shape
+from .plan import Shape, Tuning
+from .published import is_hub_name
 
 
 def _path(metavar: str) -> Kind:
@@ -36,7 +37,17 @@ class Settings(Options):
     )
     valid: str | None = flag(None, _path("CORPUS"), "validation pairs (default: held out of the corpus)", is_path=True)
     test: str | None = flag(None, _path("CORPUS"), "test pairs (default: held out of the corpus)", is_path=True)
-    from_model: str | None = flag(None, _path("MODEL"), "fine-tune this model folder", spelled="--from", is_path=True)
+    from_model: str | None = flag(
+        None,
+        _path("MODEL"),
+        "fine-tune this model folder, or a Hugging Face model, by its name or its folder",
+        spelled="--from",
+        is_path=True,
+    )
+    like: str | None = flag(None, LANGUAGE, "a language of the model in --from, which a new one starts from")
+    retain: str | None = flag(
+        None, _path("CORPUS"), "pairs of the old domain of --from, to train on too and to test", is_path=True
+    )
     monolingual: str | None = flag(
         None, _path("FILE"), "text in the target language, to back-translate and train on too", is_path=True
     )
@@ -51,7 +62,7 @@ class Settings(Options):
         False, SWITCH, "train on the corpus even if it looks swapped, shifted or in another language"
     )
     flags: Sequence[str] = flag((), LIST, None)  # for fairseq-train
-    # The values of `Shape` and `Schedule` that are not left to be chosen.
+    # The values of `PLAN_SECTIONS` that are not left to be chosen.
     plan: Mapping[str, float] = field(default_factory=dict, metadata={"kind": PLAN, "help": None})
 
     @property
@@ -69,7 +80,11 @@ class Settings(Options):
             other = "--monolingual" if self.monolingual else "--from"
             raise InputError(f"{other} has no use with --teacher; use it to train the teacher")
         if not self.from_model:
+            idle = [flag_name(name) for name in ("like", "retain") if getattr(self, name)]
+            if idle := idle + [f"the plan's {name}" for name in vars(Tuning()) if name in self.plan]:
+                raise InputError(f"{idle[0]} has no use without --from")
             return
+        Tuning().with_given(self.plan)
         if self.monolingual:
             raise InputError("--monolingual has no use with --from, whose model does not translate backwards")
         if sizes := [name for name in vars(Shape()) if name in self.plan]:
@@ -80,5 +95,7 @@ class Settings(Options):
     def with_paths(self, change: Callable[[str], str]) -> "Settings":
         """Returns a copy in which each path has gone through `change`."""
         paths = {item.name: getattr(self, item.name) for item in fields(self) if item.metadata.get("is_path")}
+        if self.from_model and is_hub_name(str(self.from_model), change):
+            del paths["from_model"]
         changed = self.with_given({name: change(path) for name, path in paths.items() if path})
         return replace(changed, corpora=list(map(change, self.corpora)))

@@ -37,18 +37,20 @@ from ..store.settings import Decoding
 from ..store.vocabulary import load_codec
 from ..text.tokenizers import dictionary_name
 from . import recipe
-from .finetuning import StartingModel
+from .finetuning import LARGE, StartingModel
 from .launch import USER_DIR
 from .memory import OUT_OF_MEMORY
-from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape
+from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Tuning
 from .planning import Survey, given_values, make_plan
 from .settings import Settings
+from .tuning import optimizer_for
 
 MOST_TIMINGS, ENOUGH_SECONDS = 5, 0.4  # of one piece of work, after its warm-up
 FIRST_TOKENS, LONGEST_SECONDS = 256, 2  # an update that may take longer is not run, but scaled from a smaller one
 SEARCHED_SENTENCES, SEARCHED_LENGTH = 64, 8
 # Real translations differ in length, so a search takes more steps than their mean, and their text is checked too.
 REAL_DECODING = 1.7
+LOADS_PER_SAVE = 8  # a large model's folder is written, verified by its checksum and by running it, and opened
 MALLOC_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_TOP_PAD_": -2, "MALLOC_MMAP_THRESHOLD_": -3}  # of malloc.h
 
 
@@ -61,12 +63,12 @@ def measure_plan(settings: Settings, text: Survey, device: Device, seconds: floa
 
 
 def _measure_plan(settings: Settings, text: Survey, device: Device, seconds: float | None) -> Plan:
-    start = StartingModel(Path(settings.from_model), settings.languages) if settings.from_model else None
+    start = StartingModel.of(settings)
     length = min(max(2, round(text.tokens / text.pairs)), MAX_LENGTH // 2)
     compiles = bool(given_values(settings).get("compile"))
     given = [word for word in settings.flags if word != "--compile"]  # it would take minutes to time
 
-    def build(shape: Shape | None) -> TimedModel:
+    def build(shape: Shape | Tuning) -> TimedModel:
         _write_dictionaries(Path(folder), settings.languages, shape, start)
         if given or compiles:
             _require_known(_flags(Path(folder), settings, shape, start, device, given, seconds), compiles)
@@ -141,12 +143,17 @@ class TimedModel:
         return time.monotonic() - began, seconds
 
     def overheads(self) -> Overheads:
-        began = time.monotonic()
-        torch.save(utils.move_to_cpu(self.trainer.get_model().state_dict()), Path(self.task.cfg.data, MODEL_NAME))
+        """A large model is not copied: it searches as it is, and the saving of so many weights stands for its own."""
+        model, began = self.trainer.get_model(), time.monotonic()
+        weights = sum(weight.numel() for weight in model.parameters())
+        state = torch.ones(LARGE) if weights > LARGE else utils.move_to_cpu(model.state_dict())
+        torch.save(state, Path(self.task.cfg.data, MODEL_NAME))
         saved = time.monotonic()
-        model = copy.deepcopy(self.trainer.get_model())
-        model.to(torch.float16 if self.device.decodes_in_fp16 else torch.float32).eval()
-        built = time.monotonic()
+        if weights <= LARGE:
+            model = copy.deepcopy(model).to(torch.float16 if self.device.decodes_in_fp16 else torch.float32)
+        model.eval()
+        save = (saved - began) * max(1, weights / LARGE)
+        load = time.monotonic() - saved if weights <= LARGE else LOADS_PER_SAVE * save
 
         affordable = LONGEST_SECONDS / 4 / min(self.token_seconds.values()) / SEARCHED_LENGTH
         batch = self._batch(math.ceil(min(SEARCHED_SENTENCES, affordable)), SEARCHED_LENGTH)
@@ -154,7 +161,7 @@ class TimedModel:
         search = GenerationConfig(beam=Decoding.beam, min_len=SEARCHED_LENGTH - 1, max_len_b=SEARCHED_LENGTH - 1)
         generator = self.task.build_generator([model], search)
         seconds = self._least_time(lambda: self.task.inference_step(generator, [model], batch), ENOUGH_SECONDS / 4)
-        return Overheads(self.start_seconds, saved - began, built - saved, REAL_DECODING * seconds / batch["ntokens"])
+        return Overheads(self.start_seconds, save, load, REAL_DECODING * seconds / batch["ntokens"])
 
     def _batch(self, sentences: int, length: int) -> dict[str, Any]:
         sides: list[Any] = []
@@ -184,7 +191,7 @@ class TimedModel:
 def _flags(
     folder: Path,
     settings: Settings,
-    shape: Shape | None,
+    shape: Shape | Tuning,
     start: StartingModel | None,
     device: Device,
     given: Sequence[str],
@@ -193,20 +200,23 @@ def _flags(
     """Returns those of a training in one process, which saves nothing."""
     schedule = Schedule()
     others = {"source_lang": settings.source_lang, "target_lang": settings.target_lang, "save_dir": folder}
-    others |= {"share_all_embeddings": shape is not None, "cpu": not device.is_gpu}
-    others |= {"finetune_from_model": start and start.folder / MODEL_NAME} | recipe.average_and_bleu(schedule)
-    optimizer = start.optimizer if start else "muon"
-    flags = recipe.planned_flags(recipe.new_model(shape) if shape else {}, optimizer, schedule, seconds, others, given)
+    others |= {"share_all_embeddings": start is None, "cpu": not device.is_gpu} | recipe.average_and_bleu(schedule)
+    model, optimizer = recipe.new_model(shape) if isinstance(shape, Shape) else {}, "muon"
+    if start and isinstance(shape, Tuning):
+        others |= {"finetune_from_model": start.folder / MODEL_NAME} | recipe.tuned_part(start, shape, 0)
+        others |= start.direction  # it has no tag for a new language yet
+        optimizer = optimizer_for(start, shape)
+    flags = recipe.planned_flags(model, optimizer, schedule, seconds, others, given)
     flags += given
     return [str(folder), "--user-dir", str(USER_DIR), *flags, *replace(device, ranks=1).training_flags(flags)]
 
 
 def _write_dictionaries(
-    folder: Path, languages: tuple[str, str], shape: Shape | None, start: StartingModel | None
+    folder: Path, languages: tuple[str, str], shape: Shape | Tuning, start: StartingModel | None
 ) -> None:
-    for language in languages:
+    for language in start.own_languages if start else languages:
         dictionary = load_codec(start.folder, language).dictionary if start else Dictionary()
-        while shape and len(dictionary) < shape.vocab_size:
+        while isinstance(shape, Shape) and len(dictionary) < shape.vocab_size:
             dictionary.add_symbol(str(len(dictionary)))
         dictionary.save(str(folder / dictionary_name(language)))
 

@@ -3,16 +3,30 @@
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..corpus.formats import corpus_files
 from ..device import Device
 from ..errors import InputError
 from ..files import inside_run
 from ..files.owners import DROPPED_FILE
 from ..store.folder import is_model_folder
 from ..text.lines import read_lines
-from . import backtranslation, choice, delivery, distillation, leaks, preparation, report, trainer, verdict
+from . import (
+    backtranslation,
+    choice,
+    delivery,
+    distillation,
+    leaks,
+    memory,
+    preparation,
+    report,
+    retaining,
+    trainer,
+    verdict,
+)
 from .config import as_yaml
 from .finetuning import StartingModel
 from .layout import Layout
@@ -20,6 +34,7 @@ from .monolingual import TRANSLATED, describe
 from .plan import Plan
 from .planning import Survey, within_seconds
 from .progress import Clock, Progress
+from .published import import_if_published
 from .record import Record
 from .run import Run
 from .settings import Settings
@@ -88,7 +103,13 @@ def _check(settings: Settings) -> tuple[Device, StartingModel | None]:
     """Refuses what it can before anything is written, and returns the device and the model that is fine-tuned."""
     settings.check()
     device = Device.find(settings.flags)
-    start = StartingModel(Path(settings.from_model), settings.languages) if settings.from_model else None
+    if settings.from_model:
+        for corpus in filter(None, [*settings.corpora, settings.valid, settings.test, settings.retain]):
+            corpus_files(corpus, settings.languages)  # a mistyped name is found before a download
+        import_if_published(settings.from_model, partial(print, flush=True))
+    start = StartingModel.of(settings)
+    if start and start.new_languages and settings.retain:
+        raise InputError(f"--retain has no use, since {start.folder} has not translated {' to '.join(start.languages)}")
     teacher_of(settings)
     for flag, path in (("--monolingual", settings.monolingual), ("--source-text", settings.source_text)):
         if path and not any(read_lines(Path(path))):
@@ -107,7 +128,9 @@ def _plan(run: Run, is_dry: bool = False) -> Plan:
         # Preparing the data and starting the trainer take about as long again as starting and splitting have.
         left = clock.left() - clock.spent() - teaching
         seconds = clock.limit and max(left, trainer.LEAST_TRAINING_SHARE * clock.limit)
-        return _fitted(run, measure_plan(settings, text, run.device, seconds), text, teaching)
+        plan = measure_plan(settings, text, run.device, seconds)
+        memory.release_unused()
+        return _fitted(run, plan, text, teaching)
 
     split = "\n".join(run.once("split", lambda: preparation.split(run)))
     run.progress.say(split.replace(f"listed in {DROPPED_FILE}", "gtrans check lists them") if is_dry else split)
@@ -131,7 +154,10 @@ def _fitted(run: Run, plan: Plan, text: Survey, teaching_seconds: float) -> Plan
         plan.schedule.valid_pairs = valid
     if not run.clock.limit:
         return plan
-    left = trainer.seconds_left(run, plan, *(pairs * text.tokens // text.pairs for pairs in (valid, test)))
+    valid_tokens, test_tokens = (pairs * text.tokens // text.pairs for pairs in (valid, test))
+    left = trainer.seconds_left(run, plan, valid_tokens, test_tokens)
+    if run.is_compared and plan.speed:  # the starting model is scored first
+        left -= plan.speed.overheads.translating(valid_tokens) + plan.speed.overheads.translating(test_tokens)
     left -= teaching_seconds
     return within_seconds(plan, max(left, trainer.LEAST_TRAINING_SHARE * run.clock.limit), run.settings.plan)
 
@@ -140,7 +166,10 @@ def _complete(run: Run) -> None:
     once, say, plan = run.once, run.progress.say, _plan(run)
     preparation.write_config(run, plan)
     if start := run.start:
-        once("added_characters", lambda: preparation.complete_vocabulary(run, start))
+        if run.settings.retain:
+            retained = once("retained", lambda: retaining.mix_in(run, start, plan))
+            say(f"old domain: {retained.pairs:,} pairs are {retained.share:.0%} of the training")
+        once("grown", lambda: preparation.complete_vocabulary(run, start))
     if teacher := teacher_of(run.settings):
         distilled = once("distilled", lambda: distillation.distil(run, teacher))
         say(f"the teacher's lines of the corpus: {describe(distilled.corpus)}")
@@ -148,9 +177,11 @@ def _complete(run: Run) -> None:
             say(f"its lines of --source-text: {describe(distilled.source_text)}")
     prepared = once("prepared", lambda: preparation.prepare(run, plan))
 
-    if start:
-        once("valid_before", lambda: delivery.validate_folder(run, start.folder))
+    if start and run.is_compared:
+        once("valid_before", lambda: delivery.validate_start(run, start, plan, prepared))
         once("test_before", lambda: delivery.test_folder(run, start.folder)[1])
+        if run.settings.retain:
+            once("old_domain_before", lambda: retaining.test_old_domain(run, start.folder))
         report.show_start(run)
     made_up_pairs = 0
     if run.settings.monolingual:
@@ -165,6 +196,8 @@ def _complete(run: Run) -> None:
     delivery.export(run, chosen.best)
     if teacher:
         once("student", lambda: distillation.measure(run, run.layout.model))
+    if run.settings.retain:
+        once("old_domain", lambda: retaining.test_old_domain(run, run.layout.model))
     once("tested", lambda: delivery.test(run))
 
 

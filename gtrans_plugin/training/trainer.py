@@ -19,18 +19,19 @@ from .planning import OPEN_ENDED_TOKENS, REVERSE_SHARE, dropout_for, reserve
 from .progress import Follower, in_minutes
 from .record import Prepared, Trained
 from .run import Run
+from .tuning import optimizer_for
 
 LEAST_TRAINING_SHARE = 0.2  # of --minutes
 
 
-def optimizer_of(run: Run) -> str:
-    return run.start.optimizer if run.start else "muon"
+def optimizer_of(run: Run, plan: Plan) -> str:
+    return optimizer_for(run.start, plan.tuning) if run.start else "muon"
 
 
 def seconds_left(run: Run, plan: Plan, valid_tokens: int, test_tokens: int) -> float:
     """Returns the time that is left, less that for starting, the last validation, the choice and the test."""
     assert plan.speed is not None and run.clock.limit is not None
-    held_out = valid_tokens, test_tokens * (2 if run.start else 1)  # it is judged on those too
+    held_out = valid_tokens, run.test_tokens(test_tokens)
     kept = reserve(plan.speed, run.device.ranks, run.clock.import_seconds, run.clock.limit, *held_out)
     return run.clock.left() - kept
 
@@ -48,6 +49,8 @@ def seconds_for_training(run: Run, plan: Plan, prepared: Prepared) -> float | No
 def train_forward(run: Run, plan: Plan, prepared: Prepared, seconds: float | None, made_up_pairs: int) -> Trained:
     source, target = run.settings.languages
     others = {"source_lang": source, "target_lang": target} | recipe.average_and_bleu(plan.schedule)
+    if run.start and plan.tuning:
+        others |= recipe.tuned_part(run.start, plan.tuning, run.record.grown.rows if run.record.grown else 0)
     if run.start:
         others["finetune_from_model"] = (run.starting_weights(run.start) / MODEL_NAME).absolute()
     if run.settings.teacher and not has_flag(run.settings.flags, "--best-checkpoint-metric"):
@@ -109,7 +112,7 @@ class Job:
             # A fine-tuning takes the model's flags from the model that it starts from.
             model = recipe.new_model(plan.shape) if plan.shape else {}
             others = {"share_all_embeddings": plan.shape is not None, **self.others}
-            planned = recipe.planned_flags(model, optimizer_of(run), schedule, seconds, others, given)
+            planned = recipe.planned_flags(model, optimizer_of(run, plan), schedule, seconds, others, given)
         else:
             planned = as_flags(recipe.time_limit(seconds)) if seconds and is_shortened else []
         planned += as_flags({"compile": schedule.compile and not has_flag(given, "--compile"), "log_format": "json"})
@@ -133,6 +136,7 @@ class Job:
 def _follow(run: Run, training: Training, follower: Follower) -> None:
     """Runs `fairseq-train` once, and raises the cause if that ends badly."""
     run.progress.say(f"\n{training.shell_line()}\n")
+    memory.release_unused()
     killed = memory.processes_killed_for_memory()
 
     def watch(line: str) -> None:

@@ -41,10 +41,10 @@ class FailureError(InputError):
 
 def require_enough_to_judge(run: Run) -> None:
     """Fails before the training, if nothing could show afterwards that the model has learned."""
-    pairs = _count(run, "valid") + (_count(run, "test") if run.start else 0)
+    pairs = _count(run, "valid") + (_count(run, "test") if run.is_compared else 0)
     if pairs >= LEAST_PAIRS or run.layout.has_checkpoints():
         return
-    if run.start:
+    if run.is_compared:
         raise FailureError(
             f"{pairs} held-out pairs are too few to tell whether a fine-tuning helps; give a larger corpus, or "
             f"{LEAST_PAIRS} or more pairs as --valid and --test"

@@ -15,6 +15,7 @@ from ..files.owners import RUN_ENTRIES, RUN_RECORD
 from ..files.rules import check_run_folder
 from ..store.folder import DESCRIPTION_NAME, MODEL_NAME
 from .layout import Layout
+from .published import folder_of
 from .record import Record, Request, read_record
 from .settings import Settings
 
@@ -138,9 +139,9 @@ def _clear(layout: Layout, old: Record, settings: Settings) -> None:
 
 
 def _inputs(settings: Settings) -> Iterator[Path]:
-    for corpus in filter(None, [*settings.corpora, settings.valid, settings.test]):
+    for corpus in filter(None, [*settings.corpora, settings.valid, settings.test, settings.retain]):
         yield from corpus_files(corpus, settings.languages)
-    yield from (Path(folder, MODEL_NAME) for folder in (settings.from_model, settings.teacher) if folder)
+    yield from (folder_of(folder) / MODEL_NAME for folder in (settings.from_model, settings.teacher) if folder)
     yield from (Path(text) for text in (settings.monolingual, settings.source_text) if text)
 
 
@@ -156,12 +157,14 @@ def _request(settings: Settings) -> Request:
         columns=settings.columns,
         trust_corpus=settings.trust_corpus,
         minutes=settings.minutes,
-        from_model=digest(Path(settings.from_model, MODEL_NAME)) if settings.from_model else None,
+        from_model=digest(folder_of(settings.from_model) / MODEL_NAME) if settings.from_model else None,
         monolingual=digest(Path(settings.monolingual)) if settings.monolingual else None,
         flags=list(settings.flags),
         # A folder's description has the checksums of its other files.
         teacher=digest(Path(settings.teacher, DESCRIPTION_NAME)) if settings.teacher else None,
         source_text=digest(Path(settings.source_text)) if settings.source_text else None,
+        like=settings.like,
+        retain=digests(settings.retain) or None,
     )
 
 

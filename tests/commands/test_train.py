@@ -243,7 +243,7 @@ def test_without_a_record_no_pair_is_held_out_of_a_corpus_that_the_model_knows(t
     new = write_pairs(tmp_path / "new.tsv", [f"Nun: {one}" for one in sources], [f"So, {one}" for one in targets])
     context = SimpleNamespace(
         settings=Settings([str(old), str(new)], "de", "en"),
-        start=SimpleNamespace(folder=trained / "run/model"),
+        start=StartingModel(trained / "run/model", ("de", "en")),
         device=SimpleNamespace(is_gpu=False),
         progress=SimpleNamespace(say=print),
     )
@@ -284,7 +284,7 @@ def test_fine_tuning_tests_on_no_old_pair_and_is_held_against_its_start(trained,
 
     record, tested = read_record(output), lines(output / "text/test.de")
     assert len(tested) > 3 and set(tested) <= set(new[0]) and set(old[0]) <= set(lines(output / "text/train.de"))
-    assert "added to the vocabulary: Ω" in printed
+    assert "added to the vocabulary: Ω" in printed and "the old domain was not measured" in printed
     assert sum(line.endswith(" The end Ω") for line in lines(output / "test.txt")) > len(tested) / 2
     assert record.tested.scores.bleu > 50 and f"from {record.test_before.bleu:.2f} before (" in printed
     assert "early stop" in (output / "checkpoints/train.log").read_text("utf-8")

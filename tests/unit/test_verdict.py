@@ -84,7 +84,7 @@ def make_run(pairs, released, tmp_path):
         lines = (f"now | INFO | {tag} | {json.dumps({key: str(one) for key, one in row.items()})}" for tag, row in log)
         (layout.checkpoints / "train.log").write_text("\n".join(lines))
         record, settings = SimpleNamespace(valid_before=before, leaks=None), Settings(["corpus"], "de", "en", 5)
-        return SimpleNamespace(layout=layout, record=record, settings=settings, start=before)
+        return SimpleNamespace(layout=layout, record=record, settings=settings, is_compared=bool(before))
 
     return make
 
@@ -169,5 +169,5 @@ def test_a_test_score_that_fell_is_said_plainly():
         record = SimpleNamespace(chosen=chosen, tested=tested, leaks=Leaks([], is_certain=True), test_before=SCORES)
         record.teacher = None
         progress, layout = SimpleNamespace(say=said.append), SimpleNamespace(model="model")
-        show_results(SimpleNamespace(record=record, progress=progress, layout=layout))
+        show_results(SimpleNamespace(record=record, progress=progress, layout=layout, is_compared=False))
         assert ("a test score fell, though the 36 validation pairs" in said[-2]) == (chrf < SCORES.chrf)
