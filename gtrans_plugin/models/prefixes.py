@@ -18,17 +18,22 @@ class PrefixedEncoder(Encoder):
         super().__init__(*args)
         self.register_buffer("prefix", None, persistent=False)
 
-    def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
+    def forward(
+        self,
+        src_tokens: Tensor,
+        src_lengths: Tensor | None = None,
+        return_all_hiddens: bool = False,
+        token_embeddings: Tensor | None = None,
+        **_: Any,
+    ) -> EncoderOut:
         """The prefix has the first positions but the last columns, so each source token keeps its column."""
         if self.prefix is None:
-            return super().forward(src_tokens)
+            return super().forward(src_tokens, src_lengths, return_all_hiddens, token_embeddings)
         tokens = torch.cat([self.prefix.expand(len(src_tokens), -1), src_tokens], dim=1)
-        columns = (part.roll(-len(self.prefix), dims=1) for part in (tokens, token_positions(tokens, self.pad)))
-        return self.encode(*columns) | {"source_columns": [src_tokens]}
-
-    def reorder_encoder_out(self, encoder_out: EncoderOut, new_order: Tensor) -> EncoderOut:
-        columns = [tokens[new_order] for tokens in encoder_out.get("source_columns", ())]
-        return super().reorder_encoder_out(encoder_out, new_order) | {"source_columns": columns}
+        tokens, positions = (x.roll(-len(self.prefix), dims=1) for x in (tokens, token_positions(tokens, self.pad)))
+        if token_embeddings is not None:
+            token_embeddings = torch.cat([token_embeddings, self.embed_tokens(tokens[:, -len(self.prefix) :])], dim=1)
+        return self.encode(tokens, positions, return_all_hiddens, token_embeddings) | {"source_columns": [src_tokens]}
 
     def max_positions(self) -> int:
         return self.max_length - (0 if self.prefix is None else len(self.prefix))
@@ -37,12 +42,12 @@ class PrefixedEncoder(Encoder):
 class PrefixedDecoder(Decoder):
     """This decoder reads its `prefix` [tokens] in place of fairseq's starting `</s>`, and predicts none of them."""
 
-    def extract_features(
+    def extract_features(  # type: ignore[override]
         self,
         prev_output_tokens: Tensor,
         encoder_out: EncoderOut,
         incremental_state: dict[str, Any] | None = None,
-        **_: Any,
+        **options: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
         tokens, added = prev_output_tokens, 0
         if self.prefix is not None:
@@ -50,9 +55,10 @@ class PrefixedDecoder(Decoder):
             tokens = torch.where(real & (real.cumsum(dim=1) == 1), self.prefix[-1], tokens)
             tokens = torch.cat([self.prefix[:-1].expand(len(tokens), -1), tokens], dim=1)
             added = 0 if CACHES in (incremental_state or {}) else len(self.prefix) - 1
-        features, extra = super().extract_features(tokens, encoder_out, incremental_state)
+        features, extra = super().extract_features(tokens, encoder_out, incremental_state, **options)
         columns = next((source.size(1) for source in encoder_out.get("source_columns", ())), None)
-        extra["attn"] = [weights if weights is None else weights[:, added:, :columns] for weights in extra["attn"]]
+        extra["attn"] = [one if one is None else one[:, added:, :columns].contiguous() for one in extra["attn"]]
+        extra["inner_states"] = [state[added:] for state in extra["inner_states"]]
         return features[:, :, added:], extra
 
     def max_positions(self) -> int:

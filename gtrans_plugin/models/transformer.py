@@ -9,6 +9,7 @@ import logging
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,7 @@ from fairseq.tasks import FairseqTask
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from ..errors import InputError
 from ..nn.alterations import is_unaltered
 from ..nn.attention import CrossAttention, KeyValueCache, additive_mask, aligned, causal_mask, joined_keys_and_values
 from ..nn.compiling import run_compiled
@@ -49,9 +51,10 @@ from .vocabulary import is_new_model, translation_vocabularies
 
 logger = logging.getLogger(__name__)
 
-# fairseq's form: "encoder_out" [length, batch, width] and "encoder_padding_mask" [batch, length], in lists.
+# fairseq's form, in lists: "encoder_out" and "encoder_states" are [length, batch, width], and the others batch first.
 # "source_words" is ours: the keys and values of the source-word fusion, or nothing.
 EncoderOut = dict[str, list[Tensor]]
+LENGTH_FIRST = ("encoder_out", "encoder_states")
 
 CACHES = "layer_caches"  # our key in fairseq's incremental state
 
@@ -164,8 +167,17 @@ class Stack(nn.Module):
         """Gives the rotation of queries and keys at positions [batch or 1, length or 1], if the model has one."""
         return None if self.rotations is None else self.rotations(positions)
 
-    def layer_outputs(self, x: Tensor, arguments: Iterator[tuple[Any, ...]]) -> Iterator[Tensor]:
-        """Runs the layers and gives each one's output. A layer that LayerDrop skips gives its input."""
+    def layer_outputs(
+        self,
+        x: Tensor,
+        arguments: Iterator[tuple[Any, ...]],
+        states: list[Tensor] | None = None,
+        aligning: nn.Module | None = None,
+    ) -> Iterator[Tensor]:
+        """Runs the layers and gives each one's output, which it appends to `states` too, if given.
+
+        A layer that LayerDrop skips gives its input. If that is the `aligning` one, it still runs for its attention.
+        """
         recompute = self.recompute and self.training and torch.is_grad_enabled()
         skipped = [False] * len(self.layers)
         if self.training and self.layerdrop:  # drawn on the host, so nothing waits for the device
@@ -173,12 +185,15 @@ class Stack(nn.Module):
         values: list[Tensor] | None = [] if self.fuses_values else None  # the first layer leaves its own here
         for layer, is_skipped, rest in zip(self.layers, skipped, arguments, strict=False):
             before = x
-            if not is_skipped:
+            if not is_skipped or layer is aligning:
                 run = partial(self.run_layer, layer, rest, values)
-                x = checkpoint(run, x, use_reentrant=False) if recompute else run(x)
+                output = checkpoint(run, x, use_reentrant=False) if recompute else run(x)
+                x = x if is_skipped else output
             if values is not None and not values:  # it was skipped, or another plugin has replaced it
                 own = layer.self_attn.v_proj(layer.self_attn_layer_norm.enter(before))
                 values.append(own.unflatten(2, (layer.self_attn.heads, -1)))
+            if states is not None:
+                states.append(x)
             yield x
 
     def run_layer(self, layer: nn.Module, arguments: tuple[Any, ...], values: list[Tensor] | None, x: Tensor) -> Tensor:
@@ -219,16 +234,30 @@ class Encoder(Stack, FairseqEncoder):
         width = self.embed_tokens.embedding_dim
         self.shortcut, self.layer_norm = WordShortcut(width), nn.LayerNorm(width)
 
-    def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> EncoderOut:
-        """Encodes tokens [batch, length], which may be padded on either side."""
-        return self.encode(src_tokens, token_positions(src_tokens, self.pad))
+    def forward(
+        self,
+        src_tokens: Tensor,
+        src_lengths: Tensor | None = None,
+        return_all_hiddens: bool = False,
+        token_embeddings: Tensor | None = None,
+        **_: Any,
+    ) -> EncoderOut:
+        """Encodes tokens [batch, length], which may be padded on either side.
 
-    def encode(self, src_tokens: Tensor, positions: Tensor) -> EncoderOut:
-        words = self.embed_tokens(src_tokens)
+        `token_embeddings` [batch, length, width] take the place of the table's. `return_all_hiddens` fills
+        "encoder_states" with the first layer's input and each layer's output, as they are before the fusion.
+        """
+        return self.encode(src_tokens, token_positions(src_tokens, self.pad), return_all_hiddens, token_embeddings)
+
+    def encode(
+        self, src_tokens: Tensor, positions: Tensor, keeps_states: bool = False, words: Tensor | None = None
+    ) -> EncoderOut:
+        words = self.embed_tokens(src_tokens) if words is None else words
         x = self.add_positions(words, positions)
         padding = src_tokens == self.pad
         mask = self.add_distances(additive_mask(~padding.unsqueeze(1), x.dtype), positions, positions)
-        outputs = self.layer_outputs(x, itertools.repeat((mask, self.rotation(positions))))
+        states = [x] if keeps_states else None
+        outputs = self.layer_outputs(x, itertools.repeat((mask, self.rotation(positions))), states)
         memory = self.fusion(outputs, embedded=x).squeeze(0)
         if self.shortcut is not None:
             memory = self.shortcut(memory, words)
@@ -237,15 +266,19 @@ class Encoder(Stack, FairseqEncoder):
         return {
             "encoder_out": [memory.transpose(0, 1)],
             "encoder_padding_mask": [padding],
+            "encoder_embedding": [words * self.embed_scale],
+            "encoder_states": [state.transpose(0, 1) for state in states or ()],
+            "fc_results": [],
+            "src_tokens": [],
+            "src_lengths": [(~padding).sum(dim=1, keepdim=True, dtype=torch.int32)],
             "source_words": [] if self.source_words is None else self.source_words(memory, words),
         }
 
     def reorder_encoder_out(self, encoder_out: EncoderOut, new_order: Tensor) -> EncoderOut:
-        return {
-            "encoder_out": [encoder_out["encoder_out"][0].transpose(0, 1)[new_order].transpose(0, 1)],
-            "encoder_padding_mask": [encoder_out["encoder_padding_mask"][0][new_order]],
-            "source_words": [part[new_order] for part in encoder_out["source_words"]],
-        }
+        def reordered(name: str, part: Tensor) -> Tensor:
+            return part.transpose(0, 1)[new_order].transpose(0, 1) if name in LENGTH_FIRST else part[new_order]
+
+        return {name: [reordered(name, part) for part in parts] for name, parts in encoder_out.items()}
 
 
 def source_context(encoder_out: EncoderOut) -> Context:
@@ -253,6 +286,15 @@ def source_context(encoder_out: EncoderOut) -> Context:
     memory = encoder_out["encoder_out"][0].transpose(0, 1)
     mask = additive_mask(~encoder_out["encoder_padding_mask"][0].unsqueeze(1), memory.dtype)
     return Context(memory.new_empty(len(memory), 1, 1, 0), memory, mask, None, encoder_out.get("source_words", ()))
+
+
+@dataclass
+class Trace:
+    """Collects what a caller sees of a decoder's layers."""
+
+    states: list[Tensor] = field(default_factory=list)  # each [batch, length, width]
+    aligning: nn.Module | None = None  # the layer that appends its weights [batch, heads, length, source_length]
+    attention: list[Tensor] = field(default_factory=list)
 
 
 class Decoder(Stack, GroupDecoder):
@@ -290,10 +332,15 @@ class Decoder(Stack, GroupDecoder):
         encoder_out: Any = None,
         incremental_state: dict[str, Any] | None = None,
         features_only: bool = False,
-        **_: Any,
+        **options: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
-        """The loss multiplies features by a matrix. An output bias joins that as the weights of a constant feature."""
-        output, extra = super().forward(prev_output_tokens, encoder_out, incremental_state, features_only)
+        """Takes the options of `extract_features`. Logits always come with the attention, as fairseq's do.
+
+        The loss multiplies features by a matrix. An output bias joins that as the weights of a constant feature.
+        """
+        if not features_only:
+            options.setdefault("need_attn", True)
+        output, extra = super().forward(prev_output_tokens, encoder_out, incremental_state, features_only, **options)
         if features_only and (bias := self.output_projection.bias) is not None:
             output = F.pad(output, (0, BIAS_COLUMNS), value=1.0)
             extra["projection"] = torch.cat([extra["projection"], F.pad(bias[:, None], (0, BIAS_COLUMNS - 1))], dim=1)
@@ -307,9 +354,24 @@ class Decoder(Stack, GroupDecoder):
         prev_output_tokens: Tensor,
         encoder_out: EncoderOut,
         incremental_state: dict[str, Any] | None = None,
+        full_context_alignment: bool = False,
+        alignment_layer: int | None = None,
+        alignment_heads: int | None = None,
+        need_attn: bool = False,
         **_: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
-        """Gives the groups' features [groups, batch, length, width]; with a state, only those of the new tokens."""
+        """Gives the groups' features [groups, batch, length, width]; with a state, only those of the new tokens.
+
+        As in fairseq, "inner_states" are the first layer's input and each layer's output [length, batch, width], and
+        "attn" [batch, length, source_length] is the mean of the first `alignment_heads` of layer `alignment_layer`.
+        Under `full_context_alignment`, a token also sees the later ones. Training saves the attention's cost, unless
+        the caller names a layer or says `need_attn`.
+        """
+        layer = -1 if alignment_layer is None else alignment_layer
+        if not -len(self.layers) <= layer < len(self.layers):
+            raise InputError(f"alignment_layer is {layer}, but the decoder has layers 0 to {len(self.layers) - 1}")
+        if full_context_alignment and self.is_recurrent:
+            raise InputError("full_context_alignment excludes --ssru-decoder")
         context = source_context(encoder_out)
         caches, seen = None, 0
         if incremental_state is not None:
@@ -324,12 +386,17 @@ class Decoder(Stack, GroupDecoder):
         context.self_mask = (
             additive_mask(real[:, seen:, None], x.dtype) if self.is_recurrent else causal_mask(real, x.dtype, seen)
         )
+        if full_context_alignment:
+            context.self_mask = additive_mask(real.unsqueeze(1), x.dtype)
         context.self_mask = self.add_distances(context.self_mask, positions, every_position)
         context.rotation = self.rotation(positions)
-        alignments: list[Tensor] | None = None if self.training else []
-        features = self.run_layers(x, context, caches, alignments)
+        aligns = need_attn or alignment_layer is not None or not self.training
+        trace = Trace([x], self.layers[layer] if aligns else None)
+        features = self.run_layers(x, context, caches, trace)
+        heads = alignment_heads
         return features, {
-            "attn": alignments or [None],
+            "attn": [weights[:, :heads].mean(dim=1) for weights in trace.attention] or [None],
+            "inner_states": [state.transpose(0, 1) for state in trace.states],
             **self.mixer.loss_inputs(features, self.output_projection.weight),
         }
 
@@ -338,16 +405,17 @@ class Decoder(Stack, GroupDecoder):
         return [LayerCache(torch.stack(layer.encoder_attn.keys_and_values(memory)), history()) for layer in self.layers]
 
     def run_layers(
-        self, x: Tensor, context: Context, caches: Sequence[LayerCache] | None, alignments: list[Tensor] | None = None
+        self, x: Tensor, context: Context, caches: Sequence[LayerCache] | None, trace: Trace | None = None
     ) -> Tensor:
-        """Turns [batch, length, width] into [groups, batch, length, width]. The last layer gives the alignment."""
-        depth = len(self.layers)
-        memories = [None] * depth if caches else self.read_together(context.memory)
+        """Turns [batch, length, width] into [groups, batch, length, width], and fills in the `trace`."""
+        trace = trace or Trace()
+        memories = [None] * len(self.layers) if caches else self.read_together(context.memory)
         arguments = (
-            (context, caches[index] if caches else None, alignments if index == depth - 1 else None, memories[index])
-            for index in range(depth)
+            (context, caches[index] if caches else None, trace.attention if layer is trace.aligning else None, memory)
+            for index, (layer, memory) in enumerate(zip(self.layers, memories, strict=True))
         )
-        features = self.fusion(self.layer_outputs(x, arguments), self.layer_norm, embedded=x)
+        outputs = self.layer_outputs(x, arguments, trace.states, trace.aligning)
+        features = self.fusion(outputs, self.layer_norm, embedded=x)
         if self.output_scale != 1:
             features = features * self.output_scale
         if self.source_fusion is None:

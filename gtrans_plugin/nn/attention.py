@@ -243,8 +243,8 @@ class CrossAttention(Attention):
         return self.attend(self.queries(x), keys_values, mask)
 
     def alignment(self, x: Tensor, keys_values: KeysValues, mask: Tensor) -> Tensor:
-        """Gives the mean of the heads' attention weights, [batch, length, source_length]."""
-        return self.weights(self.queries(x), keys_values[0], mask).mean(dim=1)
+        """Gives the attention weights [batch, heads, length, source_length], in fp32."""
+        return self.weights(self.queries(x), keys_values[0], mask)
 
 
 def joined_keys_and_values(attentions: Sequence[CrossAttention], memory: Tensor) -> list[tuple[Tensor, Tensor]]:
