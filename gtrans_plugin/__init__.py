@@ -14,6 +14,7 @@ import gtrans_startup
 from .errors import InputError, print_input_errors_plainly
 
 if TYPE_CHECKING:
+    from .inference.inspector import Inspector
     from .inference.labeller import Labeller
     from .inference.scorer import Scorer
     from .inference.translator import Translator
@@ -36,6 +37,7 @@ __all__ = [
     "GRUModel",
     "GTransModel",
     "InputError",
+    "Inspector",
     "Labeller",
     "Scorer",
     "Translator",
@@ -45,7 +47,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = f".inference.{name.lower()}" if name in ("Labeller", "Scorer", "Translator") else ".models"
+    home = f".inference.{name.lower()}" if name in ("Inspector", "Labeller", "Scorer", "Translator") else ".models"
     return getattr(import_module(home, __name__), name)
 
 

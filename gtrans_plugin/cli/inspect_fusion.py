@@ -1,4 +1,4 @@
-"""Show GTrans's learned fusion weights, their course over checkpoints, and each decoder group's BLEU alone."""
+"""Show a Transformer's attention and states for a sentence, or GTrans's fusion weights and each group's BLEU."""
 
 import argparse
 from pathlib import Path
@@ -7,21 +7,68 @@ from typing import Any
 from ..errors import InputError
 from ..inference.options import Reading
 from ..text.lines import read_aligned
-from .options import add_model_arguments, print_table, reading_options
+from .options import add_model_arguments, count, print_table, reading_options
 from .outputs import Output, add_json_argument, write_json
+
+PAGE = ".html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser, nargs="+", help="one or more checkpoints of a run, if MODEL is its data folder")
     Reading.add_flags(parser)
     add = parser.add_argument
+    add("--sentence", metavar="TEXT", help="show what happens inside the model as it translates this")
+    add("--translation", metavar="TEXT", help="follow this translation of it (default: the model's own)")
+    add("--layer", type=count, metavar="N", help="draw each head of this layer, from 1 (default: each layer's mean)")
     add("--source", type=Path, metavar="FILE", help="text for the latest checkpoint to translate with each group")
     add("--reference", type=Path, metavar="FILE", help="its reference translation")
     add_json_argument(parser)
-    add("--plot", action=Output, type=Path, metavar="IMAGE", help="draw them as .png, .pdf or .svg")
+    add("--plot", action=Output, type=Path, metavar="FILE", help="draw them as .png, .pdf or .svg; a sentence as .html")
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.sentence is not None:
+        _inspect_sentence(args)
+    elif args.translation is not None or args.layer:
+        raise InputError("--translation and --layer have no use without --sentence")
+    else:
+        _inspect_fusion(args)
+
+
+def _inspect_sentence(args: argparse.Namespace) -> None:
+    if args.source or args.reference or len(args.path or ()) > 1:
+        raise InputError("--sentence takes one checkpoint, and no --source or --reference")
+    if args.layer and not args.plot:
+        raise InputError("--layer has no use without --plot")
+    from ..analysis import heatmaps, plots
+    from ..inference.inspector import Inspector
+
+    if args.plot and args.plot.suffix.lower() not in (*plots.FORMATS, PAGE):
+        raise InputError(f"--plot {args.plot} must end in {', '.join(plots.FORMATS)} or {PAGE}")
+    inside = Inspector(args.data, args.path, **reading_options(args)).inspect(args.sentence, args.translation)
+    if args.plot:
+        write = heatmaps.write_page if args.plot.suffix.lower() == PAGE else heatmaps.draw_picture
+        write(args.plot, [args.sentence, inside.translation], heatmaps.sections_of(inside, args.layer))
+    if args.json:
+        write_json(args.json, {name: _plain(value) for name, value in vars(inside).items()})
+    if args.json != "-":
+        _print_tokens(inside)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _print_tokens(inside: Any) -> None:
+    """Gives each token's probability, and the source token that the last layer attends to most."""
+    rows, labels = [[f"{share:.3f}"] for share in inside.log_probs.exp().tolist()], inside.target_tokens
+    if inside.cross_attention is not None:
+        places = inside.cross_attention[-1].mean(dim=0).argmax(dim=1).tolist()
+        labels = [f"{token}  <-  {inside.source_tokens[place]}" for token, place in zip(labels, places, strict=True)]
+    print_table(["P"], rows, [inside.translation, *labels])
+
+
+def _inspect_fusion(args: argparse.Namespace) -> None:
     from ..analysis.fusion import GROUPS, KINDS, fusion_weights
     from ..analysis.plots import check_format
     from ..inference.groups import group_scores

@@ -55,7 +55,7 @@ class Scorer:
         loaded = load_model(data, [path], languages=(source_lang, target_lang))
         loaded.require(Kind.TRANSLATOR, Kind.LANGUAGE_MODEL, otherwise="it cannot score text")
         self.device = torch_device(cpu)
-        self.model = loaded.to(self.device).model
+        self.loaded, self.model = loaded, loaded.to(self.device).model
         self.source, self.target = loaded.codecs(bpe_codes)
         self.reads_source = loaded.kind is Kind.TRANSLATOR
         self._frame = loaded.frame()
