@@ -8,7 +8,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -22,12 +22,12 @@ from gtrans_plugin.training.config import read_yaml
 
 from .. import inputs
 from ..paths import ROOT, RUNS
-from ..store import Store, this_machine, usable_cores
+from ..store import Store, this_machine
 
 FILES = {path.stem: path for path in sorted((ROOT / "benchmarks/experiments").glob("*.yaml"))}
 DESCRIPTIONS = {name: read_yaml(path)["description"] for name, path in FILES.items()}
 TABLES = DESCRIPTIONS | {f"{name}-settings": text for name, text in DESCRIPTIONS.items()}
-PREPARE = {  # by the folder under runs/ that holds the data
+PREPARE: dict[str, Callable[[], Path]] = {  # by the folder under runs/ that holds the data
     "multi30k": inputs.multi30k,
     "globalvoices": inputs.global_voices,
     "sorbian": inputs.sorbian,
@@ -67,8 +67,7 @@ def shrunk(contents: dict[str, Any]) -> dict[str, Any]:
 
 
 def record(name: str, output: Path, results: dict[str, Any], store: Store) -> None:
-    cores = f"{_devices(results)} for each run, of {usable_cores()} cores"
-    machine = re.sub(r"\d+ of \d+ cores", cores, this_machine())
+    machine = re.sub(r"\d+ of \d+ cores", f"{_devices(results)} for each run", this_machine())
     tables = dict(zip((name, f"{name}-settings"), report.tables(results), strict=False))
     if name == "bytenet" and results["test"]:  # a rehearsal translates too few lines
         tables[name].header.append("Recall by thirds")

@@ -120,7 +120,7 @@ class Grid:
             data=system.data,
             steps=inputs.steps,
             languages=inputs.languages,
-            user_dir=self.user_dir and str(self.user_dir),
+            user_dir=str(self.user_dir) if self.user_dir else None,
             checkpoint=checkpoint,
             translate=list(system.translate),
             valid=valid,

@@ -1,6 +1,7 @@
 """An experiment's results: as data, as tables, and as learning curves."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
@@ -39,9 +40,17 @@ def gather(schedule: Schedule) -> dict[str, Any]:
 
 
 def _run(job: Job) -> dict[str, Any]:
-    run = {"seed": int(job.flags[job.flags.index("--seed") + 1]), "folder": Path(job.folder).name}
+    run: dict[str, Any] = {"seed": int(job.flags[job.flags.index("--seed") + 1]), "folder": Path(job.folder).name}
     run |= read_json(job.trained) | {"valid": read_json(job.scores(job.valid))}
+    run["training"] = _on_one_clock(run["training"])
     return run | ({"test": job.translations(job.test).name} if job.test else {})
+
+
+def _on_one_clock(points: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """fairseq's log counts its seconds from 0 again when a run resumes."""
+    logged = [0, *(one["seconds"] for one in points)]
+    steps = (now - before if now >= before else now for before, now in pairwise(logged))
+    return [{**one, "seconds": seconds} for one, seconds in zip(points, accumulate(steps), strict=True)]
 
 
 def _tried(schedule: Schedule, entry: Entry) -> list[dict[str, Any]]:
@@ -102,7 +111,7 @@ def _notes(results: Results) -> list[str]:
     notes = [results["description"]] if results["description"] else []
     if runs:
         lines = runs[0]["valid"]["lines"]
-        notes.append(f"The loss is in bits per token, and validation scores are of {lines:,} sentences.")
+        notes.append(f"The loss is in bits per token, and validation BLEU is of {lines:,} sentences.")
     if results["test"]:
         notes += score_notes(results["test"])
     return notes + (["These runs failed: " + "; ".join(results["failed"]) + "."] if results["failed"] else [])
