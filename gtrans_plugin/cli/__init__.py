@@ -11,10 +11,12 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from .. import user_code
 from ..errors import InputError, system_message
 from . import (
     average,
     check,
+    contract,
     device,
     embed,
     evaluate,
@@ -53,6 +55,7 @@ COMMANDS = {
     "score-nbest": score.NBEST,
     "embed": Command.of(embed),
     "label": Command.of(label),
+    "contract": Command.of(contract, passes_flags_on=True),
     "device": Command.of(device, passes_flags_on=True),
     "user-dir": installation.USER_DIR,
 }
@@ -73,6 +76,7 @@ def build_parser() -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         own.set_defaults(passes_flags_on=command.passes_flags_on)
         command.add_arguments(own)
+        own.add_argument("--user-dir", metavar="DIR", help="import this plugin first: your own models, parts or tasks")
     return parser
 
 
@@ -94,7 +98,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     command = COMMANDS[args.command]
     try:
         check_files(args)
-        command.run(args)
+        with user_code.using(args.user_dir):
+            command.run(args)
         sys.stdout.flush()
     except InputError as error:
         sys.exit(f"gtrans {args.command}: error: {error}")

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .. import user_code
 from ..errors import InputError
 from ..options import WHOLE
 from .options import count, number_type
@@ -68,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
     output = args.output or Path("runs", args.file.stem)
     folder.check_folder(output, args.file)
     pool = _pool(args, output / folder.SLURM_LOGS)
-    schedule = Schedule(Grid(design, output, getattr(args, "user_dir", None), str(pool.share)).entries, design.rules)
+    schedule = Schedule(Grid(design, output, user_code.named(), str(pool.share)).entries, design.rules)
     if args.so_far:
         return print(report.as_text(report.gather(schedule)))
     refuse_wrong_flags(schedule.first_jobs(), args.file)

@@ -1,15 +1,15 @@
 """What `gtrans` says of its own installation: its folder and its version."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
+from .. import user_code
 from .command import Command
 
 USER_DIR = Command(
     "Print the folder to give to fairseq's --user-dir.",
     add_arguments=lambda parser: None,
-    run=lambda args: print(Path(__file__).absolute().parent.parent),
+    run=lambda args: print(user_code.for_fairseq()),
 )
 
 

@@ -8,14 +8,12 @@ import os
 import re
 import sys
 import time
-from argparse import Namespace
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fairseq.utils import import_user_module
-
+from .. import user_code
 from ..analysis.scores import evaluate
 from ..device import Device
 from ..errors import InputError
@@ -32,12 +30,10 @@ PARAMETERS = re.compile(r"num\. shared model params: ([\d,]+)")
 
 
 def carry_out(job: Job) -> None:
-    with Path(job.folder, ".job-lock").open("ab") as lock:
+    with Path(job.folder, ".job-lock").open("ab") as lock, user_code.using(job.user_dir):
         with suppress(OSError):  # some network disks cannot lock
             fcntl.lockf(lock, fcntl.LOCK_EX)  # an earlier command's job may still be at work here
         os.chdir(job.start)
-        if job.user_dir:
-            import_user_module(Namespace(user_dir=job.user_dir))
         device = Device.find(job.flags)
         if not job.trained.is_file():
             code = code_digest(USER_DIR)

@@ -10,7 +10,7 @@ import numpy as np
 from fairseq import utils
 from fairseq.data.indexed_dataset import MMapIndexedDataset, infer_dataset_impl
 
-from ..models.matching import Identity, as_dict
+from ..models.matching import Identity, as_dict, usual_task
 from ..store.checkpoint import DERIVED, read_checkpoint
 from ..store.folder import is_in_model_folder, is_model_folder, open_folder
 from ..store.settings import Decoding, TextRules
@@ -73,7 +73,7 @@ def _is_translation(lengths: np.ndarray) -> bool:
 def _training_lengths(state: Mapping[str, Any], data: Path | None) -> list[np.ndarray]:
     """From `data`, or else from the folder that the checkpoint names. Empty where neither has the training set."""
     settings = as_dict((state.get("cfg") or {}).get("task"))
-    if settings.get("_name") not in SETUPS:
+    if usual_task(settings.get("_name")) not in SETUPS:
         return []
     directions = task_setup(Namespace(**settings)).directions()
     if direction := Identity.stored(state).direction:

@@ -11,11 +11,12 @@ from typing import Any
 
 import torch
 from fairseq import checkpoint_utils, tasks, utils
+from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY
 
 from ..compat.mistakes import refuse_interpolation
 from ..errors import InputError
 from ..models.base import ConfiguredModel
-from ..models.matching import as_dict, check_ensemble
+from ..models.matching import architecture_of, as_dict, check_ensemble, usual_task
 from ..store.checkpoint import IN_FOLDER, model_flags, read_checkpoint
 from ..store.folder import (
     DESCRIPTION_NAME,
@@ -135,6 +136,7 @@ def load_model(
     overrides, loaded = {**(overrides or {}), "data": str(data), "eval_bleu": False}, None
     for path in paths:
         state = checkpoint_utils.load_checkpoint_to_cpu(str(path), overrides)
+        _require_registered(path, state["cfg"])
         if loaded is None:
             setup = task_setup(state["cfg"].task)
             task = setup.build(data, languages or setup.open_direction(), state.get("task_state") or {})
@@ -145,6 +147,17 @@ def load_model(
             raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     assert loaded is not None
     return loaded
+
+
+def _require_registered(path: Path, config: Any) -> None:
+    """A checkpoint names the code that it needs, and only the user can have that loaded."""
+    model, task = architecture_of(as_dict(config.model)), config.task._name
+    for flag, name, known in (
+        ("--arch", model, {*ARCH_MODEL_REGISTRY, *MODEL_REGISTRY}),
+        ("--task", task, tasks.TASK_REGISTRY),
+    ):
+        if name not in known:
+            raise InputError(f"{path} has a plugin's {flag} {name}; give that plugin's folder with --user-dir")
 
 
 def locate(data: PathLike, path: PathLike | Sequence[PathLike] | None) -> tuple[Path, list[Path], Description | None]:
@@ -178,7 +191,7 @@ def _vocabulary_for(checkpoint: Path, data: Path) -> Path:
 def _has_vocabulary(folder: Path, state: Mapping[str, Any]) -> bool:
     names = [path.stem.partition(".")[2] or None for path in folder.glob("dict*.txt")]
     settings = Namespace(**as_dict(state["cfg"]["task"]))
-    tags = task_setup(settings).language_tags() if settings._name in SETUPS else []
+    tags = task_setup(settings).language_tags() if usual_task(settings._name) in SETUPS else []
     symbols = {(*load_dictionary(folder, name).symbols, *tags) for name in names}
     digests = {digest for pair in product(symbols, repeat=2) for digest in vocabulary_digests(*pair)}
     return bool(digests) and model_flags(state).get("vocabulary_digest") in {None, *digests}

@@ -1,20 +1,47 @@
 """The fast search behind fairseq's generator interface."""
 
+import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from fairseq import search
 from fairseq.models import BaseFairseqModel
-from fairseq.sequence_generator import SequenceGenerator
-from torch import Tensor
+from fairseq.sequence_generator import EnsembleModel, SequenceGenerator
+from torch import Tensor, nn
 
 from ..errors import InputError
+from ..nn.alterations import altered_methods, altered_parts, is_hooked
 from ..nn.linear import frozen
 from ..search.beam import BeamSearch, Hypothesis
 from ..search.limits import MOST_SHARED_BEAMS, length_limit
 from .base import TranslationModel
+from .transformer import Decoder
+
+
+def can_search_fast(model: nn.Module) -> bool:
+    """Tells whether the model has a fast search, and all that this passes over is unaltered."""
+    if not isinstance(model, TranslationModel) or type(model).start_search is TranslationModel.start_search:
+        return False
+    return not any(map(altered_methods, _passed_over(model)))
+
+
+def _passed_over(model: TranslationModel) -> Iterator[nn.Module]:
+    """Gives what the fast search does the work of, or hands a history that all of a sentence's beams share.
+
+    It calls every other module as fairseq's search does, with one position of each beam.
+    """
+    decoder = model.decoder
+    yield from (model, model.encoder)
+    if not isinstance(decoder, Decoder):
+        yield from decoder.modules()
+        return
+    yield from (decoder, decoder.mixer, decoder.output_projection)
+    for layer in decoder.layers:
+        yield layer
+        for attention in (layer.self_attn, layer.encoder_attn):
+            yield from filter(None, (attention, getattr(attention, "rule", None)))
 
 
 def faster_generator(generator: Any) -> Any:
@@ -23,7 +50,7 @@ def faster_generator(generator: Any) -> Any:
         os.environ.get("GTRANS_STOCK_SEARCH") != "1"
         and type(generator) is SequenceGenerator
         and type(generator.search) is search.BeamSearch
-        and all(isinstance(model, TranslationModel) for model in generator.model.models)
+        and all(map(can_search_fast, generator.model.models))
         and generator.temperature == 1
         and generator.lm_model is None
         and generator.repeat_ngram_blocker is None
@@ -32,7 +59,30 @@ def faster_generator(generator: Any) -> Any:
         and generator.beam_size <= MOST_SHARED_BEAMS
         and 2 * generator.beam_size < generator.vocab_size - 2  # the first step must fill every beam
     )
-    return FastGenerator(generator) if covered else generator
+    return FastGenerator(generator) if covered else _calling_hooks(generator)
+
+
+def _calling_hooks(generator: Any) -> Any:
+    """fairseq calls an encoder's and a decoder's `forward` directly. This gives a generator that runs their hooks."""
+    models = generator.model.models if type(getattr(generator, "model", None)) is EnsembleModel else []
+    is_ours = all(isinstance(model, TranslationModel) for model in models)
+    if not (is_ours and any(is_hooked(model.encoder) or is_hooked(model.decoder) for model in models)):
+        return generator
+    stand_ins = [_shallow_copy(model) for model in models]
+    for model in stand_ins:
+        for side in ("encoder", "decoder"):
+            stack = getattr(model, side)
+            setattr(model, side, copy.copy(stack))
+            getattr(model, side).forward = stack.__call__
+    generator = _shallow_copy(generator)
+    generator.model = EnsembleModel(stand_ins)
+    return generator
+
+
+def _shallow_copy(module: Any) -> Any:
+    clone = copy.copy(module)
+    clone._modules = dict(module._modules)
+    return clone
 
 
 class FastGenerator(SequenceGenerator):
@@ -41,16 +91,17 @@ class FastGenerator(SequenceGenerator):
     def __init__(self, stock: SequenceGenerator) -> None:
         self.__dict__.update(vars(stock))
         self._frozen: list[BaseFairseqModel] = []
-        self._frozen_weights: list[int] = []
+        self._frozen_from: list[tuple[int, list[str]]] = []
         self.stop_after: int | None = None  # see `BeamSearch`
         self.shortlist: list[Tensor] | None = None  # the words that are always there, and those of each source word
 
     def frozen_models(self) -> list[BaseFairseqModel]:
         """Frozen once if fairseq has ended the models' training, else for each batch (`--eval-bleu`)."""
         models = self.model.models
-        weights = [next(model.parameters()).data_ptr() for model in models]  # they move with the device
-        if weights != self._frozen_weights or not all(model._is_generation_fast for model in models):
-            self._frozen, self._frozen_weights = [frozen(model) for model in models], weights
+        # The weights move with the device, and a hook may come at any time.
+        state = [(next(model.parameters()).data_ptr(), list(altered_parts(model))) for model in models]
+        if state != self._frozen_from or not all(model._is_generation_fast for model in models):
+            self._frozen, self._frozen_from = [frozen(model) for model in models], state
         return self._frozen
 
     def generate(
@@ -61,9 +112,9 @@ class FastGenerator(SequenceGenerator):
         constraints: Tensor | None = None,
         bos_token: int | None = None,
     ) -> list[list[dict[str, Tensor]]]:
-        if prefix_tokens is not None or constraints is not None:
+        if prefix_tokens is not None or constraints is not None or not all(map(can_search_fast, self.model.models)):
             options = {"prefix_tokens": prefix_tokens, "constraints": constraints, "bos_token": bos_token}
-            return super().generate(models, sample, **options)
+            return SequenceGenerator.generate(_calling_hooks(self), models, sample, **options)
 
         source = sample["net_input"]["src_tokens"]
         max_length = length_limit(self, source)

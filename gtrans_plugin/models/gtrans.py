@@ -15,11 +15,11 @@ from torch import Tensor
 from ..errors import InputError
 from ..nn.fusion import ChannelFusion, FadeIn, GroupMixer, LayerFusion
 from ..options import COUNT, POSITIVE, SWITCH, WHOLE, Kind, flag, one_of
-from .config import CONVERTERS, ONNX, XLMR, register_presets
+from .config import CONVERTERS, XLMR, register_presets
+from .parts import REGISTERED, Fusion, Place, part_name
 from .transformer import Decoder, Encoder, TransformerCore
 from .transformer_config import BASE, BIG, IWSLT, TINY, TransformerConfig
 
-# Each converter looks at the fusion that these flags build, and the one to fairseq refuses all but the plain one.
 FUSION: dict[str, Any] = {"known_to": CONVERTERS}
 CHOICE: dict[str, Any] = FUSION | {"defines_weights": False}  # a flag that may be changed after training
 NUMBERS = Kind(
@@ -35,17 +35,19 @@ def _no_encoder_groups(config: "GTransConfig") -> str | None:
 
 
 def _no_decoder_groups(config: "GTransConfig") -> str | None:
-    return "--decoder-group-type none" if config.decoder_group_type == "none" else None
+    has_groups = config.decoder_group_type in ("dense", "sparse", "channels")
+    return None if has_groups else f"--decoder-group-type {config.decoder_group_type}"
 
 
 def _one_prediction(config: "GTransConfig") -> str | None:
-    if config.decoder_group_type in ("none", "channels"):
+    if config.decoder_group_type not in ("dense", "sparse"):
         return f"--decoder-group-type {config.decoder_group_type}"
     return "a single decoder group" if config.decoder_group_layers >= config.decoder_layers else None
 
 
 def _no_lower_groups(config: "GTransConfig") -> str | None:
-    return "no lower groups" if config.encoder_group_type in ("none", "channels") and _one_prediction(config) else None
+    has_groups = config.encoder_group_type in ("sparse", "dense") or not _one_prediction(config)
+    return None if has_groups else "no lower groups"
 
 
 def _single_layer(config: "GTransConfig") -> str | None:
@@ -66,13 +68,13 @@ class GTransConfig(TransformerConfig):
     )
     encoder_group_type: str = flag(
         "sparse",
-        one_of("sparse", "dense", "none", "channels"),
+        part_name(Fusion, "sparse", "dense", "none", "channels"),
         "fuse each group's last layer, every layer, or nothing; or those last layers and the input, channel by channel",
         **FUSION,
     )
     decoder_group_type: str = flag(
         "dense",
-        one_of("dense", "sparse", "none", "channels"),
+        part_name(Fusion, "dense", "sparse", "none", "channels"),
         "a group is all its layers or its last; no groups; or one prediction from a sum, channel by channel",
         **FUSION,
     )
@@ -96,13 +98,13 @@ class GTransConfig(TransformerConfig):
         idle_with=_no_lower_groups,
     )
     word_shortcut: bool = flag(
-        False, SWITCH, "mix each source word's embedding into the encoder's result", known_to=[ONNX, XLMR]
+        False, SWITCH, "mix each source word's embedding into the encoder's result", known_to=[XLMR]
     )
     value_fusion: bool = flag(
         False,
         SWITCH,
         "mix the first layer's values into each later self-attention's",
-        known_to=[ONNX, XLMR],
+        known_to=[XLMR],
         idle_with=_single_layer,
     )
 
@@ -118,8 +120,8 @@ class GTransConfig(TransformerConfig):
             ("decoder", max(self.chosen_groups, default=-1) + 1),
         ):
             layers, size, kind = (getattr(self, f"{side}_{name}") for name in ("layers", "group_layers", "group_type"))
-            if highest and kind == "channels":
-                raise InputError(f"--{side}-groups cannot take groups out of --{side}-group-type channels")
+            if highest and kind not in ("sparse", "dense", "none"):
+                raise InputError(f"--{side}-groups cannot take groups out of --{side}-group-type {kind}")
             if highest > (groups := 0 if kind == "none" else math.ceil(layers / size)):
                 raise InputError(f"--{side}-groups names group {highest}, but the {side} has {groups}")
         self.softmax_temperature = self.softmax_temperature or math.sqrt(self.decoder_embed_dim)
@@ -128,6 +130,8 @@ class GTransConfig(TransformerConfig):
         """Makes the fusion of the `encoder` or the `decoder`."""
         names = ("layers", "group_layers", "group_type", "embed_dim")
         layers, size, kind, width = (getattr(self, f"{side}_{name}") for name in names)
+        if kind in REGISTERED[Fusion]:
+            return REGISTERED[Fusion][kind](Place(self, side))
         if kind == "channels":
             return ChannelFusion(layers, size, width)
         return (LayerFusion.for_encoder if side == "encoder" else LayerFusion.for_decoder)(layers, size, kind)

@@ -11,9 +11,11 @@ from fairseq import utils
 from fairseq.data import data_utils
 from fairseq.dataclass.configs import FairseqConfig
 from fairseq.models import ARCH_MODEL_REGISTRY
+from fairseq.tasks import TASK_REGISTRY
 from omegaconf import OmegaConf
 
 from ..errors import InputError
+from ..nn.alterations import is_known
 from ..options import flag_name
 from ..store.checkpoint import model_flags, read_checkpoint
 from ..text.augmentation import TASK as AUGMENTED
@@ -97,6 +99,12 @@ def architecture_of(flags: Mapping[str, Any]) -> str:
     return flags.get("arch") or flags.get("_name") or ""
 
 
+def usual_task(name: str | None) -> str | None:
+    """Names the task of fairseq's or ours that a plugin's task derives from. Any other name stays as it is."""
+    names = {task: own for own, task in TASK_REGISTRY.items() if is_known(task)}
+    return next((names[base] for base in getattr(TASK_REGISTRY.get(name), "__mro__", ()) if base in names), name)
+
+
 def flag_names(architecture: str) -> list[str]:
     """Lists the settings that `--arch` brings to the command line, as a config spells them."""
     return declared_flags(ARCH_MODEL_REGISTRY[architecture]) if architecture in ARCH_MODEL_REGISTRY else []
@@ -137,7 +145,7 @@ def _settings(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def _direction(task: Mapping[str, Any]) -> tuple[str, str] | None:
     """Gives the two languages. Without `--source-lang`, an earlier release stored only the data folder."""
-    if (task.get("_name") or task.get("task")) not in ("translation", AUGMENTED):
+    if usual_task(task.get("_name") or task.get("task")) not in ("translation", AUGMENTED):
         return None
     source, target = task.get("source_lang"), task.get("target_lang")
     if not (source and target) and task.get("data"):

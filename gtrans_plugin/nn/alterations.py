@@ -25,7 +25,7 @@ def altered_methods(module: nn.Module) -> set[str]:
     """Names the methods in which `module` runs another plugin's code. A hook counts as `forward`."""
     kind = type(module)
     names = vars(module).keys() & _methods(known_class(kind)) | _overridden(kind)
-    return names | {"forward"} if _is_hooked(module) or not _is_known_function(kind.forward) else names
+    return names | {"forward"} if is_hooked(module) or not _is_known_function(kind.forward) else names
 
 
 def is_unaltered(module: nn.Module, kind: type[nn.Module]) -> bool:
@@ -48,7 +48,7 @@ def is_wholly_unaltered(module: nn.Module) -> bool:
 @cache
 def known_class(kind: type[nn.Module]) -> type[nn.Module]:
     """Gives the nearest class of ours, torch's or fairseq's that `kind` is or derives from."""
-    return next(base for base in kind.__mro__ if _is_known(base) and issubclass(base, nn.Module))
+    return next(base for base in kind.__mro__ if is_known(base) and issubclass(base, nn.Module))
 
 
 @contextmanager
@@ -65,21 +65,23 @@ def without_alterations(module: nn.Module) -> Iterator[None]:
         state.update(taken)
 
 
-def _is_known(code: object) -> bool:
+def is_known(code: object) -> bool:
+    """Tells whether a class is ours, torch's or fairseq's."""
     return code is object or f"{code.__module__}.".startswith(KNOWN_PACKAGES)
 
 
+@cache
 def _is_known_function(function: Any) -> bool:
     """`functools.wraps` gives a patch the module of what it replaces, but not the globals."""
     home = getattr(function, "__globals__", {}).get("__name__")
-    return f"{home}.".startswith(KNOWN_PACKAGES) and _is_known(function)
+    return f"{home}.".startswith(KNOWN_PACKAGES) and is_known(function)
 
 
 @cache
 def _overridden(kind: type[nn.Module]) -> frozenset[str]:
     """Names the methods that a subclass overrides, or that were patched on a class before its first use."""
     found = {name: getattr_static(kind, name) for name in _methods(known_class(kind))}
-    inherited = {name for name in found if _is_known(next(base for base in kind.__mro__ if name in vars(base)))}
+    inherited = {name for name in found if is_known(next(base for base in kind.__mro__ if name in vars(base)))}
     patched = {name for name, one in found.items() if type(one) is FunctionType and not _is_known_function(one)}
     return frozenset((found.keys() - inherited) | (patched - {"forward"}))
 
@@ -91,7 +93,8 @@ def _methods(kind: type[nn.Module]) -> frozenset[str]:
     return frozenset(names - HARMLESS)
 
 
-def _is_hooked(module: nn.Module) -> bool:
+def is_hooked(module: nn.Module) -> bool:
+    """Tells whether a hook of its own, or one for every module, runs when `module` is called."""
     return bool(
         module._forward_pre_hooks
         or module._forward_hooks

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .alterations import is_unaltered
 from .step_cache import StepCache
 
 
@@ -32,11 +33,16 @@ class DilatedConv(nn.Module):
             taps = [*past.look_back(self, rows, range(self.reach, 0, -self.dilation)), rows]
             return self.taps(torch.cat(taps, dim=1).unflatten(0, x.shape[:2]))
         shifts = range(self.before, self.before - self.reach - 1, -self.dilation)
+        if time_first and not (is_unaltered(self.taps, nn.Linear) and self.taps.bias is not None):
+            return self._joined_taps(x.transpose(0, 1), shifts).transpose(0, 1)
         if time_first:
             device = x.device.type
             is_autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
             dtype = torch.get_autocast_dtype(device) if is_autocast else x.dtype
             return _ShiftedProducts.apply(*(part.to(dtype) for part in (x, self.taps.weight, self.taps.bias)), shifts)
+        return self._joined_taps(x, shifts)
+
+    def _joined_taps(self, x: Tensor, shifts: range) -> Tensor:
         return self.taps(torch.cat([_delayed(x, shift) for shift in shifts], dim=2))
 
     def extra_repr(self) -> str:

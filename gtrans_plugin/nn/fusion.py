@@ -68,11 +68,6 @@ class LayerFusion(nn.Module):
         """Tells whether the layers' outputs are scaled, so that the result is no longer normalised."""
         return self.gates is not None
 
-    @property
-    def is_plain(self) -> bool:
-        """Tells whether it only passes one layer's output on, as a Transformer without fusion does."""
-        return not self.is_gated and len(self.group_of) == 1
-
     def layer_weights(self) -> dict[int, float]:
         """Gives the learned weight of each layer that is read, by its number from 1. There may be none."""
         if (gates := self._gate_values()) is None:
@@ -206,11 +201,6 @@ class GroupMixer(nn.Module):
         self.scores = nn.Parameter(torch.zeros(groups)) if groups > 1 else None
         self.fade: FadeIn | None = None
 
-    @property
-    def is_weighted(self) -> bool:
-        """Tells whether the model was trained with several groups, even if only one of them is chosen."""
-        return self.scores is not None
-
     def log_weights(self, features: Tensor) -> Tensor:
         """Gives `log psi` [groups], in fp32 or better, on the device of `features`."""
         dtype = torch.promote_types(features.dtype, torch.float32)
@@ -228,11 +218,12 @@ class GroupMixer(nn.Module):
         return dict(zip((self.chosen + 1).tolist(), self.log_weights(self.scores).exp().tolist(), strict=True))
 
     def loss_inputs(self, features: Tensor, projection: Tensor) -> dict[str, Tensor]:
-        """Gives `log psi` and the output matrix, which the loss needs.
+        """Gives the groups' features, `log psi` and the output matrix, which the loss needs.
 
         The model returns them, since `--find-unused-parameters` takes what its outputs do not depend on for unused.
         """
-        return {"log_weights": self.log_weights(features), "projection": projection.view_as(projection)}
+        matrix = projection.view_as(projection)
+        return {"features": features, "log_weights": self.log_weights(features), "projection": matrix}
 
     def forward(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> Tensor:
         """Turns features [groups, ..., width] into logits [..., vocabulary], whose softmax is the prediction."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .. import user_code
 from ..errors import InputError
 from ..options import flag_name
 
@@ -14,7 +15,12 @@ RESERVED = (
     *("--restore-file", "--finetune-from-model", "--continue-once", "--disable-validation", "--stop-time-hours"),
     *("--reset-optimizer", "--reset-lr-scheduler", "--reset-meters", "--reset-dataloader", "--reset-settings"),
 )
-INSTEAD = {"--stop-time-hours": "--minutes", "--finetune-from-model": "--from", "--save-dir": "--output"}
+INSTEAD = {
+    "--stop-time-hours": "--minutes",
+    "--finetune-from-model": "--from",
+    "--save-dir": "--output",
+    "--user-dir": "--user-dir",
+}
 
 
 def has_flag(flags: Sequence[str], *names: str) -> bool:
@@ -55,6 +61,6 @@ def refuse_reserved(flags: Sequence[str]) -> None:
     if flags and not flags[0].startswith("-"):
         raise InputError(f"what follows -- is for fairseq-train, and {flags[0]!r} is not a flag")
     for name in RESERVED:
-        if has_flag(flags, name):
+        if has_flag(flags, name) and not (name == "--task" and user_code.named()):  # a plugin's kind of translation
             advice = f"give {INSTEAD[name]} before --" if name in INSTEAD else "run fairseq-train yourself for it"
             raise InputError(f"{name} is not passed on to fairseq-train; {advice}")

@@ -11,15 +11,16 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .. import user_code
 from ..device import FULL_PRECISION, LAST_CHECKPOINT, Device
 from ..errors import InputError
 from ..store.checkpoint import read_checkpoint
 
-USER_DIR = Path(__file__).parents[1]
+USER_DIR = user_code.OWN_FOLDER
 RECORD = re.compile(r"\| INFO \| (\w+) \| (\{.*\})$")
 PR_SET_PDEATHSIG = 1  # of Linux's prctl
 
@@ -39,7 +40,7 @@ class Training:
     save_dir: Path
     flags: Sequence[str]
     device: Device | None = None
-    user_dir: Path | None = USER_DIR
+    user_dir: Path | None = field(default_factory=user_code.for_fairseq)
 
     @property
     def log(self) -> Path:
