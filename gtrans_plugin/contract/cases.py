@@ -11,8 +11,8 @@ import torch
 from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_REGISTRY
 
 from ..errors import InputError
-from ..models.attention_free import AttentionFreeTranslator
 from ..models.base import ConfiguredModel
+from ..models.bytenet import ByteNetModel
 from ..models.config import Config
 from ..models.matching import flag_names
 from ..options import SWITCH, flag_name
@@ -98,7 +98,7 @@ def train(case: str) -> Any:
     torch.manual_seed(1)
     model = build(small(case)).train()
     optimizer = torch.optim.Adam(model.parameters(), lr=4e-3, fused=True)
-    is_slow = isinstance(model, AttentionFreeTranslator) or not is_configured(case)  # reversing is hard for these
+    is_slow = isinstance(model, ByteNetModel) or not is_configured(case)  # reversing is hard for these
     for batch in batches[: MOST_UPDATES if is_slow else UPDATES]:
         optimizer.zero_grad()
         loss_of(model, batch).backward()
@@ -132,7 +132,7 @@ def _other_values(config: Config) -> Iterator[tuple[str, Any]]:
         elif options.get("type") is float:
             others = [0.25 if kind.allows(0.25) else 1.5]
         else:
-            others = [True] if kind is SWITCH else options.get("choices", ["1"])
+            others = [True] if kind is SWITCH else options.get("choices", ["1"] if kind.allows("1") else [])
         yield from ((item.name, other) for other in others if other != value)
 
 

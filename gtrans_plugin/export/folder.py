@@ -9,7 +9,7 @@ from pathlib import Path
 from ..loading.models import Loaded
 from ..models.config import store
 from ..models.imported import publication_of
-from ..models.matching import architecture_of, as_dict
+from ..models.matching import architecture_of, as_dict, usual_task
 from ..store.checkpoint import DERIVED, IN_FOLDER, save_checkpoint_as
 from ..store.folder import MODEL_NAME, Description, check_destination, companion_files, is_model_folder, writing_folder
 from ..store.vocabulary import load_dictionary
@@ -60,7 +60,9 @@ def described_folder(export: Export, loaded: Loaded) -> Iterator[Path]:
     tokenizers = {language: load_tokenizer(data, language, Path(codes) if codes else None) for language in languages}
     text = replace(export.text, normalization=tokenizers[languages[-1]].normalization)
     architecture = architecture_of(as_dict(loaded.config.model))
-    description = Description(architecture, loaded.config.task._name, sources, targets, text, export.decoding)
+    description = Description(
+        architecture, str(usual_task(loaded.config.task._name)), sources, targets, text, export.decoding
+    )
     description.published = publication_of(loaded.model)
     with writing_folder(export.output, description, export.source.claim) as staging:
         save_tokenizers(tokenizers, staging)

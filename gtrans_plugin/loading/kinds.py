@@ -8,10 +8,10 @@ from typing import Any
 
 from fairseq import tasks
 from fairseq.data import data_utils
-from fairseq.tasks.sentence_prediction import SentencePredictionTask
 from fairseq.tasks.translation import TranslationTask
 
 from ..errors import InputError
+from ..models.matching import usual_task
 from ..store.folder import is_model_folder, open_folder
 from ..store.vocabulary import MASK, load_codec, load_dictionary
 from ..text.languages import choose_languages, split_pair
@@ -95,7 +95,7 @@ class ManyDirections(Translation):
     @staticmethod
     def suits(settings: Any) -> bool:
         folder = Path(getattr(settings, "data", None) or ".")
-        is_open = settings._name == "translation" and not getattr(settings, "target_lang", None)
+        is_open = usual_task(settings._name) == "translation" and not getattr(settings, "target_lang", None)
         return is_open and is_model_folder(folder) and not open_folder(folder).has_one_direction
 
     def directions(self) -> list[Direction]:
@@ -150,7 +150,7 @@ class Classifying(TaskSetup):
             raise InputError("the model was trained with --regression-target, so it gives numbers and no labels")
         dictionary = load_dictionary(self.text_folder(data), None)
         dictionary.add_symbol(MASK)
-        task = SentencePredictionTask(self.settings, dictionary, None)
+        task = tasks.TASK_REGISTRY[self.settings._name](self.settings, dictionary, None)
         task.load_state_dict({"labels": state.get("labels") or _label_names(data / "label", self.settings.num_classes)})
         return task
 
@@ -167,9 +167,9 @@ SETUPS: dict[str, tuple[type[TaskSetup], Kind]] = {
 
 def task_setup(settings: Any) -> TaskSetup:
     """The setup for the `task` section of a checkpoint's config."""
-    if settings._name not in SETUPS:
+    if (name := usual_task(settings._name)) not in SETUPS:
         raise InputError(f"the checkpoint is for --task {settings._name}, which this command does not support")
-    setup_class, kind = SETUPS[settings._name]
+    setup_class, kind = SETUPS[str(name)]
     return (ManyDirections if ManyDirections.suits(settings) else setup_class)(kind, settings)
 
 

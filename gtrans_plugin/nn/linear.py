@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .alterations import is_unaltered
+from .alterations import altered_methods, is_unaltered
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
@@ -89,12 +89,13 @@ class Freezing(nn.Module):
 @torch.no_grad()
 def frozen(module: ModuleT, linear: type[FrozenLinear] = FrozenLinear) -> ModuleT:
     """Copies `module` for inference. The copy shares what it can, and is valid until the weights change."""
+    is_altered = altered_methods(module)  # its code may expect its own linear layers as they are
     clone = copy.copy(module)
     clone._modules = dict(module._modules)
     if isinstance(clone, Freezing):
         clone.freeze(linear)
     for name, child in module._modules.items():
-        if isinstance(child, nn.Linear) and is_unaltered(child, nn.Linear):
+        if isinstance(child, nn.Linear) and is_unaltered(child, nn.Linear) and not is_altered:
             clone._modules[name] = linear(child.weight, child.bias)
         elif child is not None:
             clone._modules[name] = frozen(child, linear)
