@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..options import COUNT, POSITIVE, RATE, SWITCH, WHOLE, Options, at_least, flag
+from ..errors import InputError
+from ..options import COUNT, POSITIVE, RATE, SWITCH, WHOLE, Options, at_least, flag, one_of
+from ..text.augmentation import Augmentation
 
 MAX_LENGTH = 512  # subwords; the smallest batch holds a pair of them
 
@@ -18,6 +20,7 @@ class Shape(Options):
     vocab_size: int = flag(4000, COUNT, "the subwords that the two languages share")
     decoder_layers: int = flag(0, WHOLE, "the layers of the decoder; 0 gives it as many as the encoder")
     ssru_decoder: bool = flag(False, SWITCH, "whether the decoder has a light recurrent unit for its self-attention")
+    source_fusion: str = flag("none", one_of("none", "copy", "lexical"), "how the model copies its source's subwords")
 
     @property
     def depths(self) -> tuple[int, int]:
@@ -33,7 +36,7 @@ class Shape(Options):
 
 
 @dataclass
-class Schedule(Options):
+class Schedule(Augmentation):
     """How a model is trained and validated."""
 
     lr: float = flag(5e-3, POSITIVE, "the highest learning rate")
@@ -41,6 +44,7 @@ class Schedule(Options):
     max_tokens: int = flag(2048, COUNT, "the tokens in a batch, on each GPU")
     dropout: float = flag(0.1, RATE, "the dropout rate")
     rdrop_alpha: float = flag(0.0, at_least(0), "the weight of R-Drop's divergence; 0 turns R-Drop off")
+    simcut_alpha: float = flag(0.0, at_least(0), "the weight of SimCut's divergence, in R-Drop's place; 0 turns it off")
     ema_decay: float = flag(0.99, RATE, "the decay of the weights' moving average, which moves at every fourth update")
     validate_every: int = flag(250, COUNT, "the updates between two validations, which also save a checkpoint")
     valid_pairs: int = flag(3000, COUNT, "how many of the validation pairs are used, evenly spread")
@@ -48,6 +52,16 @@ class Schedule(Options):
     max_updates: int = flag(0, WHOLE, "with `minutes`, the updates after which training ends early; 0 sets no limit")
     batch_parts: int = flag(1, COUNT, "the parts of a batch that a CPU's threads train on at once, unless compiled")
     compile: bool = flag(False, SWITCH, "whether the layers are compiled")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rdrop_alpha and self.simcut_alpha:
+            raise InputError("the plan's rdrop_alpha and simcut_alpha each take the second pass; set one of them to 0")
+
+    @property
+    def passes(self) -> int:
+        """Counts how often an update runs each pair."""
+        return 2 if self.rdrop_alpha or self.simcut_alpha else 1
 
 
 @dataclass

@@ -209,7 +209,7 @@ def given_values(settings: Settings) -> dict[str, float]:
     given = dict(settings.plan)
     if (own_batch := limit_of(settings.flags, "--max-tokens")) < math.inf:
         given.setdefault("max_tokens", own_batch)
-    for name, kind in (("lr", float), ("dropout", float), ("warmup_updates", int)):
+    for name, kind in (("lr", float), ("dropout", float), ("warmup_updates", int), ("simcut_alpha", float)):
         with suppress(ValueError, InputError):  # none is given, or one that only fairseq can read
             value = kind(value_of(settings.flags, flag_name(name)) or "")
             Schedule().with_given({name: value})
@@ -295,13 +295,15 @@ def regularised(budget: Budget, batch: int, is_timed: bool, given: Mapping[str, 
     """Regularises more as the time allows more epochs. It returns the seconds of an update too."""
     epochs = (budget.tokens(batch) if is_timed else OPEN_ENDED_TOKENS) / budget.epoch_tokens
     epochs = min(epochs, budget.own_limit(batch) / budget.epoch(batch))
-    rdrop_alpha = given.get("rdrop_alpha", 3.0 if epochs >= RDROP_EPOCHS else 0.0)
-    passes = 2 if rdrop_alpha else 1  # R-Drop runs each pair twice
+    simcut_alpha = given.get("simcut_alpha", 0.0)
+    rdrop_alpha = given.get("rdrop_alpha", 3.0 if epochs >= RDROP_EPOCHS and not simcut_alpha else 0.0)
+    schedule = Schedule(rdrop_alpha=rdrop_alpha, simcut_alpha=simcut_alpha, batch_parts=budget.parts)
+    passes = schedule.passes
     if "max_tokens" not in given and not budget.fits(passes * batch):
         batch = max(batch // passes, MAX_LENGTH)
     seconds = budget.frequency * budget.update_seconds(passes * batch)
     dropout = dropout_for(epochs) if is_timed else max(dropout_for(epochs), 0.1)
-    return Schedule(max_tokens=batch, dropout=dropout, rdrop_alpha=rdrop_alpha, batch_parts=budget.parts), seconds
+    return replace(schedule, max_tokens=batch, dropout=dropout), seconds
 
 
 def dropout_for(epochs: float) -> float:
@@ -313,7 +315,7 @@ def try_compiling(budget: Budget, schedule: Schedule, seconds: float) -> tuple[b
     length = min(budget.seconds, budget.most_updates(schedule.max_tokens) * seconds)
     if length < COMPILE_SECONDS / TRIAL_SHARE:
         return False, seconds
-    tokens = schedule.max_tokens * (2 if schedule.rdrop_alpha else 1)
+    tokens = schedule.max_tokens * schedule.passes
     compiling, compiled = budget.timings.compiled_seconds(tokens)
     compiled *= budget.frequency
     budget.seconds -= compiling

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..options import flag_name
+from ..text.augmentation import TASK, Augmentation
 from .finetuning import StartingModel
 from .flags import as_flags, has_flag
 from .plan import Schedule, Shape, Tuning
@@ -24,6 +25,7 @@ def new_model(shape: Shape) -> dict[str, Any]:
         "encoder_attention_heads": shape.heads,
         "decoder_attention_heads": shape.heads,
         "ssru_decoder": shape.ssru_decoder,
+        "source_fusion": None if shape.source_fusion == "none" else shape.source_fusion,
     }
 
 
@@ -43,6 +45,7 @@ def planned_flags(
             "criterion": "fused_probability",
             "label_smoothing": 0.1,
             "rdrop_alpha": schedule.rdrop_alpha or None,
+            "simcut_alpha": schedule.simcut_alpha or None,
         },
         "--optimizer": {
             "optimizer": optimizer,
@@ -61,6 +64,8 @@ def planned_flags(
     settings = {
         name: value for flag, group in groups.items() if not has_flag(given, flag) for name, value in group.items()
     }
+    if schedule.methods or has_flag(given, *map(flag_name, vars(Augmentation()))):
+        settings |= {"task": TASK, **schedule.methods}
     settings |= {"dropout": schedule.dropout, "lr": schedule.lr, "max_tokens": schedule.max_tokens}
     settings |= {"patience": schedule.patience}
     if seconds is not None:

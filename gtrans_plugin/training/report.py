@@ -22,8 +22,12 @@ def show_plan(run: Run, plan: Plan) -> None:
     else:
         layers = f"{shape.layers} + {shape.depths[1]} layers of {shape.width}/{shape.ffn_width}"
         layers += ", with an SSRU decoder" if shape.ssru_decoder else ""
+        layers += f", with source fusion ({shape.source_fusion})" if shape.source_fusion != "none" else ""
         model = f"GTrans v2, {layers}; {shape.vocab_size:,} subwords"
-    rdrop = " with R-Drop" if schedule.rdrop_alpha else ""
+    methods = " with R-Drop" if schedule.rdrop_alpha else " with SimCut" if schedule.simcut_alpha else ""
+    methods += "".join(
+        f", {name}" if value is True else f", {name} {value:g}" for name, value in schedule.methods.items()
+    )
     overridden = ", but for your own flags" if settings.flags else ""
     open_end = f"until the validation {'BLEU stops rising' if settings.teacher else 'loss stops falling'}"
     end = f"{in_minutes(settings.minutes)} in all" if settings.minutes else open_end
@@ -33,7 +37,7 @@ def show_plan(run: Run, plan: Plan) -> None:
     run.progress.say(
         f"model: {model}\n"
         f"training: {optimizer_of(run, plan)} at {schedule.lr:g}, {batches}, "
-        f"dropout {schedule.dropout:g}{rdrop}{overridden}\n"
+        f"dropout {schedule.dropout:g}{methods}{overridden}\n"
         f"time: {end}, on {run.device}"
     )
     if speed := plan.speed:

@@ -74,6 +74,9 @@ class Settings(Options):
         if not (self.corpora and all(self.languages)):
             raise InputError("give a corpus, --source-lang and --target-lang, or a --config that has them")
         refuse_reserved(self.flags)
+        has_end = self.minutes or has_flag(self.flags, "--max-update", "--max-epoch")
+        if (self.plan.get("both_directions") or has_flag(self.flags, "--both-directions")) and not has_end:
+            raise InputError("both_directions is a share of the training, so it needs --minutes")
         if self.source_text and not self.teacher:
             raise InputError("--source-text has no use without --teacher, which translates it")
         if self.teacher and (self.monolingual or self.from_model):

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 import torch
-from support.commands import GTRANS, USER_DIR, last_weights, run, train
+import yaml
+from support.commands import GTRANS, USER_DIR, last_weights, refused, run, train
 
 pytestmark = pytest.mark.slow
 
@@ -51,3 +52,28 @@ def test_the_clock_ends_both_directions_in_a_fine_tuning(data, checkpoint, tmp_p
     losses = [float(step["nll_loss"]) for step in result.logged("train_inner")]
     valid = float(result.logged("valid")[-1]["valid_nll_loss"])
     assert max(losses[before.count("| train_inner |") :]) < valid + 2  # the model knows only this direction
+
+
+def test_the_plan_turns_the_methods_on_and_the_model_is_delivered(text, tmp_path):
+    size = {"layers": 1, "width": 16, "ffn_width": 32, "heads": 2, "vocab_size": 300, "valid_pairs": 5}
+    methods = {"subword_sampling": 0.1, "sample_source_only": True, "both_directions": 0.5, "typo_share": 0.1}
+    plan = size | methods | {"max_tokens": 600, "simcut_alpha": 2, "source_fusion": "copy"}
+    (tmp_path / "plan.yaml").write_text(yaml.safe_dump({"plan": plan}))
+    command = (
+        "gtrans train",
+        text / "valid",
+        "-s de -t en --config",
+        tmp_path / "plan.yaml",
+        "--output",
+        tmp_path / "run",
+    )
+    held_out = ("--valid", text / "test", "--test", text / "test")
+    assert "needs --minutes" in refused(*command)
+    result = run(*command, *held_out, "--minutes 600 -- --cpu --max-update 16 --unpunctuated-share 0.2")
+    assert "with SimCut, subword_sampling 0.1" in result.out + result.err
+    state = torch.load(tmp_path / "run/checkpoints/checkpoint_last.pt")
+    assert state["training_task"].items() >= (methods | {"unpunctuated_share": 0.2}).items()
+    criterion = state["cfg"]["criterion"]
+    assert (criterion["simcut_alpha"], criterion["rdrop_alpha"], state["cfg"]["model"].source_fusion) == (2, 0, "copy")
+    assert yaml.safe_load((tmp_path / "run/config.yaml").read_text())["plan"].items() >= plan.items()
+    assert (tmp_path / "run/model/model.pt").is_file()
