@@ -14,6 +14,7 @@ from gtrans_startup.safe_loading import allow_checkpoint_contents
 
 from ..errors import InputError
 from .folder import is_in_model_folder, open_folder
+from .old_checkpoints import add_config
 
 # Stored among the model's flags. A checkpoint without it has the same layout as version 1.
 FORMAT_VERSION = 1
@@ -44,6 +45,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not a fairseq checkpoint")
     if (version := model_flags(state).get("gtrans_format") or 1) > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade it")
+    add_config(state)
     return state
 
 
