@@ -28,7 +28,8 @@ h1 { font-size: 1.4em } h2 { margin: 1.6em 0 0.2em; font-size: 1.15em } p { marg
 section div { display: flex; flex-wrap: wrap; gap: 1em 2em; align-items: start; overflow-x: auto }
 table { border-collapse: collapse; font-size: 12px } caption { font-weight: 600; padding: 0.5em; white-space: nowrap }
 th { font-weight: normal; white-space: pre; padding: 0 4px; text-align: right; unicode-bidi: isolate }
-thead th { vertical-align: bottom; padding: 4px 0 } thead bdi { writing-mode: vertical-rl; rotate: 180deg }
+thead th { vertical-align: bottom; padding: 4px 0 }
+thead bdi { writing-mode: vertical-rl; text-orientation: sideways; rotate: 180deg }
 td { min-width: 17px; height: 17px; padding: 0; border: 1px solid #eee; text-align: center }
 .numbered td { padding: 4px 6px } .numbered thead th { text-align: center }
 .numbered thead bdi { writing-mode: initial; rotate: none } * { print-color-adjust: exact }

@@ -18,7 +18,7 @@ from ..errors import InputError, system_message
 SECTIONS = "|".join(FairseqConfig.__dataclass_fields__)
 UNKNOWN_REFERENCE = re.compile(rf"\$\{{(?!(?:{SECTIONS})\.|env:)[^}}]*\}}")
 # Functions of `fairseq` and `fairseq_cli` whose own errors are about flags.
-CHECKS_FLAGS = ("main", "load_checkpoint", "parse_args_and_arch", "build_generator")
+CHECKS_FLAGS = ("main", "load_checkpoint", "parse_args_and_arch", "build_model", "build_generator")
 
 
 def refuse_interpolation(word: str) -> None:

@@ -11,6 +11,8 @@ from fairseq.trainer import Trainer
 
 from ..errors import InputError
 from ..models.matching import Identity, as_dict, refuse_differences
+from ..models.pruning import pruned_flags
+from ..store.checkpoint import model_flags
 from ..store.vocabulary import load_dictionary, vocabulary_digests
 from .defaults import stored_section
 from .vocabulary import fixed_dictionaries
@@ -40,6 +42,7 @@ def check_checkpoint(start: Start) -> None:
 
 def _check_identity(start: Start) -> None:
     stored, own = Identity.stored(start.state), Identity.of(start.trainer.cfg.model, start.trainer.cfg.task)
+    stored.settings = Identity.of(pruned_flags(model_flags(start.state), as_dict(start.trainer.cfg.model)), {}).settings
     dictionaries = [one.symbols for one in fixed_dictionaries(start.trainer.task)]
     if stored.vocabulary and dictionaries and stored.vocabulary not in vocabulary_digests(*dictionaries):
         raise InputError(

@@ -1,7 +1,23 @@
 """Every function of fairseq's that `--user-dir` adds to, in the order of a run."""
 
 from ..compat.patching import Wrapper
-from . import batch_parts, command_line, compiling, decoding, loading, restarts, save_dir, scoring, training, tuning
+from ..compat.table import MULTILINGUAL
+from . import (
+    alignments,
+    batch_parts,
+    command_line,
+    compiling,
+    decoding,
+    loading,
+    multilingual_bleu,
+    restarts,
+    save_dir,
+    scoring,
+    training,
+    tuning,
+)
+
+GUIDED = "fairseq.criterions.label_smoothed_cross_entropy_with_alignment"
 
 HOOKS: list[Wrapper] = [
     # Starting
@@ -24,6 +40,10 @@ HOOKS: list[Wrapper] = [
     ("fairseq.trainer", "Trainer.train_step", tuning.update_tables),
     ("fairseq.tasks", "FairseqTask.train_step", batch_parts.train_in_parts),
     ("fairseq.tasks.translation", "TranslationTask._inference_with_bleu", scoring.validation_bleu),
+    (MULTILINGUAL, "TranslationMultiSimpleEpochTask.add_args", multilingual_bleu.add_flags),
+    (MULTILINGUAL, "TranslationMultiSimpleEpochTask.valid_step", multilingual_bleu.validate),
+    (MULTILINGUAL, "TranslationMultiSimpleEpochTask.reduce_metrics", multilingual_bleu.reduce_metrics),
+    (GUIDED, "LabelSmoothedCrossEntropyCriterionWithAlignment.compute_alignment_loss", alignments.check_guided_loss),
     # Saving
     ("fairseq.checkpoint_utils", "save_checkpoint", save_dir.mark_first_save),
     ("fairseq.trainer", "Trainer.state_dict", restarts.add_state),
@@ -34,5 +54,6 @@ HOOKS: list[Wrapper] = [
     ("fairseq_cli.generate", "_main", decoding.guard_generate),
     ("fairseq_cli.interactive", "main", decoding.guard_interactive),
     ("fairseq.tasks", "FairseqTask.build_generator", decoding.build_generator),
+    ("fairseq.tasks", "FairseqTask.build_generator", alignments.check_generator),
     ("fairseq.scoring", "build_scorer", decoding.build_scorer),
 ]

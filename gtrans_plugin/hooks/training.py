@@ -15,10 +15,12 @@ from omegaconf import OmegaConf
 from ..errors import InputError
 from ..loading.defaults import derived_settings
 from ..models.base import StagedModel
+from ..models.matching import as_dict
+from ..models.pruning import pruned_flags
 from ..nn.adapters import have_same_adapters
 from ..optim.adam import AdamFamily
 from ..optim.timed import TimedSchedule
-from ..store.checkpoint import DERIVED, read_checkpoint
+from ..store.checkpoint import DERIVED, model_flags, read_checkpoint
 from ..tasks.augmented import AugmentedTranslationTask, as_plain_translation
 from . import restarts, save_dir
 from .loading import MisfitError
@@ -84,9 +86,14 @@ def _naming_misfits(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _starting_missing_average(start: Start) -> Iterator[None]:
-    """After a checkpoint without a moving average, it starts at the loaded weights, which fairseq has deleted."""
+    """After a checkpoint without a moving average, it starts at the loaded weights, which fairseq has deleted.
+
+    So it does if the run takes layers out of the checkpoint.
+    """
     trainer, settings = start.trainer, start.trainer.cfg.ema
     fits = have_same_adapters(start.state["model"], trainer.get_model().state_dict())
+    stored = model_flags(start.state)
+    fits = fits and pruned_flags(stored, as_dict(trainer.cfg.model)) == stored
     if not settings.store_ema or ("ema" in start.state["extra_state"] and fits):
         yield
         return

@@ -72,10 +72,14 @@ class TranslationModel(ConfiguredModel, FairseqEncoderDecoderModel):
         src_lengths: Tensor | None,
         prev_output_tokens: Tensor,
         features_only: bool = False,
-        **_: Any,
+        **options: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
-        """Gives logits [batch, length, vocabulary], or each group's features [groups, batch, length, width]."""
-        return self.decoder(prev_output_tokens, self.encoder(src_tokens), features_only=features_only)
+        """Gives logits [batch, length, vocabulary], or each group's features [groups, batch, length, width].
+
+        The encoder and the decoder each take their own of the `options`, such as `token_embeddings`.
+        """
+        encoder_out = self.encoder(src_tokens, **options)
+        return self.decoder(prev_output_tokens, encoder_out, features_only=features_only, **options)
 
     def start_search(self, src_tokens: Tensor, beam: int) -> Beams:
         """Encodes the sources [sentences, length], and gives the state that the fast search steps."""
@@ -102,10 +106,10 @@ class GroupDecoder(FairseqIncrementalDecoder):
         encoder_out: Any = None,
         incremental_state: dict[str, Any] | None = None,
         features_only: bool = False,
-        **_: Any,
+        **options: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
         """Turns tokens [batch, length] into logits [batch, length, vocabulary], whose softmax is the prediction."""
-        features, extra = self.extract_features(prev_output_tokens, encoder_out, incremental_state)
+        features, extra = self.extract_features(prev_output_tokens, encoder_out, incremental_state, **options)
         if isinstance(self.output_projection, NewRows):
             extra["new_rows"] = self.output_projection.trained_rows()
         return features if features_only else self.output_layer(features), extra

@@ -9,6 +9,7 @@ from fairseq.registry import REGISTRIES
 from ..errors import InputError, nearest
 from ..store.checkpoint import model_flags
 from .matching import FAIRSEQ_FOR_ONE_RUN, architecture_of, as_dict, flag_names, own_config
+from .pruning import pruned_flags
 
 LIMITS = ("max_source_positions", "max_target_positions")
 
@@ -34,7 +35,7 @@ def check_overrides(overrides: Mapping[str, Any], states: Iterable[Mapping[str, 
         known.update(item.name for item in dataclasses.fields(kind))
     for state in states:
         flags = model_flags(state)
-        config = own_config({**flags, **overrides})
+        config = own_config({**pruned_flags(flags, overrides), **overrides})
         own_idle = config.idle_flags() if config else {}
         idle |= own_idle
         known |= {*_keys(state.get("cfg") or {}), *flags, *flag_names(architecture_of(flags))} - own_idle.keys()

@@ -1,5 +1,6 @@
 """Several pairs through `gtrans prepare`, fairseq's multilingual task and `gtrans translate`."""
 
+import json
 import shutil
 
 import pytest
@@ -107,3 +108,17 @@ def test_empty_and_over_long_lines(folder, tmp_path):
     for lines in (ours.out.splitlines(), stock.last_fields("D")):
         assert [bool(line) for line in lines] == [False, True, True]
     assert "line 2 has" in stock.out + stock.err
+
+
+@pytest.mark.parametrize("tags", ["", "--decoder-langtok", "--decoder-langtok --lang-tok-replacing-bos-eos"])
+def test_eval_bleu_scores_every_direction_as_it_is_translated(folder, tmp_path, tags):
+    search = {"beam": 1, "max_len_a": 0, "max_len_b": 12}
+    flags = ["--eval-bleu --best-checkpoint-metric bleu --max-update 2 --eval-bleu-args", [json.dumps(search)]]
+    start = ["--encoder-langtok tgt --finetune-from-model", folder / "run/checkpoint_last.pt"]
+    (logged,) = train(folder, tmp_path, *flags, *start, tags).logged("valid")
+    translations, references = [], []
+    for source, target in (pair.split("-") for pair in PAIRS.split()[1].split(",")):
+        translator = Translator(folder, tmp_path / "checkpoint_best.pt", target_lang=target, checks=False, **search)
+        translations += translator.translate(read_lines(folder / f"valid.{source}"))
+        references += read_lines(folder / f"valid.{target}")
+    assert float(logged["valid_bleu"]) == round(corpus_bleu(translations, [references]).score, 2) > 0
