@@ -27,27 +27,35 @@ if TYPE_CHECKING:
         GRUModel,
         GTransModel,
     )
+    from .models.parts import AttentionRule, Fusion, Place, ResidualRule, register_part
 
 __all__ = [
     "AdminModel",
+    "AttentionRule",
     "BartTranslationModel",
     "ByteNetLanguageModel",
     "ByteNetModel",
     "CSLMModel",
+    "Fusion",
     "GRUModel",
     "GTransModel",
     "InputError",
     "Inspector",
     "Labeller",
+    "Place",
+    "ResidualRule",
     "Scorer",
     "Translator",
+    "register_part",
 ]
+_USERS_OF_MODELS = ("Inspector", "Labeller", "Scorer", "Translator")
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = f".inference.{name.lower()}" if name in ("Inspector", "Labeller", "Scorer", "Translator") else ".models"
+    is_model = name.endswith("Model")
+    home = f".inference.{name.lower()}" if name in _USERS_OF_MODELS else ".models" if is_model else ".models.parts"
     return getattr(import_module(home, __name__), name)
 
 

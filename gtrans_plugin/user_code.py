@@ -35,7 +35,7 @@ def using(name: str | Path | None) -> Iterator[None]:
     if name is None or (name == OWN_FOLDER.name and not Path(name).exists()) or Path(name).resolve() == OWN_FOLDER:
         yield
         return
-    import_folder(folder := Path(os.path.abspath(name)))  # noqa: PTH100  (as fairseq spells it)
+    _import(folder := Path(os.path.abspath(name)))  # noqa: PTH100  (as fairseq spells it)
     _named.append(folder)
     try:
         yield
@@ -43,10 +43,8 @@ def using(name: str | Path | None) -> Iterator[None]:
         _named.pop()
 
 
-def import_folder(folder: Path | None) -> None:
-    """Imports an absolute folder, or nothing. A fault in its code is one line, with its place."""
-    if folder is None:
-        return
+def _import(folder: Path) -> None:
+    """A fault in the folder's code becomes one line, with its place."""
     if not (folder / "__init__.py").is_file():
         problem = "is not a folder with an __init__.py" if folder.exists() else "does not exist"
         raise InputError(f"--user-dir {folder} {problem}")

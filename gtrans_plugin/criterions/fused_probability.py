@@ -19,6 +19,7 @@ from ..models.base import GroupDecoder
 from ..nn.cutoff import cutting_second_half
 from ..nn.loss import fused_loss
 from ..nn.objectives import AnyObjective, Losses, Objective, RDrop, SimCut
+from .whole_forward import can_fuse_loss, with_groups
 
 GroupLoss: Any = ChoiceEnum(["weighted", "mixture"])
 ACCURACY_CHUNK = 512
@@ -109,23 +110,33 @@ class FusedProbabilityCriterion(FairseqCriterion):
         if passes == 2:
             inputs = utils.apply_to_sample(lambda tensor: torch.cat([tensor, tensor]), inputs)
 
-        decoder = getattr(model, "decoder", None)  # the model itself may be wrapped for distributed training
-        if not isinstance(decoder, GroupDecoder):
-            log_probs = model.get_normalized_probs(model(**inputs), log_probs=True)
-            log_probs = log_probs.reshape(passes, -1, log_probs.size(-1)).index_select(1, real)
-            alone = log_probs.new_zeros(1, dtype=torch.float32)
-            objective = self._objective(Objective("mixture", smoothing=self.label_smoothing), passes)
-            correct = (log_probs[0].argmax(dim=1) == target).sum() if self.report_accuracy else None
-            return objective.value(log_probs, alone, target), alone, correct
-
-        features, extra = model(**inputs, features_only=True)
-        # [groups, passes * batch, length, width] -> [passes * groups, tokens, width]
-        features = features.unflatten(1, (passes, -1)).transpose(0, 1).flatten(0, 1).flatten(1, 2).index_select(1, real)
+        if not can_fuse_loss(model):
+            return self._measure_whole(model, model(**inputs), passes, real, target)
+        decoder, (features, extra) = model.decoder, model(**inputs, features_only=True)
+        features = _real_tokens(features, passes, real).flatten(0, 1)
         objective = self._objective(Objective(self.group_loss, decoder.mixer.mix, self.label_smoothing), passes)
         log_weights = extra["log_weights"]
         correct = _count_correct(decoder, features[: len(log_weights)], target) if self.report_accuracy else None
         losses = fused_loss(features, extra["projection"], log_weights, target, objective, None, extra.get("new_rows"))
         return losses, log_weights, correct
+
+    def _measure_whole(
+        self, model: BaseFairseqModel, output: Any, passes: int, real: Tensor, target: Tensor
+    ) -> tuple[Losses, Tensor, Tensor | None]:
+        """Scores the prediction that the model itself makes of its `output`."""
+        log_probs = model.get_normalized_probs(output, log_probs=True)
+        log_probs = log_probs.reshape(passes, -1, log_probs.size(-1)).index_select(1, real)
+        alone = log_probs.new_zeros(1, dtype=torch.float32)
+        objective = self._objective(Objective("mixture", smoothing=self.label_smoothing), passes)
+        correct = (log_probs[0].argmax(dim=1) == target).sum() if self.report_accuracy else None
+        losses, decoder = objective.value(log_probs, alone, target), getattr(model, "decoder", None)
+        extra = output[1] if isinstance(decoder, GroupDecoder) and isinstance(output[1], dict) else {}
+        if decoder is None or len(extra.get("log_weights", alone)) == 1:
+            return losses, alone, correct
+        features = _real_tokens(extra["features"], passes, real)[: 1 if self.simcut_alpha else passes]
+        of_groups = Objective(self.group_loss, decoder.mixer.mix, self.label_smoothing)
+        logits, log_weights = decoder.output_projection(features), extra["log_weights"]
+        return with_groups(losses, logits, log_weights, target, of_groups), log_weights, correct
 
     def _objective(self, of_one_pass: Objective, passes: int) -> AnyObjective:
         if passes == 1:
@@ -152,6 +163,11 @@ class FusedProbabilityCriterion(FairseqCriterion):
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
         return True
+
+
+def _real_tokens(features: Tensor, passes: int, real: Tensor) -> Tensor:
+    """Turns [groups, passes * batch, length, width] into [passes, groups, tokens, width]."""
+    return features.unflatten(1, (passes, -1)).transpose(0, 1).flatten(2, 3).index_select(2, real)
 
 
 @torch.no_grad()

@@ -110,8 +110,8 @@ def _merged(path: Path) -> dict[str, Any]:
 
 
 def _verified(claim: Claim, path: Path, weights: dict[str, Any]) -> Claim:
-    """Holds the written file against `path`'s model with these weights, if its vocabulary and its code are at hand."""
-    with suppress(InputError, LookupError), BorrowedWeights():
+    """Holds the written file against `path`'s model with these weights, if all that it is built from is at hand."""
+    with suppress(InputError, LookupError, OSError), BorrowedWeights():
         loaded = load_model(vocabulary_folder(path), [path], languages=None)
         loaded.model.load_state_dict(dict(weights))
         return Verifier(Probe(loaded), "an average", read_checkpoint_back).guarding(claim)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from fairseq.data import data_utils
@@ -14,6 +15,7 @@ from ..device import torch_device
 from ..errors import InputError
 from ..loading.kinds import Kind
 from ..loading.models import load_model, locate
+from ..nn.alterations import is_known
 from ..store.folder import PathLike
 from ..text.codec import Codec
 from ..text.lines import require_text, require_texts, tidy
@@ -157,7 +159,11 @@ class Scorer:
     def _source_ids(self, texts: Sequence[str]) -> list[list[int]]:
         start, end = self._frame.source_start, self._frame.source_end
         encoded = _encode(self.source, list(map(as_source, texts)), self.model.encoder.max_positions() - len(start))
-        return [[*start, *ids[:-1], end] for ids in encoded]
+        if is_known(type(task := self.loaded.task)):
+            return [[*start, *ids[:-1], end] for ids in encoded]
+        # A plugin's task may put other tokens around the text.
+        dataset = task.build_dataset_for_inference(list(map(torch.tensor, encoded)), np.array(list(map(len, encoded))))
+        return [dataset.collater([dataset[row]])["net_input"]["src_tokens"][0].tolist() for row in range(len(encoded))]
 
     def _padded(self, rows: list[list[int]]) -> Tensor:
         tensors = [torch.tensor(row, dtype=torch.int64) for row in rows]

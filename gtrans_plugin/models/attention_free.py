@@ -80,7 +80,7 @@ class AttentionFreeDecoder(GroupDecoder):
             past = incremental_state.setdefault(PAST, StepCache())
             new = prev_output_tokens[:, past.steps :].split(1, dim=1)
             features = torch.cat([self.step(tokens, source, past) for tokens in new], dim=1)
-        return features.unsqueeze(0), {"attn": None, **self.mixer.loss_inputs(features, self.output_projection.weight)}
+        return features.unsqueeze(0), {"attn": None, **self.mixer.loss_inputs(features, self.output_projection)}
 
     def reorder_incremental_state(self, incremental_state: dict[str, Any], new_order: Tensor) -> None:
         if PAST in incremental_state:

@@ -20,7 +20,7 @@ from ..errors import InputError
 from ..nn.fusion import GroupMixer, LayerFusion
 from ..options import COUNT, PATH, WHOLE, flag, one_of
 from .base import StagedModel, embedding_table
-from .config import FILE_START, ONNX, LengthLimits, register_presets
+from .config import FILE_START, LengthLimits, register_presets
 from .prefixes import PrefixedDecoder
 from .pretrained import Pretrained, copy_rows
 from .transformer import Decoder, Encoder, TransformerCore
@@ -40,7 +40,6 @@ EVERY_BART = dict.fromkeys(
 FIRST_STEP = re.compile(
     r"encoder\.embed_tokens\.|(en|de)coder\.embed_positions\.|encoder\.layers\.0\.self_attn\.[qkv]_"
 )
-SIZE: dict[str, Any] = {"known_to": [ONNX]}
 
 
 def _no_pretrained_bart(config: "BartTranslationConfig") -> str | None:
@@ -60,19 +59,19 @@ class BartTranslationConfig(LengthLimits):
         idle_with=_no_pretrained_bart,
     )
 
-    source_layers: int = flag(6, COUNT, "layers of the new source encoder", **SIZE)
-    source_embed_dim: int = flag(None, COUNT, "the source encoder's width (default: BART's)", **SIZE)
-    source_ffn_embed_dim: int = flag(None, COUNT, "the source encoder's feed-forward width (default: BART's)", **SIZE)
-    source_attention_heads: int = flag(None, COUNT, "the source encoder's attention heads (default: BART's)", **SIZE)
+    source_layers: int = flag(6, COUNT, "layers of the new source encoder")
+    source_embed_dim: int = flag(None, COUNT, "the source encoder's width (default: BART's)")
+    source_ffn_embed_dim: int = flag(None, COUNT, "the source encoder's feed-forward width (default: BART's)")
+    source_attention_heads: int = flag(None, COUNT, "the source encoder's attention heads (default: BART's)")
 
-    encoder_layers: int = flag(6, COUNT, "BART's encoder layers", **SIZE)
-    encoder_embed_dim: int = flag(768, COUNT, "BART's width", **SIZE)
-    encoder_ffn_embed_dim: int = flag(3072, COUNT, "BART's encoder feed-forward width", **SIZE)
-    encoder_attention_heads: int = flag(12, COUNT, "BART's encoder attention heads", **SIZE)
-    decoder_layers: int = flag(6, COUNT, "BART's decoder layers", **SIZE)
-    decoder_ffn_embed_dim: int = flag(None, COUNT, "BART's decoder feed-forward width (default: the encoder's)", **SIZE)
-    decoder_attention_heads: int = flag(12, COUNT, "BART's decoder attention heads", **SIZE)
-    activation_fn: str = flag("gelu", one_of("gelu", "relu"), "feed-forward activation", **SIZE)
+    encoder_layers: int = flag(6, COUNT, "BART's encoder layers")
+    encoder_embed_dim: int = flag(768, COUNT, "BART's width")
+    encoder_ffn_embed_dim: int = flag(3072, COUNT, "BART's encoder feed-forward width")
+    encoder_attention_heads: int = flag(12, COUNT, "BART's encoder attention heads")
+    decoder_layers: int = flag(6, COUNT, "BART's decoder layers")
+    decoder_ffn_embed_dim: int = flag(None, COUNT, "BART's decoder feed-forward width (default: the encoder's)")
+    decoder_attention_heads: int = flag(12, COUNT, "BART's decoder attention heads")
+    activation_fn: str = flag("gelu", one_of("gelu", "relu"), "feed-forward activation")
 
     dropout: float = TransformerConfig.declaration("dropout")
     attention_dropout: float = TransformerConfig.declaration("attention_dropout")

@@ -16,8 +16,8 @@ from ..errors import InputError
 from ..options import COUNT, PATH, SWITCH, Options, flag, flag_name
 from ..store.checkpoint import model_flags, read_checkpoint
 
-# The code that carries weights between our Transformer and another form of it: two exports, and the start from XLM-R.
-FAIRSEQ, ONNX, XLMR = CONVERTERS = ("fairseq", "onnx", "xlmr")
+# The other forms of our Transformer whose weights a run can start from. No export asks this; each is verified instead.
+FAIRSEQ, XLMR = CONVERTERS = ("fairseq", "xlmr")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Facts:
     inherited: bool = True
     # It belongs to a start from another file. No export keeps it and no fine-tuning inherits it. Every path is one.
     needs_file: bool = False
-    # The converters that take it into account. The others refuse a model in which it is not at its default.
+    # The converters that take it into account. The others' weights suit a model only if it is at its default.
     known_to: Collection[str] = ()
     # fairseq's Transformer has a flag of the same name and meaning.
     in_fairseq: bool = False

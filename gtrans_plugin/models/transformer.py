@@ -45,6 +45,7 @@ from ..nn.ssru import RecurrentState
 from ..store.checkpoint import UNUSED_COPY
 from .base import GroupDecoder, TranslationModel, embedding_table, embedding_tables, output_projection
 from .beams import AttendingBeams, RecurrentBeams, TransformerBeams
+from .parts import Place, install_rules
 from .pretrained import init_from_xlmr
 from .transformer_config import TransformerConfig
 from .vocabulary import is_new_model, translation_vocabularies
@@ -341,7 +342,7 @@ class Decoder(Stack, GroupDecoder):
         if not features_only:
             options.setdefault("need_attn", True)
         output, extra = super().forward(prev_output_tokens, encoder_out, incremental_state, features_only, **options)
-        if features_only and (bias := self.output_projection.bias) is not None:
+        if features_only and (bias := getattr(self.output_projection, "bias", None)) is not None:
             output = F.pad(output, (0, BIAS_COLUMNS), value=1.0)
             extra["projection"] = torch.cat([extra["projection"], F.pad(bias[:, None], (0, BIAS_COLUMNS - 1))], dim=1)
         return output, extra
@@ -397,7 +398,7 @@ class Decoder(Stack, GroupDecoder):
         return features, {
             "attn": [weights[:, :heads].mean(dim=1) for weights in trace.attention] or [None],
             "inner_states": [state.transpose(0, 1) for state in trace.states],
-            **self.mixer.loss_inputs(features, self.output_projection.weight),
+            **self.mixer.loss_inputs(features, self.output_projection),
         }
 
     def new_caches(self, memory: Tensor, reserve: int = 0) -> list[LayerCache]:
@@ -469,6 +470,8 @@ class TransformerCore(TranslationModel):
         encoder_fusion, decoder_fusion, mixer = cls.build_fusion(config)
         encoder = cls.encoder_class(config, source, source_table, encoder_fusion)
         decoder = cls.decoder_class(config, target, target_table, decoder_fusion, mixer)
+        install_rules(encoder, Place(config, "encoder"))
+        install_rules(decoder, Place(config, "decoder"))
         if config.pretrained_encoder and is_new:
             stacks = {"source": encoder, "target": decoder} if config.pretrained_decoder else {"source": encoder}
             init_from_xlmr(config.pretrained_encoder, stacks)

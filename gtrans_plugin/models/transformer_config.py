@@ -7,7 +7,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..options import COUNT, PATH, RATE, SWITCH, flag, flag_name, one_of
-from .config import CONVERTERS, FILE_START, ONNX, STANDARD, XLMR, TranslatorConfig, store
+from .config import CONVERTERS, FILE_START, STANDARD, XLMR, TranslatorConfig, store
+from .parts import AttentionRule, ResidualRule, part_name
 from .pretrained import xlmr_preset
 
 NORMALIZE_BEFORE = ("encoder_normalize_before", "decoder_normalize_before")
@@ -53,7 +54,7 @@ class TransformerConfig(TranslatorConfig):
 
     residual: str = flag(
         "post",
-        one_of("post", "pre", "admin"),
+        part_name(ResidualRule, "post", "pre", "admin"),
         "post-LN, pre-LN, or post-LN with Admin (default: admin in admin_* and gtrans_deep, pre in v2, else post)",
         known_to=CONVERTERS,
     )
@@ -68,22 +69,21 @@ class TransformerConfig(TranslatorConfig):
         False, SWITCH, "do not train Admin's shortcut weights", known_to=CONVERTERS, idle_with=_other_residual
     )
 
-    rotary_positions: bool = flag(
-        False, SWITCH, "rotate self-attention's queries and keys by position", known_to=[ONNX]
+    attention_rule: str = flag(
+        "softmax", part_name(AttentionRule, "softmax"), "how attention weighs its keys; a plugin can add other rules"
     )
-    swiglu: bool = flag(False, SWITCH, "gated feed-forward layers, with about as many weights", known_to=[ONNX])
-    qk_norm: bool = flag(False, SWITCH, "normalise each head's queries and keys", known_to=[ONNX])
+    rotary_positions: bool = flag(False, SWITCH, "rotate self-attention's queries and keys by position")
+    swiglu: bool = flag(False, SWITCH, "gated feed-forward layers, with about as many weights")
+    qk_norm: bool = flag(False, SWITCH, "normalise each head's queries and keys")
     interleaved_decoder: bool = flag(
-        False, SWITCH, "a feed-forward sublayer after each of the decoder's attentions", known_to=[ONNX, XLMR]
+        False, SWITCH, "a feed-forward sublayer after each of the decoder's attentions", known_to=[XLMR]
     )
-    ssru_decoder: bool = flag(
-        False, SWITCH, "a light recurrent unit in place of the decoder's self-attention", known_to=[ONNX]
-    )
+    ssru_decoder: bool = flag(False, SWITCH, "a light recurrent unit in place of the decoder's self-attention")
     source_fusion: str = flag(
         "none",
         one_of("none", "copy", "lexical"),
         "add the attended source words' embeddings to the prediction, as they are or with a learned translation too",
-        known_to=[ONNX, XLMR],
+        known_to=[XLMR],
     )
 
     pretrained_encoder: str = flag(None, PATH, "start the encoder from this XLM-R, from `gtrans import`", **FILE_START)

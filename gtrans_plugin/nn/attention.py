@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .alterations import is_unaltered
 from .dropout import Dropout
 from .heads import rms_norm, rotate_and_mix
 from .linear import Freezing, FrozenLinear, can_join, joined_linear, joined_weights
@@ -112,6 +113,7 @@ class Attention(Freezing):
         self.q_proj = nn.Linear(width, inner_width, bias)
         self.out_proj = nn.Linear(inner_width, width, bias)
         self.dropout = Dropout(dropout)
+        self.rule: nn.Module | None = None  # a plugin's way to weigh the keys
         self.frozen_projections: FrozenLinear | None = None
 
         for projection in (self.k_proj, self.v_proj, self.q_proj):
@@ -144,15 +146,21 @@ class Attention(Freezing):
 
     def weights(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
         """Gives the attention weights [batch, heads, query_length, key_length], in fp32."""
+        if self.rule is not None:
+            return self.rule(queries, keys, mask)
         scores = (queries @ keys.transpose(2, 3)).float()
         return softmax(torch.add(mask, scores, alpha=self.head_width**-0.5))
+
+    def _can_fuse(self) -> bool:
+        """Tells whether torch's kernel, which does the work of `weights` and `dropout`, computes what they do."""
+        return self.rule is None and is_unaltered(self, type(self)) and is_unaltered(self.dropout, Dropout)
 
     def attend(self, queries: Tensor, keys_values: KeysValues, mask: Tensor) -> Tensor:
         """Attends with inputs [batch, heads, length, head_width], and gives [batch, query_length, width]."""
         keys, values = keys_values.unbind() if isinstance(keys_values, Tensor) else keys_values
         is_search = not self.training and torch.is_inference_mode_enabled() and len(queries) > 8
-        if queries.is_cpu and (is_search or queries.dtype == torch.bfloat16):
-            # Many small products run faster batched than in the fused kernel's loop; in bfloat16, ten times.
+        # Many small products run faster batched than in the fused kernel's loop; in bfloat16, ten times.
+        if (queries.is_cpu and (is_search or queries.dtype == torch.bfloat16)) or not self._can_fuse():
             mixed = self.dropout(self.weights(queries, keys, mask).to(values.dtype)) @ values
         else:
             mixed = F.scaled_dot_product_attention(queries, keys, values, mask, self.dropout.active_rate)

@@ -217,13 +217,14 @@ class GroupMixer(nn.Module):
             return {1: 1.0}
         return dict(zip((self.chosen + 1).tolist(), self.log_weights(self.scores).exp().tolist(), strict=True))
 
-    def loss_inputs(self, features: Tensor, projection: Tensor) -> dict[str, Tensor]:
-        """Gives the groups' features, `log psi` and the output matrix, which the loss needs.
+    def loss_inputs(self, features: Tensor, projection: nn.Module) -> dict[str, Tensor]:
+        """Gives the groups' features, `log psi` and the output matrix, if there is one, which the loss needs.
 
         The model returns them, since `--find-unused-parameters` takes what its outputs do not depend on for unused.
         """
-        matrix = projection.view_as(projection)
-        return {"features": features, "log_weights": self.log_weights(features), "projection": matrix}
+        inputs = {"features": features, "log_weights": self.log_weights(features)}
+        matrix = getattr(projection, "weight", None)
+        return inputs if matrix is None else inputs | {"projection": matrix.view_as(matrix)}
 
     def forward(self, features: Tensor, project: Callable[[Tensor], Tensor]) -> Tensor:
         """Turns features [groups, ..., width] into logits [..., vocabulary], whose softmax is the prediction."""

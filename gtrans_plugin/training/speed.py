@@ -29,6 +29,7 @@ from fairseq.dataclass.configs import GenerationConfig
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
+from .. import user_code
 from ..device import BATCH_PARTS, Device, torch_device
 from ..errors import InputError
 from ..hooks.compiling import require_compiler
@@ -59,7 +60,12 @@ def measure_plan(settings: Settings, text: Survey, device: Device, seconds: floa
     if not device.is_gpu:
         return _measure_plan(settings, text, device, seconds)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_measure_plan, settings, text, device, seconds).result()
+        return process.submit(_measure_with, user_code.named(), settings, text, device, seconds).result()
+
+
+def _measure_with(user_dir: Path | None, *arguments: Any) -> Plan:
+    with user_code.using(user_dir):
+        return _measure_plan(*arguments)
 
 
 def _measure_plan(settings: Settings, text: Survey, device: Device, seconds: float | None) -> Plan:

@@ -154,8 +154,8 @@ def test_the_gradients_are_the_same_with_each_module_called_apart(flags):
     model, batch, called = shake(build(f"{V2} {flags}")).double().train(), make_batch(), set()
     joined = gradients(model, loss_of(model, batch))
     with nn.modules.module.register_module_forward_pre_hook(lambda module, _: called.add(module)):
-        assert_close(gradients(model, loss_of(model, batch)), joined)
-    assert called >= {one for one in model.modules() if isinstance(one, nn.Linear)} - {model.decoder.output_projection}
+        assert_close(gradients(model, loss_of(model, batch)), joined, atol=1e-4, rtol=1e-4)  # fairseq's softmax is fp32
+    assert called >= {one for one in model.modules() if isinstance(one, nn.Linear)}
 
 
 def test_a_first_layer_that_is_skipped_still_gives_its_values(monkeypatch):

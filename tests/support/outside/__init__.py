@@ -71,4 +71,8 @@ register_presets("outside_ban", TransformerConfig, {"ban_tiny": TINY})
 
 @register_task("outside_translation", dataclass=TranslationConfig)
 class OutsideTask(TranslationTask):
-    pass
+    """It says each source's first word twice."""
+
+    def build_dataset_for_inference(self, src_tokens, src_lengths, constraints=None):
+        doubled = [torch.cat([tokens[:1], tokens]) for tokens in src_tokens]
+        return super().build_dataset_for_inference(doubled, [len(tokens) for tokens in doubled], constraints)
