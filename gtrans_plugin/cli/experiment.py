@@ -117,4 +117,4 @@ def _list_runs(schedule: "Schedule", pool: "Pool") -> None:
             print(f"then: {entry.name}, {later} more seeds at the chosen setting")
             waiting += later
     at_once = "" if pool.size == sys.maxsize else f", {pool.size} at a time"
-    print(f"{len(trainings) + waiting} trainings are left, each with {pool.share}{at_once}")
+    print(f"trainings left: {len(trainings) + waiting}, each with {pool.share}{at_once}")

@@ -41,6 +41,7 @@ class Grid:
         self.design, self.runs, self.processors = design, output.absolute() / RUNS, processors
         self.start = design.path.absolute().parent
         self.user_dir = user_dir and user_dir.absolute()
+        self._user_digest = code_digest(self.user_dir) if self.user_dir else None
         self._digest = cache(digest)
         self._folders = {path.name.rpartition("-")[2]: path for path in self.runs.glob("*-*")}
         self._held_out: dict[str, object] = {}
@@ -94,9 +95,10 @@ class Grid:
         flags = system.training_flags(setting, seed)
         if system.data and system.minutes:
             flags += ["--stop-time-hours", f"{system.minutes / 60:.6g}"]
-        code = self.user_dir and code_digest(self.user_dir)
         timed_on = self.processors if system.minutes else None
-        key = _short_digest(inputs.identity, inputs.languages, flags, self._named_files(flags), code, timed_on)
+        key = _short_digest(
+            inputs.identity, inputs.languages, flags, self._named_files(flags), self._user_digest, timed_on
+        )
         title = ", ".join(filter(None, [name, setting.label, f"seed {seed}"]))
         readable = re.sub(r"[^A-Za-z0-9.]+", "-", title)[-80:].strip("-.")
         folder = self._folders.setdefault(key, self.runs / f"{readable}-{key}")
@@ -121,6 +123,7 @@ class Grid:
             steps=inputs.steps,
             languages=inputs.languages,
             user_dir=str(self.user_dir) if self.user_dir else None,
+            user_digest=self._user_digest,
             checkpoint=checkpoint,
             translate=list(system.translate),
             valid=valid,

@@ -5,7 +5,6 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,7 +13,7 @@ from ..errors import InputError
 from ..files import staging_file
 from ..inference.options import TRANSLATION_OPTIONS, Outputs
 from ..training.flags import has_flag
-from ..training.launch import USER_DIR, Training
+from ..training.launch import Training
 
 LOG, TRAINED = "train.log", "trained.json"
 USUAL_FLAGS = ("--log-format", "json", "--log-interval", "20")
@@ -42,6 +41,7 @@ class Job:
     steps: dict[str, Any] | None  # or else the settings of `gtrans train`
     languages: list[str]
     user_dir: str | None
+    user_digest: str | None  # of its code, as the folder's name has it
     checkpoint: str
     translate: list[str]
     valid: Text
@@ -74,7 +74,7 @@ class Job:
             flags.append("--no-epoch-checkpoints")
         if not self.is_multilingual:
             flags += ["--source-lang", self.languages[0], "--target-lang", self.languages[1]]
-        return Training(Path(str(self.data)), Path(self.folder), flags, device, Path(self.user_dir or USER_DIR))
+        return Training(Path(str(self.data)), Path(self.folder), flags, device)
 
     def translations(self, text: Text) -> Path:
         return Path(self.folder, f"{text.name}.txt")
@@ -103,7 +103,6 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged; delete it, and it is made again") from None
 
 
-@cache
 def code_digest(folder: Path) -> str:
     """Tells one state of a package's Python files from another."""
     found = hashlib.sha256()

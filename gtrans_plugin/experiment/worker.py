@@ -30,6 +30,8 @@ PARAMETERS = re.compile(r"num\. shared model params: ([\d,]+)")
 
 
 def carry_out(job: Job) -> None:
+    if job.user_dir and code_digest(Path(job.user_dir)) != job.user_digest:
+        raise InputError(f"the code in {job.user_dir} changed while this run waited, so it would not be comparable")
     with Path(job.folder, ".job-lock").open("ab") as lock, user_code.using(job.user_dir):
         with suppress(OSError):  # some network disks cannot lock
             fcntl.lockf(lock, fcntl.LOCK_EX)  # an earlier command's job may still be at work here
