@@ -16,6 +16,11 @@ from gtrans_plugin.text.lines import read_lines
 pytestmark = pytest.mark.slow
 
 QUICK = "--beam 1 --max-len-a 0 --max-len-b 6 --no-checks"
+PLUGIN = """
+import gtrans_plugin
+from fairseq.models import ARCH_CONFIG_REGISTRY, register_model_architecture
+register_model_architecture("admin", "my_tiny")(ARCH_CONFIG_REGISTRY["admin_tiny"])
+"""
 KILL_AFTER_A_SAVE = """
 import os, signal, gtrans_plugin, fairseq.checkpoint_utils as saving
 save = saving.save_checkpoint
@@ -91,8 +96,11 @@ def test_a_job_takes_the_steps_of_gtrans_train(text, tmp_path):
 def test_a_job_that_slurm_holds_is_found_again_and_one_that_failed_is_named(data, tmp_path):
     pytest.importorskip("submitit")
     env, cluster = mock_slurm(tmp_path / "cluster"), tmp_path / "cluster"
-    systems = {"good": "--arch admin_tiny", "bad": "--arch admin_tiny --train-subset missing"}
-    command = [*design(tmp_path, data=data, systems=systems), "--cores", "2", "--slurm", "partition=short", "time=30"]
+    systems = {"good": "--arch my_tiny", "bad": "--arch admin_tiny --train-subset missing"}
+    (plugin := tmp_path / "my_plugin").mkdir()
+    (plugin / "__init__.py").write_text(PLUGIN)
+    command = [*design(tmp_path, data=data, systems=systems), "--user-dir", plugin, "--cores", "2"]
+    command += ["--slurm", "partition=short", "time=30"]
     (cluster / "full").touch()
     dying = "import os, gtrans_plugin.experiment.slurm as slurm; slurm.SlurmPool.ended = lambda _: os._exit(9)"
     assert run(command, env=env, before=dying, check=False).code == 9
