@@ -42,7 +42,8 @@ TABLES = {
         every weight, with batches of 16 sentences of like length, the faster of bf16 and fp32, and a rate that falls to
         0 by the clock: the best of three, by validation loss after two core-minutes. `gtrans train` has its defaults,
         which were chosen on the same validation set and on other lines of NTREX. Its time includes the import and its
-        own tests. `gtrans translate` decodes every model, with a beam of 4 and a length penalty of 1."""
+        own tests. It also drops 274 of the 2,469 training pairs, which are misaligned in the memory, and the peer
+        trains on those. `gtrans translate` decodes every model, with a beam of 4 and a length penalty of 1."""
 }
 MODEL = "google-t5/t5-small"
 LANGUAGES = ("en", "fr")

@@ -16,6 +16,7 @@ from .config import register_presets
 from .prefixes import PrefixedDecoder, PrefixedEncoder
 from .transformer import ACTIVATIONS, TransformerCore
 from .transformer_config import BASE, TransformerConfig, size, with_swiglu
+from .tuning import PartialTuning
 
 
 def _is_table(value: object) -> bool:
@@ -35,7 +36,7 @@ OF_THE_TEXT: dict[str, Any] = {"defines_weights": False}  # a fine-tuning may ad
 
 
 @dataclass
-class ImportedConfig(TransformerConfig):
+class ImportedConfig(TransformerConfig, PartialTuning):
     activation_fn: str = flag("relu", one_of(*ACTIVATIONS), "feed-forward activation", idle_with=with_swiglu)
     positions: str = flag(
         "fairseq",

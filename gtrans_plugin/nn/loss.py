@@ -34,7 +34,9 @@ def fused_loss(
             features, projection = features.to(dtype), projection.to(dtype)
             return fused_loss(features, projection, log_weights, target, objective, chunk_tokens, new_rows)
 
-    chunk_tokens = chunk_tokens or _chunk_tokens(len(features), len(projection), features.is_cpu)
+    chunk_tokens = chunk_tokens or _chunk_tokens(
+        len(features), len(projection), features.is_cpu, projection.requires_grad
+    )
     if torch.is_grad_enabled():
         is_default = isinstance(objective, Objective) and objective.kind == "weighted"
         compute = _weighted_objective if is_default else _any_objective
@@ -47,9 +49,11 @@ def fused_loss(
     return _total([objective.value(part @ projection.T, log_weights, labels) for part, labels in chunks])
 
 
-def _chunk_tokens(groups: int, vocabulary: int, on_cpu: bool) -> int:
+def _chunk_tokens(groups: int, vocabulary: int, on_cpu: bool, is_trained: bool = True) -> int:
     """Chooses a chunk's size: small enough for a CPU's cache, or as large as a GPU's memory allows."""
     rows = min(512, 2**25 // vocabulary) if on_cpu else 2**27 // vocabulary
+    if on_cpu and not is_trained:  # no gradient is summed, so chunks may be small enough for glibc to reuse their 32 MB
+        rows = min(rows, max(128, (2**23 - 1024) // vocabulary))
     return max(1, rows // groups)
 
 
