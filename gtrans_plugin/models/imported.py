@@ -16,7 +16,6 @@ from .config import register_presets
 from .prefixes import PrefixedDecoder, PrefixedEncoder
 from .transformer import ACTIVATIONS, TransformerCore
 from .transformer_config import BASE, TransformerConfig, size, with_swiglu
-from .tuning import PartialTuning
 
 
 def _is_table(value: object) -> bool:
@@ -36,7 +35,7 @@ OF_THE_TEXT: dict[str, Any] = {"defines_weights": False}  # a fine-tuning may ad
 
 
 @dataclass
-class ImportedConfig(TransformerConfig, PartialTuning):
+class ImportedConfig(TransformerConfig):
     activation_fn: str = flag("relu", one_of(*ACTIVATIONS), "feed-forward activation", idle_with=with_swiglu)
     positions: str = flag(
         "fairseq",

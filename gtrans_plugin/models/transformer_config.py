@@ -10,6 +10,7 @@ from ..options import COUNT, PATH, RATE, SWITCH, flag, flag_name, one_of
 from .config import CONVERTERS, FILE_START, STANDARD, XLMR, TranslatorConfig, store
 from .parts import AttentionRule, ResidualRule, part_name
 from .pretrained import xlmr_preset
+from .tuning import PartialTuning
 
 NORMALIZE_BEFORE = ("encoder_normalize_before", "decoder_normalize_before")
 # The two starts of Admin were compared from this depth on, and the analytic one learned faster at each depth.
@@ -26,7 +27,7 @@ def _other_residual(config: "TransformerConfig") -> str | None:
 
 
 @dataclass
-class TransformerConfig(TranslatorConfig):
+class TransformerConfig(PartialTuning, TranslatorConfig):
     encoder_layers: int = flag(6, COUNT, "number of encoder layers", **STANDARD)
     encoder_embed_dim: int = flag(512, COUNT, "encoder width", **STANDARD)
     encoder_ffn_embed_dim: int = flag(2048, COUNT, "encoder feed-forward width", **STANDARD)
