@@ -275,7 +275,7 @@ def flag_takes_effect(case: str, name: str, value: Any) -> None:
 
 
 def _behaviour(model: Any) -> tuple[Any, ...]:
-    """Gives everything that a flag can change: the weights, the output, the limits, the tensors kept for backward."""
+    """Gives everything that a flag can change: weights, output, attention, limits, tensors kept for backward."""
     torch.manual_seed(2)
     batch, kept = make_batch(), []
 
@@ -285,7 +285,8 @@ def _behaviour(model: Any) -> tuple[Any, ...]:
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         output = log_probs(model.train(), batch)
-    return [one.shape for one in model.parameters()], output.tolist(), model.max_positions(), len(kept)
+    attention = [one.tolist() for one in model(**inputs_of(model, batch))[1].get("attn") or () if one is not None]
+    return [one.shape for one in model.parameters()], output.tolist(), attention, model.max_positions(), len(kept)
 
 
 def _seeded(flags: str) -> Any:

@@ -46,6 +46,9 @@ class FusedProbabilityConfig(FairseqDataclass):
         default=SIMCUT_RATE, metadata={"help": "the share of the tokens whose embeddings SimCut sets to zero"}
     )
     report_accuracy: bool = field(default=False, metadata={"help": "log the share of tokens that are predicted first"})
+    ignore_prefix_size: int = field(
+        default=0, metadata={"help": "leave each target's first N tokens, such as a language tag, out of the loss"}
+    )
 
 
 @register_criterion("fused_probability", dataclass=FusedProbabilityConfig)
@@ -60,8 +63,12 @@ class FusedProbabilityCriterion(FairseqCriterion):
         report_accuracy: bool = False,
         simcut_alpha: float = 0.0,
         simcut_rate: float = SIMCUT_RATE,
+        ignore_prefix_size: int = 0,
     ) -> None:
         super().__init__(task)
+        if ignore_prefix_size < 0:
+            raise InputError(f"--ignore-prefix-size must be at least 0, not {ignore_prefix_size}")
+        self.ignore_prefix_size = ignore_prefix_size
         if not 0 <= label_smoothing < 1:
             raise InputError(f"--label-smoothing must be at least 0 and below 1, not {label_smoothing}")
         for name, alpha in (("--rdrop-alpha", rdrop_alpha), ("--simcut-alpha", simcut_alpha)):
@@ -81,8 +88,12 @@ class FusedProbabilityCriterion(FairseqCriterion):
 
     def forward(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
         tokens, sentences = sample["ntokens"], len(sample["target"])
+        # As in fairseq's criterion, the loss is still divided by all the tokens.
+        scored = self._without_prefix(sample) if self.ignore_prefix_size else sample
         with cutting_second_half(model, self.simcut_rate) if self.simcut_alpha and model.training else nullcontext():
-            losses, log_weights, correct = self._measure(model, sample)
+            losses, log_weights, correct = self._measure(model, scored if scored["ntokens"] else sample)
+        if not scored["ntokens"]:  # the ranks still exchange a gradient, of 0
+            losses, correct = Losses(*(0 * part for part in losses)), None if correct is None else 0 * correct
         sample_size = sentences if self.sentence_avg else tokens
         log = {
             "loss": losses.loss.detach(),
@@ -92,12 +103,19 @@ class FusedProbabilityCriterion(FairseqCriterion):
             "sample_size": sample_size,
         }
         if correct is not None:
-            log["n_correct"] = correct
+            log["n_correct"], log["total"] = correct, scored["ntokens"]
         if len(log_weights) > 1:
             weights = log_weights.detach().exp() * tokens  # logs are summed, then divided by the tokens
             for group, (weight, nll) in enumerate(zip(weights, losses.group_nll, strict=True), start=1):
                 log[f"group{group}_weight"], log[f"group{group}_loss"] = weight, nll
         return losses.loss, sample_size, log
+
+    def _without_prefix(self, sample: dict[str, Any]) -> dict[str, Any]:
+        """Makes the targets' first tokens padding. Counting the rest is this criterion's one wait for the device."""
+        is_real = sample["target"] != self.padding_idx
+        is_scored = is_real & (is_real.cumsum(dim=1) > self.ignore_prefix_size)
+        target = sample["target"].masked_fill(~is_scored, self.padding_idx)
+        return sample | {"target": target, "ntokens": int(is_scored.sum())}
 
     def _measure(self, model: BaseFairseqModel, sample: dict[str, Any]) -> tuple[Losses, Tensor, Tensor | None]:
         """Gives the losses, `log psi`, and under `--report-accuracy` the count of rightly predicted tokens."""
@@ -154,7 +172,7 @@ class FusedProbabilityCriterion(FairseqCriterion):
         metrics.log_scalar("nll_loss", total("nll_loss") / tokens / math.log(2), tokens, round=3)
         metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["nll_loss"].avg))
         if "n_correct" in logging_outputs[0]:
-            metrics.log_scalar("accuracy", 100 * total("n_correct") / tokens, tokens, round=3)
+            metrics.log_scalar("accuracy", 100 * total("n_correct") / max(total("total"), 1), total("total"), round=3)
         for key in logging_outputs[0]:
             if key.startswith("group"):
                 unit = math.log(2) if key.endswith("_loss") else 1

@@ -81,6 +81,8 @@ def _naming_misfits(path: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error.__context__, MisfitError):
             raise InputError(f"{path} does not fit this model: {error.__context__.cause}") from None
+        if isinstance(error, ValueError) and "parameter group" in str(error):  # as after an older fairseq's layers
+            raise InputError(f"{path}: its optimiser's state does not fit this model; add --reset-optimizer") from None
         raise
 
 

@@ -1,5 +1,6 @@
 """ByteNet, the GRU encoder-decoder and the CSLM derive from these classes, which give them fairseq's interfaces."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from fairseq.data import Dictionary
 from fairseq.models import FairseqEncoder, FairseqLanguageModel
 from torch import Tensor, nn
 
+from ..errors import InputError
 from ..nn.fusion import GroupMixer
 from ..nn.positions import leading_padding, roll_left
 from ..nn.step_cache import StepCache
@@ -16,6 +18,16 @@ from .config import Config
 
 PAST = "past"  # our key in fairseq's incremental state
 UNLIMITED = 10**6
+TRANSFORMER_OPTIONS = (
+    *("return_all_hiddens", "token_embeddings"),
+    *("alignment_layer", "alignment_heads", "full_context_alignment"),
+)
+
+
+def _refuse_transformer_options(options: Mapping[str, Any]) -> None:
+    for name in TRANSFORMER_OPTIONS:
+        if options.get(name) is not None and options[name] is not False:
+            raise InputError(f"{name} is for Transformers; ByteNet, the GRU and the CSLM do not take it")
 
 
 class AttentionFreeEncoder(FairseqEncoder):
@@ -30,7 +42,8 @@ class AttentionFreeEncoder(FairseqEncoder):
         """Encodes right-padded tokens [batch, length] of `lengths` [batch] as [batch, columns, width]."""
         raise NotImplementedError
 
-    def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> Tensor:
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **options: Any) -> Tensor:
+        _refuse_transformer_options(options)
         tokens = roll_left(src_tokens, leading_padding(src_tokens, self.pad))
         return self.encode(tokens, (tokens != self.pad).sum(dim=1))
 
@@ -69,9 +82,10 @@ class AttentionFreeDecoder(GroupDecoder):
         prev_output_tokens: Tensor,
         encoder_out: Tensor | None = None,
         incremental_state: dict[str, Any] | None = None,
-        **_: Any,
+        **options: Any,
     ) -> tuple[Tensor, dict[str, Any]]:
         """Gives one group's features [1, batch, length, width]; with a state, only those of the new tokens."""
+        _refuse_transformer_options(options)
         source = [] if encoder_out is None else self.read(encoder_out)
         if incremental_state is None:
             lead = leading_padding(prev_output_tokens, self.pad)

@@ -126,6 +126,16 @@ class GTransConfig(TransformerConfig):
                 raise InputError(f"--{side}-groups names group {highest}, but the {side} has {groups}")
         self.softmax_temperature = self.softmax_temperature or math.sqrt(self.decoder_embed_dim)
 
+    def pruning_obstacle(self, side: str, kept: list[int]) -> str | None:
+        kind, size = getattr(self, f"{side}_group_type"), getattr(self, f"{side}_group_layers")
+        if kind == "channels" and size > 1:
+            return f"cannot take layers out of --{side}-group-layers {size}"
+        if kind not in ("none", "channels"):
+            return f"cannot take layers out of the paper's groups; --{side}-groups leaves out whole groups"
+        if kept[0] and self.value_fusion and self.has_self_attention(side):
+            return "must keep layer 0, whose values the others read under --value-fusion"
+        return super().pruning_obstacle(side, kept)
+
     def fusion_of(self, side: str) -> LayerFusion:
         """Makes the fusion of the `encoder` or the `decoder`."""
         names = ("layers", "group_layers", "group_type", "embed_dim")

@@ -47,7 +47,8 @@ from .base import GroupDecoder, TranslationModel, embedding_table, embedding_tab
 from .beams import AttendingBeams, RecurrentBeams, TransformerBeams
 from .parts import Place, install_rules
 from .pretrained import init_from_xlmr
-from .transformer_config import TransformerConfig
+from .pruning import SIDES, kept_layers, pruned_weights
+from .transformer_config import RECURRENT_CONTEXT, TransformerConfig
 from .vocabulary import is_new_model, translation_vocabularies
 
 logger = logging.getLogger(__name__)
@@ -321,6 +322,8 @@ class Decoder(Stack, GroupDecoder):
         self.output_scale = width**-0.5 if config.scale_output else 1.0
         self.source_fusion: SourceFusion | None = None
         self.mixer = mixer
+        self.alignment_layer = -1 if config.alignment_layer is None else min(config.alignment_layer, fusion.depth - 1)
+        self.alignment_heads, self.aligns_in_full_context = config.alignment_heads, config.full_context_alignment
         self.register_buffer("prefix", None, persistent=False)
         self.output_projection = output_projection(embed_tokens, config.ties_output)
         if config.output_bias:  # the published models that have one do not train it
@@ -342,6 +345,9 @@ class Decoder(Stack, GroupDecoder):
         if not features_only:
             options.setdefault("need_attn", True)
         output, extra = super().forward(prev_output_tokens, encoder_out, incremental_state, features_only, **options)
+        if self.aligns_in_full_context and incremental_state is None and extra["attn"][0] is not None:
+            options["full_context_alignment"] = True
+            extra["attn"] = self.extract_features(prev_output_tokens, encoder_out, **options)[1]["attn"]
         if features_only and (bias := getattr(self.output_projection, "bias", None)) is not None:
             output = F.pad(output, (0, BIAS_COLUMNS), value=1.0)
             extra["projection"] = torch.cat([extra["projection"], F.pad(bias[:, None], (0, BIAS_COLUMNS - 1))], dim=1)
@@ -368,11 +374,11 @@ class Decoder(Stack, GroupDecoder):
         Under `full_context_alignment`, a token also sees the later ones. Training saves the attention's cost, unless
         the caller names a layer or says `need_attn`.
         """
-        layer = -1 if alignment_layer is None else alignment_layer
+        layer = self.alignment_layer if alignment_layer is None else alignment_layer
         if not -len(self.layers) <= layer < len(self.layers):
             raise InputError(f"alignment_layer is {layer}, but the decoder has layers 0 to {len(self.layers) - 1}")
         if full_context_alignment and self.is_recurrent:
-            raise InputError("full_context_alignment excludes --ssru-decoder")
+            raise InputError(RECURRENT_CONTEXT)
         context = source_context(encoder_out)
         caches, seen = None, 0
         if incremental_state is not None:
@@ -394,7 +400,7 @@ class Decoder(Stack, GroupDecoder):
         aligns = need_attn or alignment_layer is not None or not self.training
         trace = Trace([x], self.layers[layer] if aligns else None)
         features = self.run_layers(x, context, caches, trace)
-        heads = alignment_heads
+        heads = alignment_heads or self.alignment_heads
         return features, {
             "attn": [weights[:, :heads].mean(dim=1) for weights in trace.attention] or [None],
             "inner_states": [state.transpose(0, 1) for state in trace.states],
@@ -484,6 +490,11 @@ class TransformerCore(TranslationModel):
             self.profile(src_tokens, prev_output_tokens)
         return super().forward(src_tokens, src_lengths, prev_output_tokens, *args, **kwargs)
 
+    @property
+    def full_context_alignment(self) -> bool:
+        """Tells fairseq's `--print-alignment` to align each whole translation in one more pass."""
+        return self.decoder.aligns_in_full_context
+
     def start_search(self, src_tokens: Tensor, beam: int) -> AttendingBeams:
         beams_class = RecurrentBeams if self.decoder.is_recurrent else TransformerBeams
         return beams_class(self.decoder, source_context(self.encoder(src_tokens)), beam)
@@ -511,6 +522,9 @@ class TransformerCore(TranslationModel):
 
     def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
         weights = {name: value for name, value in state_dict.items() if not STOCK_EXTRAS.search(name)}
+        for side in SIDES:
+            weights = pruned_weights(weights, side, kept_layers(getattr(self.config, f"{side}_layers_to_keep", None)))
+        kwargs.pop("model_cfg", None)  # with it, fairseq would take the layers out again
         result = super().load_state_dict(weights, *args, **kwargs)
         # A state that was saved before the profile has every omega at 1, and still gets one.
         starts = [value for name, value in weights.items() if name.endswith(".omega_start")]

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
-from ..options import COUNT, PATH, RATE, SWITCH, flag, flag_name, one_of
+from ..options import COUNT, PATH, RATE, SWITCH, WHOLE, flag, flag_name, one_of
 from .config import CONVERTERS, FILE_START, STANDARD, XLMR, TranslatorConfig, store
 from .parts import AttentionRule, ResidualRule, part_name
 from .pretrained import xlmr_preset
+from .pruning import LAYER_NUMBERS, SIDES, kept_layers
 from .tuning import PartialTuning
 
 NORMALIZE_BEFORE = ("encoder_normalize_before", "decoder_normalize_before")
 # The two starts of Admin were compared from this depth on, and the analytic one learned faster at each depth.
 ANALYTIC_FROM_LAYERS = 6
+RECURRENT_CONTEXT = "--full-context-alignment excludes --ssru-decoder, which reads only from left to right"
 DROPOUT: dict[str, Any] = {"in_fairseq": True, "training_only": True}
 
 
@@ -87,6 +89,16 @@ class TransformerConfig(PartialTuning, TranslatorConfig):
         known_to=[XLMR],
     )
 
+    alignment_layer: int = flag(
+        None, WHOLE, "the decoder layer, from 0, whose attention aligns words (default: the last)", training_only=True
+    )
+    alignment_heads: int = flag(None, COUNT, "align by its first N heads (default: all)", training_only=True)
+    full_context_alignment: bool = flag(
+        False, SWITCH, "align in a second pass, which sees the whole target", training_only=True
+    )
+
+    encoder_layers_to_keep: str = flag(None, LAYER_NUMBERS, "load only these encoder layers, from 0", **FILE_START)
+    decoder_layers_to_keep: str = flag(None, LAYER_NUMBERS, "load only these decoder layers, from 0", **FILE_START)
     pretrained_encoder: str = flag(None, PATH, "start the encoder from this XLM-R, from `gtrans import`", **FILE_START)
     pretrained_decoder: bool = flag(False, SWITCH, "start the decoder from that XLM-R too", **FILE_START)
 
@@ -120,6 +132,8 @@ class TransformerConfig(PartialTuning, TranslatorConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._keep_layers()
+        self._check_alignment()
         if self.pretrained_decoder and not self.pretrained_encoder:
             raise InputError("--pretrained-decoder needs --pretrained-encoder")
         if self.pretrained_encoder and (flags := self.unknown_to(XLMR)):
@@ -141,6 +155,28 @@ class TransformerConfig(PartialTuning, TranslatorConfig):
             raise InputError("--share-all-embeddings needs --encoder-embed-dim to equal --decoder-embed-dim")
         if self.source_fusion != "none" and not self.share_all_embeddings:
             raise InputError(f"--source-fusion {self.source_fusion} needs --share-all-embeddings")
+
+    def _keep_layers(self) -> None:
+        for side in SIDES:
+            if kept := kept_layers(getattr(self, f"{side}_layers_to_keep")):
+                if obstacle := self.pruning_obstacle(side, kept):
+                    raise InputError(f"--{side}-layers-to-keep {obstacle}")
+                setattr(self, f"{side}_layers", len(kept))
+
+    def pruning_obstacle(self, side: str, kept: list[int]) -> str | None:
+        """Says why one side cannot be left with only these layers, if it cannot."""
+        if self.pretrained_encoder:
+            return "takes layers out of a trained checkpoint, so it excludes --pretrained-encoder"
+        return "must keep layer 0, whose rule under Admin is its own" if kept[0] and self.residual == "admin" else None
+
+    def _check_alignment(self) -> None:
+        if (self.alignment_layer or 0) >= self.decoder_layers:
+            last = self.decoder_layers - 1
+            raise InputError(f"--alignment-layer is {self.alignment_layer}, but the decoder has layers 0 to {last}")
+        if (self.alignment_heads or 0) > (heads := self.decoder_attention_heads):
+            raise InputError(f"--alignment-heads is {self.alignment_heads}, but the decoder has {heads}")
+        if self.full_context_alignment and self.ssru_decoder:
+            raise InputError(RECURRENT_CONTEXT)
 
     def has_self_attention(self, side: str) -> bool:
         """Tells whether the layers of the `encoder` or the `decoder` attend to their own sequence."""

@@ -110,7 +110,9 @@ def test_empty_and_over_long_lines(folder, tmp_path):
     assert "line 2 has" in stock.out + stock.err
 
 
-@pytest.mark.parametrize("tags", ["", "--decoder-langtok", "--decoder-langtok --lang-tok-replacing-bos-eos"])
+@pytest.mark.parametrize(
+    "tags", ["", "--decoder-langtok --ignore-prefix-size 1", "--decoder-langtok --lang-tok-replacing-bos-eos"]
+)
 def test_eval_bleu_scores_every_direction_as_it_is_translated(folder, tmp_path, tags):
     search = {"beam": 1, "max_len_a": 0, "max_len_b": 12}
     flags = ["--eval-bleu --best-checkpoint-metric bleu --max-update 2 --eval-bleu-args", [json.dumps(search)]]

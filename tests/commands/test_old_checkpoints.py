@@ -57,6 +57,14 @@ def test_it_scores_exports_and_resumes(data, current, tmp_path, monkeypatch):
     assert (state["optimizer_history"][-1]["num_updates"], state["cfg"]["dataset"]["batch_size"]) == (4, 4)
 
 
+def test_an_optimiser_for_other_layers_is_refused_in_one_line(data, current, tmp_path):
+    """fairseq 0.12 gave each encoder layer more parameters than earlier releases did."""
+    state = torch.load(current)
+    del state["last_optimizer_state"]["param_groups"][0]["params"][-8:]
+    torch.save(state, tmp_path / "checkpoint_last.pt")
+    assert "add --reset-optimizer" in refused("fairseq-train", data, USER_DIR, "--save-dir", tmp_path, "--max-update 4")
+
+
 def test_pickled_code_beside_the_meters_is_still_not_run(data, current, tmp_path, monkeypatch):
     class MakesFolder:
         def __reduce__(self):
