@@ -71,7 +71,8 @@ def _in_full(code: str) -> tuple[str | None, str | None, str | None]:
     import langcodes
 
     full = langcodes.Language.get(code).prefer_macrolanguage().maximize()
-    return full.language, full.script, full.territory
+    script = "Kore" if full.script == "Hang" else full.script  # both codes are in use for everyday Korean
+    return full.language, script, full.territory
 
 
 def choose_languages(
