@@ -51,7 +51,7 @@ setup(
         "documents": PARSERS,
         "onnx": ["onnx>=1.18", "onnxruntime>=1.23"],
         "plots": ["matplotlib>=3.6", "scikit-learn>=1.2"],
-        "pretrained": ["tokenizers", "transformers>=5,<6"],
+        "pretrained": ["safetensors", "tokenizers", "transformers>=5,<6"],
         "scores": ["rouge-score", "scikit-learn>=1.2", "seqeval"],
         "serve": ["fastapi>=0.110", "python-multipart", "uvicorn>=0.29", *PARSERS],
         "slurm": ["submitit>=1.5"],

@@ -27,6 +27,7 @@ REPAIRS: list[Wrapper] = [
     ("fairseq.utils", "split_paths", data.keep_colons),
     ("fairseq.data.data_utils", "infer_language_pair", data.infer_pair),
     ("fairseq.data.dictionary", "Dictionary.load", data.name_missing_file),
+    ("fairseq.tasks", "FairseqTask.load_dictionary", data.share_dictionary),
     ("fairseq.tasks.translation", "TranslationTask.setup_task", data.complete_language_pair),
     ("fairseq.tasks.translation", "TranslationTask.load_dataset", data.name_missing_file),
     ("fairseq.tasks.language_modeling", "LanguageModelingTask.load_dataset", data.name_missing_file),

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from ..loading.models import Loaded
-from ..models.config import store
 from ..models.imported import publication_of
 from ..models.matching import architecture_of, as_dict, usual_task
 from ..store.checkpoint import DERIVED, IN_FOLDER, save_checkpoint_as
@@ -40,7 +39,8 @@ def _write(export: Export, loaded: Loaded) -> None:
     search = {name: value for name, value in asdict(export.decoding).items() if name in config["generation"]}
     config["generation"] |= {name: value for name, value in search.items() if value is not None}
     if len(loaded.setup.directions()) > 1:  # its user chooses one
-        store(config["task"], source_lang=None, target_lang=None)
+        settings = config["task"]
+        (settings if isinstance(settings, dict) else vars(settings)).update(source_lang=None, target_lang=None)
     with described_folder(export, loaded) as staging:
         if not loaded.is_ours and (staging / MODEL_FILE).is_file():  # it then opens without this package too
             config["bpe"] = {"_name": "sentencepiece", "sentencepiece_model": MODEL_FILE}

@@ -8,7 +8,6 @@ from typing import Any
 
 from fairseq import tasks
 from fairseq.data import data_utils
-from fairseq.tasks.translation import TranslationTask
 
 from ..errors import InputError
 from ..models.matching import usual_task
@@ -105,11 +104,9 @@ class ManyDirections(Translation):
         return self.directions()[0]
 
     def build(self, data: Path, asked: Asked, state: Mapping[str, Any]) -> tasks.FairseqTask:
-        self.settings.source_lang, self.settings.target_lang = choose_languages(
-            self.sources, self.targets, True, *asked
-        )
-        dictionary = load_dictionary(data, self.settings.target_lang)
-        return TranslationTask(self.settings, dictionary, dictionary)
+        chosen = choose_languages(self.sources, self.targets, True, *asked)
+        self.settings.source_lang, self.settings.target_lang = chosen
+        return super().build(data, chosen, state)
 
 
 class Multilingual(Translation):

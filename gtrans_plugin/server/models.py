@@ -15,11 +15,12 @@ from ..inference.memory import Memory
 from ..inference.results import Translation
 from ..inference.steps import batch_by_batch
 from ..inference.translator import BUFFER_SIZE, Translator
-from ..store.folder import is_model_folder, open_folder
+from ..store.folder import MODEL_NAME, is_model_folder, open_folder
 from .languages import Direction, Languages
 from .queues import BATCH_CHARACTERS, Pause
 
 MOST_LOADED = 8  # for each folder: a multilingual model under torch is loaded once for each direction
+MOST_LOADED_BYTES = 4 * 10**9  # of one folder's weights, so a large model is kept for fewer directions
 
 
 class Models:
@@ -40,7 +41,7 @@ class Models:
         first = {folder: direction for direction, folder in reversed(self.folders.items())}
         tried = dict.fromkeys([*first.values(), *(direction for own in self.files.values() for direction in own)])
         self._loading = threading.Lock()
-        self._cached = lru_cache(MOST_LOADED * len(folders))(self._load)
+        self._cached = lru_cache(sum(map(_most_loaded, folders)))(self._load)
         for direction in tried:
             self.translate(direction, 1, ["a"])
 
@@ -69,6 +70,11 @@ class Models:
         scale = translator.engine.batch_scale
         search = batch_by_batch(translator.lines.search, scale * BATCH_CHARACTERS, scale * BATCH_SENTENCES)
         return replace(translator.lines, search=search), translator.memory
+
+
+def _most_loaded(folder: Path) -> int:
+    weights = folder / MODEL_NAME
+    return max(1, min(MOST_LOADED, MOST_LOADED_BYTES // weights.stat().st_size)) if weights.is_file() else MOST_LOADED
 
 
 def _directions(folder: Path) -> list[Direction]:

@@ -148,6 +148,14 @@ def test_a_folder_names_its_origin_and_languages_and_works_with_the_commands(pub
     assert Models([tmp_path / "again"], {}).translate(("en", "de"), 1, [source])[0][0].text == checked.text
 
 
+def test_fairseq_interactive_reads_a_folder_of_many_directions(published):
+    folder = published("marian-tags") / "ours"
+    flags = f"-s en -t fr --beam 2 --max-len-a 0 --max-len-b {LIMIT}"
+    found = run("fairseq-interactive", folder, USER_DIR, ["--path", folder / "model.pt"], flags, stdin=b"A dog runs.\n")
+    expected = Translator(folder, beam=2, **SEARCH | {"target_lang": "fr"}).translate("A dog runs.")
+    assert found.last_fields("D") == [expected]
+
+
 def test_the_loss_sees_the_bias_of_the_output(published):
     _, ours = both("marian", published("marian"))
     source, target = (
