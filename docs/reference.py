@@ -25,7 +25,7 @@ PAGE = Path(__file__).with_name("reference.md")
 MARKED = re.compile(r"^(<!-- generated: (\w+) -->\n).*?^(<!-- end of generated -->)", re.MULTILINE | re.DOTALL)
 HEADER = ("Flag", "Meaning", "Values", "Default")
 # A model that has all the flags of another is listed with the rest of its flags alone.
-EXTENDS = {"gtrans": "admin"}
+EXTENDS = {"gtrans": "admin", "imported": "admin"}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
