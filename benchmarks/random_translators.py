@@ -25,11 +25,8 @@ def bart_sizes(layers: int, width: int, ffn_width: int, heads: int) -> Settings:
 @cache
 def subwords(lines: Lines, pieces: int, **options: Any) -> bytes:
     model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(lines),
-        model_writer=model,
-        **{"vocab_size": pieces, "hard_vocab_limit": False, "character_coverage": 1.0, "minloglevel": 2} | options,
-    )
+    options = {"vocab_size": pieces, "hard_vocab_limit": False, "character_coverage": 1.0, "minloglevel": 2, **options}
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(lines), model_writer=model, **options)
     return model.getvalue()
 
 
@@ -182,7 +179,8 @@ class Original:
     def translate(self, lines: Sequence[str], beam: int, limit: int, batch_size: int) -> list[str]:
         """Translates in batches of like length."""
         lengths = list(map(len, self.tokenizer(list(lines)).input_ids))
-        order, found = sorted(range(len(lines)), key=lengths.__getitem__), {}
+        order = sorted(range(len(lines)), key=lengths.__getitem__)
+        found: dict[int, str] = {}
         for start in range(0, len(order), batch_size):
             places = order[start : start + batch_size]
             ids = self.generate([lines[place] for place in places], beam, limit)

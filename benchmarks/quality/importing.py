@@ -160,13 +160,14 @@ def imported_t5() -> Path:
 def system(part: str) -> Callable[[list[str]], list[str]]:
     if part == "peer":
         return partial(Original("t5", T5_SMALL).translate, beam=BEAM, limit=LIMIT, batch_size=BATCH)
-    options = AS_IT_IS | {"max_len_a": 0, "max_len_b": LIMIT} if part == "ours" else {}
+    options: dict[str, Any] = AS_IT_IS | {"max_len_a": 0, "max_len_b": LIMIT} if part == "ours" else {}
     return Translator(imported_t5(), beam=BEAM, **options).translate
 
 
 def translations(part: str, sources: Sequence[str], translates: bool) -> list[str] | None:
     """Translates lines of like length together, and keeps each such chunk. None if one is missing."""
-    order, found = sorted(range(len(sources)), key=lambda place: len(sources[place])), {}
+    order = sorted(range(len(sources)), key=lambda place: len(sources[place]))
+    found: dict[int, str] = {}
     for start in range(0, len(order), CHUNK):
         path, places = RUNS / f"importing/{part}-{start}-of-{len(order)}.json", order[start : start + CHUNK]
         if not path.exists():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -51,7 +52,7 @@ def _ctranslate2(compute_type: str) -> Translate:
 def _ours(name: str) -> Translate:
     from gtrans_plugin import Translator
 
-    rules = dict.fromkeys(["checks", "split_sentences", "copy_spans"], False)
+    rules: dict[str, Any] = dict.fromkeys(["checks", "split_sentences", "copy_spans"], False)
     return Translator(
         FOLDER / name, beam=BEAM, batch_size=BATCH, max_len_a=0, max_len_b=LIMIT, cpu=True, **rules
     ).translate

@@ -72,7 +72,7 @@ class Conversion:
         stated = self.family.generation(self.published)
         search = {ours: stated[theirs] for ours, theirs in SEARCH.items() if stated.get(theirs) is not None}
         sides = (
-            [[one] for one in self.direction]
+            ([self.direction[0]], [self.direction[1]])
             if self.has_one_direction
             else (self.languages.sources, self.languages.targets)
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
+import yaml  # type: ignore[import-untyped, unused-ignore]
 from torch import Tensor
 
 from ..errors import InputError, require

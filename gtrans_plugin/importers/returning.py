@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
+import yaml  # type: ignore[import-untyped, unused-ignore]
 
 from ..errors import InputError, require
 from ..export.formats import Export, Format
@@ -54,7 +54,8 @@ class Return:
         tokenizer.add_tokens(
             sorted(tags - {*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens}), special_tokens=True
         )
-        self.start, *self.target_tags = self.prefixes.symbols(self.directions[0])[1] or ["</s>"]
+        target_prefix = self.prefixes.symbols(self.directions[0])[1] or ["</s>"]
+        self.start, self.target_tags = target_prefix[0], target_prefix[1:]
         tokens = tokenizer.convert_ids_to_tokens(list(range(max(tokenizer.get_vocab().values()) + 1)))
         is_barred = self.model.config.output_bias and tokenizer.bos_token is None
         self.rows = published_rows(tokens, tokenizer.pad_token_id, self.dictionary, self.start, is_barred)

@@ -117,7 +117,7 @@ class T5(TranslatorFamily):
             return Languages(sources, targets, template, names)
         if len(own := {prompts.get((source, target)) for source in sources for target in targets}) > 1 or None in own:
             raise InputError(f"{published.name} has a prompt for each direction: give --source-lang and --target-lang")
-        return Languages(sources, targets, symbols(own.pop()), {})
+        return Languages(sources, targets, symbols(str(own.pop())), {})
 
     def generation(self, published: Published) -> dict[str, Any]:
         return super().generation(published) | next(iter(_tasks(published).values()), {})

@@ -107,7 +107,9 @@ def chosen(published: Published, flag: str, asked: str | None, known: Sequence[s
     return [found]
 
 
-def both_sides(published: Published, options: ImportOptions, sources: Sequence[str], targets: Sequence[str]) -> Any:
+def both_sides(
+    published: Published, options: ImportOptions, sources: Sequence[str], targets: Sequence[str]
+) -> tuple[list[str], list[str]]:
     return (
         chosen(published, "--source-lang", options.source_lang, sources),
         chosen(published, "--target-lang", options.target_lang, targets),

@@ -49,7 +49,7 @@ class PreNormResidual(Residual):
         return x + branch
 
 
-class RMSResidual(PreNormResidual, RMSNorm):
+class RMSResidual(PreNormResidual, RMSNorm):  # type: ignore[misc]
     """T5 computes `x + f(RMSNorm(x))`."""
 
 
