@@ -40,7 +40,6 @@ def changed(released, tmp_path):
         ("hook_tiny", "ctranslate2", "Linear.forward (in encoder.layers.*.fc2)"),
         ("ban_tiny", "onnx", "Ban.get_normalized_probs"),
         ("bias_tiny", "fairseq", "the weights decoder.output_projection.bias"),
-        ("bias_tiny", "onnx --fast", "the weights decoder.output_projection.bias"),
         ("other_scale_tiny", "fairseq", "becomes another model"),
         ("other_activation_tiny", "ctranslate2", "becomes another model"),
         ("other_activation_tiny", "onnx", "the layout of Changed"),
@@ -54,7 +53,12 @@ def test_what_a_format_cannot_express_is_refused(changed, tmp_path, architecture
 
 @pytest.mark.parametrize(
     ("architecture", "kind"),
-    [("heavier_rule_tiny", "folder"), ("watching_hook_tiny", "fairseq"), ("other_scale_tiny", "onnx")],
+    [
+        ("heavier_rule_tiny", "folder"),
+        ("watching_hook_tiny", "fairseq"),
+        ("other_scale_tiny", "onnx"),
+        ("bias_tiny", "onnx --fast"),
+    ],
 )
 def test_what_it_can_express_is_written(changed, tmp_path, architecture, kind):
     gtrans(*changed(architecture, kind))
