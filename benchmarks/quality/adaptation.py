@@ -47,7 +47,7 @@ TABLES = {
 }
 MODEL = "google-t5/t5-small"
 LANGUAGES = ("en", "fr")
-DIRECTION = {"source_lang": "en", "target_lang": "fr"}
+DIRECTION: dict[str, Any] = {"source_lang": "en", "target_lang": "fr"}
 HELD_OUT = {
     "valid": "PubMed_11 Wikinews_2 Wikinews_3 Wikipedia_handpicked_7 wiki_7 wiki_11 wiki_20",
     "test": "PubMed_6 PubMed_9 Wikinews_1 Wikinews_4 Wikipedia_handpicked_3 Wikisource_1 wiki_10 wiki_13 wiki_29",
@@ -214,7 +214,7 @@ class Benchmark:
     def score(self, system: str, model: Path) -> Result:
         """Decodes the test sets, and keeps the translations beside the text."""
         translator = Translator(model, **DIRECTION, beam=4, lenpen=1.0)
-        result = {}
+        result: Result = {}
         for split, title in TESTS.items():
             sources, references = (inputs.lines_of(self.text / f"{split}.{language}") for language in LANGUAGES)
             lines = translator.translate(sources)

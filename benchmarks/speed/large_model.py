@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import sentencepiece
 
@@ -40,7 +41,12 @@ def save_random_model(shape: dict[str, int], folder: Path) -> None:
     from gtrans_plugin.text.subwords import SPECIAL_IDS
 
     learned, text = io.BytesIO(), (line for side in inputs.sentences("train") for line in side[:5000])
-    options = {"model_type": "bpe", "vocab_size": LEARNED_PIECES, "character_coverage": 1, "minloglevel": 2}
+    options: dict[str, Any] = {
+        "model_type": "bpe",
+        "vocab_size": LEARNED_PIECES,
+        "character_coverage": 1,
+        "minloglevel": 2,
+    }
     sentencepiece.SentencePieceTrainer.train(sentence_iterator=text, model_writer=learned, **options, **SPECIAL_IDS)
     subwords = Subwords.FromString(learned.getvalue())
     fillers = (f"ж{number}" for number in range(shape["vocab_size"] - LEARNED_PIECES - len(TAGS) - 1))
@@ -65,13 +71,13 @@ def session_bytes(session: int) -> tuple[int, int]:
 
 
 def peak_gigabytes(*command: object) -> list[float]:
-    peaks = (0, 0)
+    peaks = [0, 0]
     with tempfile.TemporaryFile("w+") as log:
         words = list(map(str, command))
         with subprocess.Popen(words, stdout=sys.stderr, stderr=log, start_new_session=True) as process:
             try:
                 while process.poll() is None:
-                    peaks = tuple(map(max, peaks, session_bytes(process.pid)))
+                    peaks = list(map(max, peaks, session_bytes(process.pid)))
                     time.sleep(SAMPLE_SECONDS)
             finally:
                 process.terminate()

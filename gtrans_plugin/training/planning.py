@@ -174,6 +174,8 @@ def make_plan(
                 break
         if start.is_large:  # it makes too few updates for R-Drop
             given.setdefault("rdrop_alpha", 0.0)
+        if tuning and tuning.lora:  # the trial would hold a second model in memory
+            given.setdefault("compile", False)
     else:
         shape, budget, batch = choose_shape(settings, text, plan_batch)
     schedule, update_seconds = regularised(budget, batch, is_timed, given)

@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -146,11 +147,12 @@ def draw_curves(training: Training, path: Path) -> bool:
     with figure(path, (10, 4)) as drawn:
         has_bleu = any("bleu" in one for one in validations)
         loss, *bleu = drawn.subplots(1, 1 + has_bleu, sharex=True, squeeze=False)[0]
-        for axes, records, key, style in (
+        curves: tuple[tuple[Any, list[dict[str, float]], str, dict[str, Any]], ...] = (
             (loss, steps, "loss", {"label": "training", "linewidth": 1}),
             (loss, validations, "loss", {"label": "validation", "marker": "o"}),
             *((axes, validations, "bleu", {"color": "C1", "marker": "o"}) for axes in bleu),
-        ):
+        )
+        for axes, records, key, style in curves:
             axes.plot([one["num_updates"] for one in records], [one.get(key, math.nan) for one in records], **style)
             axes.grid(visible=True, alpha=0.3)
         loss.set(xlabel="update", ylabel="loss (bits per token)")

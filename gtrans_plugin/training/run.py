@@ -13,6 +13,7 @@ from ..store.folder import is_onnx_folder
 from ..store.settings import Decoding, TextRules
 from .finetuning import StartingModel
 from .layout import Layout
+from .memory import release_unused
 from .plan import MAX_LENGTH
 from .progress import Clock, Progress
 from .record import Choice, Record
@@ -48,6 +49,7 @@ class Run:
             options |= self.start.direction
         if self.start and self.start.is_huge and not self.device.is_gpu:
             options["max_tokens"] = MAX_LENGTH  # the search's caches would take more memory than the model
+            release_unused()  # the last translator's copies of the weights
         with self.loading():
             return Translator(folder, checkpoint, cpu=not self.device.is_gpu, fp16=fp16, **options)
 

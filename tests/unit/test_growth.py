@@ -9,9 +9,11 @@ import sentencepiece
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support.published import import_transformers, save
 
 from gtrans_plugin import InputError, Scorer
 from gtrans_plugin.export.folder import export_folder
+from gtrans_plugin.importers.subwords import Subwords, merges_of
 from gtrans_plugin.store.checkpoint import read_checkpoint
 from gtrans_plugin.store.vocabulary import load_codec
 from gtrans_plugin.text.extending import LEAST_USES, Extension, continued_merges
@@ -20,6 +22,7 @@ from gtrans_plugin.text.tags import tag_like
 from gtrans_plugin.text.tokenizers import SentencePiece
 from gtrans_plugin.training.finetuning import StartingModel
 from gtrans_plugin.training.growth import grow
+from gtrans_plugin.training.published import folder_of, import_if_published
 
 PAIR = ["The dog sees a cat."], ["Der Hund sieht eine Katze."]
 SORBIAN = ["Pos widźi kóčku.", "Kóčka widźi psa."] * LEAST_USES
@@ -72,6 +75,30 @@ def test_a_new_language_gets_subwords_that_start_from_their_pieces(released, tmp
     ):
         with pytest.raises(InputError, match=message):
             StartingModel(old, languages, like)
+
+
+def test_a_published_model_is_imported_once_and_a_new_tag_starts_from_a_related_one(data, tmp_path, monkeypatch):
+    transformers, tags = import_transformers(), ["ces_Latn", "deu_Latn", "eng_Latn"]
+    subwords = Subwords.FromString((data / "sentencepiece.bpe.model").read_bytes())
+    words = {word: index for index, word in enumerate([*(one.piece for one in subwords.pieces), *tags])}
+    tokenizer = transformers.NllbTokenizer(vocab=words, merges=merges_of(subwords), extra_special_tokens=tags)
+    sizes = {
+        f"{side}_{name}": 2 for side in ("encoder", "decoder") for name in ("layers", "attention_heads", "ffn_dim")
+    }
+    config = transformers.M2M100Config(vocab_size=len(tokenizer), d_model=8, **sizes)
+    save(transformers.M2M100ForConditionalGeneration(config), tokenizer, tmp_path / "nllb")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    said, name, new = [], str(tmp_path / "nllb"), tmp_path / "new"
+    for _ in range(2):
+        import_if_published(name, said.append)
+    assert said[0].startswith("importing") and said[1].endswith("earlier")
+
+    old = folder_of(name)
+    assert grown_from(old, ("hsb", "en"), SORBIAN, PAIR[0], new, like="cs").tags == ["hsb_Latn"]
+    czech, sorbian = Scorer(old, source_lang="cs", target_lang="en"), Scorer(new)
+    tag_rows = (one.model.encoder.embed_tokens(one.model.encoder.prefix) for one in (czech, sorbian))
+    assert torch.equal(*tag_rows) and czech.model.encoder.prefix != sorbian.model.encoder.prefix
+    assert len(sorbian.source.encode(SORBIAN[:1])[0]) == 5
 
 
 @pytest.mark.parametrize("kind", ["bpe", "unigram"])
