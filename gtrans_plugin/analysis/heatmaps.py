@@ -17,6 +17,7 @@ from .inside import Inspection
 from .plots import figure
 
 MOST_CELLS = 200_000
+LEGEND = "Each row shows where {} looks, from 0 (white) to 1."
 POSITIVE, NEGATIVE = (8, 81, 156), (203, 24, 29)  # red, green and blue of a full cell
 PANELS_IN_A_ROW = 4
 CELL, MARGIN, HEADING = 0.19, 1.3, 0.5  # inches
@@ -63,13 +64,13 @@ def sections_of(inside: Inspection, layer: int | None = None) -> list[Section]:
         ("Decoder self-attention", "a predicted token", inside.decoder_attention, target, inside.decoder_tokens),
     )
     sections = [
-        Section(title, f"Each row shows where {row} looks, from 0 (white) to 1.", list(_attention(*maps, layer)))
-        for title, row, *maps in attentions
+        Section(title, LEGEND.format(who), list(_attention(weights, rows, columns, layer)))
+        for title, who, weights, rows, columns in attentions
     ]
     changes = [_changes("encoder", inside.encoder_states, source), _changes("decoder", inside.decoder_states, target)]
     sections.append(Section("States", "How far each layer turns a token's state: 1 - cosine with its input.", changes))
-    weights = [_weights(kind, own) for kind, own in inside.fusion_weights.items() if len(own) > 1]
-    sections.append(Section("Fusion", "The learned weights, by layer or group. Layer 0 is the embeddings.", weights))
+    fusion = [_weights(kind, own) for kind, own in inside.fusion_weights.items() if len(own) > 1]
+    sections.append(Section("Fusion", "The learned weights, by layer or group. Layer 0 is the embeddings.", fusion))
     if sum(one.values.size for section in sections for one in section.heatmaps) > MOST_CELLS:
         raise InputError(f"this would draw over {MOST_CELLS:,} cells; give a shorter sentence, or one --layer")
     return [section for section in sections if section.heatmaps]

@@ -65,6 +65,15 @@ def test_four_whole_graphs_serve_every_batch():
     assert not counters["graph_break"] and counters["stats"]["unique_graphs"] == 4
 
 
+def test_a_compiled_layer_gives_its_attention_to_another_criterion():
+    model = shake(build(f"{V2} --decoder-layers 1 --dropout 0 --attention-dropout 0 --checkpoint-activations")).train()
+    inputs, twin = batch_of(3, 4, 5)["net_input"], compiled(model)
+    twin.encoder.compiles = False
+    found = [gradients(one, one(**inputs)[1]["attn"][0].square().sum()) for one in (model, twin)]
+    assert_close(*found)
+    assert found[1]["decoder.layers.0.encoder_attn.q_proj.weight"].any()
+
+
 def test_one_graph_serves_an_ssru_at_every_length(monkeypatch):
     monkeypatch.setattr(compiling, "BACKEND", "aot_eager")  # which traces the scan's gradient too
     flags = f"{V2} --encoder-layers 1 --ssru-decoder --share-all-embeddings --source-fusion copy"
