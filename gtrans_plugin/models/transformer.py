@@ -330,7 +330,7 @@ class Decoder(Stack, GroupDecoder):
             del self.output_projection.bias
             self.output_projection.register_buffer("bias", torch.zeros(embed_tokens.num_embeddings))
 
-    def forward(  # type: ignore[override]
+    def forward(
         self,
         prev_output_tokens: Tensor,
         encoder_out: Any = None,
@@ -451,7 +451,8 @@ class TransformerCore(TranslationModel):
     """This is the whole model. A subclass changes its fusion, or how its stacks are built."""
 
     config_class = TransformerConfig
-    encoder_class, decoder_class = Encoder, Decoder
+    encoder_class: Any = Encoder
+    decoder_class: Any = Decoder
 
     def __init__(self, config: TransformerConfig, encoder: Encoder, decoder: Decoder) -> None:
         super().__init__(config, encoder, decoder)
