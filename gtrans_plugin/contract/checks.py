@@ -70,7 +70,7 @@ def checks_for(case: str) -> Iterator[Check]:
         usual = getattr(known_class(family_of(case)), "config_class", None)
         for start, name, value in flag_changes(case, [item.name for item in fields(usual)] if usual else []):
             promise = f"{with_flag('', name, value).strip()} takes effect, and survives a checkpoint."
-            yield Check(promise, lambda *_, change=(start, name, value): flag_takes_effect(*change))  # type: ignore[misc]
+            yield Check(promise, lambda *_, change=(start, name, value): flag_takes_effect(*change))
 
 
 def _require(condition: object, problem: str) -> None:

@@ -75,7 +75,7 @@ class Verifier:
     @contextmanager
     def converting(self) -> Iterator[None]:
         """A plugin may arrange known modules in a way that a converter stumbles over. That is a refusal too."""
-        kind = type(self.probe.loaded.model)
+        kind: Any = type(self.probe.loaded.model)
         try:
             yield
         except (AttributeError, LookupError, TypeError, RuntimeError) as error:
@@ -104,7 +104,7 @@ class Verifier:
         loaded = self.probe.loaded
         with suppress(Exception), BorrowedWeights():
             flags = Namespace(**as_dict(loaded.config.model))
-            usual = known_class(type(loaded.model)).build_model(flags, loaded.task).state_dict()
+            usual = known_class(loaded.model.__class__).build_model(flags, loaded.task).state_dict()
             return [name for name in loaded.model.state_dict() if name not in usual]
         return []
 

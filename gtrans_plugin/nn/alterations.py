@@ -23,7 +23,7 @@ HARMLESS = {"__init__", "train", "reset_parameters", "extra_repr", "load_state_d
 
 def altered_methods(module: nn.Module) -> set[str]:
     """Names the methods in which `module` runs another plugin's code. A hook counts as `forward`."""
-    kind = type(module)
+    kind: Any = type(module)
     names = vars(module).keys() & _methods(known_class(kind)) | _overridden(kind)
     return names | {"forward"} if is_hooked(module) or not _is_known_function(kind.forward) else names
 
@@ -46,7 +46,7 @@ def is_wholly_unaltered(module: nn.Module) -> bool:
 
 
 @cache
-def known_class(kind: type[nn.Module]) -> type[nn.Module]:
+def known_class(kind: Any) -> Any:
     """Gives the nearest class of ours, torch's or fairseq's that `kind` is or derives from."""
     return next(base for base in kind.__mro__ if is_known(base) and issubclass(base, nn.Module))
 
@@ -54,7 +54,8 @@ def known_class(kind: type[nn.Module]) -> type[nn.Module]:
 @contextmanager
 def without_alterations(module: nn.Module) -> Iterator[None]:
     """Makes `module` its known class for a while, with no hooks and no patches. Its parts stay as they are."""
-    kind, state = type(module), vars(module)
+    kind: Any = type(module)
+    state = vars(module)
     taken = {name: state.pop(name) for name in (*HOOKS, *_methods(known_class(kind)).intersection(state))}
     state.update({name: {} for name in HOOKS})
     module.__class__ = known_class(kind)
@@ -78,7 +79,7 @@ def _is_known_function(function: Any) -> bool:
 
 
 @cache
-def _overridden(kind: type[nn.Module]) -> frozenset[str]:
+def _overridden(kind: Any) -> frozenset[str]:
     """Names the methods that a subclass overrides, or that were patched on a class before its first use."""
     found = {name: getattr_static(kind, name) for name in _methods(known_class(kind))}
     inherited = {name for name in found if is_known(next(base for base in kind.__mro__ if name in vars(base)))}
