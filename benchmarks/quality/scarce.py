@@ -26,7 +26,7 @@ from gtrans_plugin.corpus.split import SPLITS, write_splits
 
 from .. import inputs
 from ..paths import ROOT, RUNS
-from ..store import Store, read
+from ..store import Store, read, usable_cores
 from .faithful import RELEASE, released_environment
 from .faithfulness import kept_shares
 from .peers import MAX_LENGTH, PEERS, Job, Peer
@@ -180,7 +180,7 @@ class PeerRuns:
 
     def __init__(self, contest: Contest, system: str) -> None:
         self.contest, self.peer, self.subwords = contest, PEERS[system], contest.subwords
-        self.name = f"{system}, {contest.name}"
+        self.name = f"{system}, {contest.name}, {usable_cores()} cores"  # a pace holds for no other number
         self.folder, self.text = contest.folder / system, contest.folder / "subwords"
         self.is_warm = contest.is_tiny
         self.peer.prepare(self.text)
