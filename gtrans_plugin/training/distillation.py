@@ -20,6 +20,7 @@ from ..corpus.checks.corpus import SHORT_WORDS
 from ..corpus.seen import sentence_key
 from ..files import staging_file
 from ..inference.results import Translation
+from ..inference.translator import Translator
 from ..text.lines import read_lines, tidy
 from .delivery import score
 from .layout import DISTILLED
@@ -33,7 +34,7 @@ from .verdict import FailureError
 
 BROKEN = "with a broken translation"
 LEAST_CHUNK, CHUNK_SECONDS = 32, 20  # a slow teacher takes fewer lines at a time
-WARM_UP_LINES = 4
+BRIEF_SECONDS = 5  # a shorter translation is timed again, since much of it may have been loading
 
 
 def measure(run: Run, folder: Path, **options: Any) -> Measured:
@@ -41,11 +42,10 @@ def measure(run: Run, folder: Path, **options: Any) -> Measured:
     run.progress.show(f"testing {folder}")
     sources, references = run.layout.lines("test")
     translator = run.translator(folder, **options)
-    translator.translate(sources[:WARM_UP_LINES])
-    began = time.perf_counter()
-    translations = translator.translate(sources)
-    pace = len(sources) / (time.perf_counter() - began)
-    beam = translator.engine.beam
+    translations, seconds = _timed(translator, sources)
+    if seconds < BRIEF_SECONDS:
+        seconds = min(seconds, _timed(translator, sources)[1])
+    beam, pace = translator.engine.beam, len(sources) / seconds
     del translator
     _free_the_gpu()
     return Measured(score(run, translations, references), weight_bytes(folder), beam, pace)
@@ -91,6 +91,11 @@ def is_broken(source: str, result: Translation) -> bool:
     """A translation is broken if it needs review, or if it only repeats a source that is more than a name."""
     is_copy = source.count(" ") >= SHORT_WORDS and sentence_key(source) == sentence_key(result.text)
     return is_copy or bool(result.reasons)
+
+
+def _timed(translator: Translator, sources: list[str]) -> tuple[list[str], float]:
+    began = time.perf_counter()
+    return translator.translate(sources), time.perf_counter() - began
 
 
 def _pairs(run: Run, held_out: HeldOut, counts: Counter[str]) -> Iterator[tuple[str, str | None]]:
