@@ -163,8 +163,12 @@ class Contest:
             folder.mkdir(parents=True, exist_ok=True)
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=(line for side in self.lines("train") for line in side),
-                **{"model_prefix": str(folder / "bpe"), "model_type": "bpe", "vocab_size": VOCAB_SIZE},
-                **{"character_coverage": 1.0, "normalization_rule_name": "identity", "minloglevel": 2},
+                model_prefix=str(folder / "bpe"),
+                model_type="bpe",
+                vocab_size=VOCAB_SIZE,
+                character_coverage=1.0,
+                normalization_rule_name="identity",
+                minloglevel=2,
             )
             model = sentencepiece.SentencePieceProcessor(model_file=str(folder / "bpe.model"))
             for split, most in (("train", None), ("valid", TRIAL_LINES)):

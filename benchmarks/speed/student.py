@@ -30,7 +30,8 @@ TABLES = {
         fastest of int8, our shortlist as its vocabulary map, and a lower beam patience that loses under
         {deploy.BLEU_BOUND} BLEU on the validation set. The test set is translated 64 sentences at a time, or its first
         {SINGLY} singly. The search alone is timed and scored, but for each corpus's last row, which goes from text to
-        text with the checks. {racing.METHOD}"""
+        text with the checks. The sizes are of the files, and CTranslate2's hold fp32, which it converts as it loads.
+        {racing.METHOD}"""
 }
 PLAIN = ("--arch", "admin_tiny", "--residual", "pre")
 TRAININGS = ("teacher", "student", "plain-teacher", "plain-student")

@@ -108,8 +108,8 @@ def show_results(run: Run) -> None:
 
 def show_measured(run: Run, name: str, one: Measured) -> None:
     run.progress.say(
-        f"{name}: test BLEU {one.scores.bleu:.2f}, chrF {one.scores.chrf:.2f}; {one.weight_bytes / 1e6:,.1f} MB; "
-        f"{one.pace:,.1f} lines a second with beam {one.beam}{_doubt(run)}"
+        f"{name}: test BLEU {one.scores.bleu:.2f}, chrF {one.scores.chrf:.2f}{_doubt(run)}; "
+        f"{one.weight_bytes / 1e6:,.1f} MB; {one.pace:,.1f} lines a second with beam {one.beam}"
     )
 
 

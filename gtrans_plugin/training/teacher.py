@@ -1,6 +1,7 @@
 """`--teacher`: the model folder whose translations a student learns."""
 
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..store.folder import MODEL_NAME, ONNX_NAME, is_model_folder, is_onnx_folder, open_folder
@@ -21,7 +22,7 @@ class Teacher:
             known = " to ".join(", ".join(codes) for codes in sides)
             raise InputError(f"--teacher {folder} translates {known:.300}, not {' to '.join(languages)}")
         self.folder, self.beam = folder, about.decoding.beam
-        self.direction = {"source_lang": source, "target_lang": target}  # as options of its `Translator`
+        self.direction: dict[str, Any] = {"source_lang": source, "target_lang": target}  # for its `Translator`
 
 
 def teacher_of(settings: Settings) -> Teacher | None:

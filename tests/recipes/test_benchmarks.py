@@ -147,7 +147,7 @@ def test_the_timed_search_reaches_the_forced_length(released, folder, batch_size
 
 
 def test_the_stock_peers_processes_never_import_our_package():
-    modules = ["speed.speed", "speed.deploy", "speed.decoding", "gpu.speed", "gpu.__main__"]
+    modules = ["speed.speed", "speed.deploy", "speed.decoding", "speed.student", "gpu.speed", "gpu.__main__"]
     imports = "; ".join(f"import benchmarks.{name}" for name in modules)
     check = f"{imports}; import sys; sys.exit('gtrans_plugin' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=ROOT).returncode == 0
