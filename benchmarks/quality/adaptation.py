@@ -50,7 +50,8 @@ LANGUAGES = ("en", "fr")
 DIRECTION: dict[str, Any] = {"source_lang": "en", "target_lang": "fr"}
 HELD_OUT = {
     "valid": "PubMed_11 Wikinews_2 Wikinews_3 Wikipedia_handpicked_7 wiki_7 wiki_11 wiki_20",
-    "test": "PubMed_6 PubMed_9 Wikinews_1 Wikinews_4 Wikipedia_handpicked_3 Wikisource_1 wiki_10 wiki_13 wiki_29",
+    "test": "PubMed_6 PubMed_9 Wikinews_4 Wikipedia_handpicked_3 Wikisource_1 wiki_10 wiki_13 wiki_29",
+    "misaligned": "Wikinews_1",  # its French lines are another document's
 }
 TESTS = {"test": "TICO-19", "news": "NTREX"}
 PEER_RATES = (1e-4, 3e-4, 1e-3)
@@ -81,7 +82,7 @@ def tico19() -> dict[str, list[Pair]]:
     with gzip.open(public_corpus("tico19") / "all.en-fr.tmx.gz") as file:
         units = list(ElementTree.parse(file).iter("tu"))
     split_of = {document: split for split, documents in HELD_OUT.items() for document in documents.split()}
-    splits: dict[str, list[Pair]] = {"test": [], "valid": [], "train": []}
+    splits: dict[str, list[Pair]] = {"test": [], "misaligned": [], "valid": [], "train": []}
     for unit in units:
         english, french = (" ".join("".join(segment.itertext()).split()) for segment in unit.iter("seg"))
         splits[split_of.get(unit.attrib["tuid"].partition(":")[0], "train")].append((english, french))
