@@ -40,7 +40,7 @@ TABLES = {
         from the command's start. Whole documents are held out for validation and for the test, which has 500 lines.
         The old domain is 500 lines of NTREX's news. Neither tool sees either test set. `Seq2SeqTrainer` trains
         every weight, with batches of 16 sentences of like length, the faster of bf16 and fp32, and a rate that falls to
-        0 by the clock: the best of three, by validation loss after two core-minutes. `gtrans train` has its defaults,
+        0 by the clock: the best of four, by validation loss after two core-minutes. `gtrans train` has its defaults,
         which were chosen on the same validation set and on other lines of NTREX. Its time includes the import and its
         own tests. It also drops 274 of the 2,469 training pairs, which are misaligned in the memory, and the peer
         trains on those. `gtrans translate` decodes every model, with a beam of 4 and a length penalty of 1."""
@@ -54,7 +54,7 @@ HELD_OUT = {
     "misaligned": "Wikinews_1",  # its French lines are another document's
 }
 TESTS = {"test": "TICO-19", "news": "NTREX"}
-PEER_RATES = (1e-4, 3e-4, 1e-3)
+PEER_RATES = (1e-4, 3e-4, 1e-3, 3e-3)
 OUR_PLANS = ("lr: 7e-4", "lr: 2e-3", "lr: 6e-3")
 TRIAL_SPLITS = ("valid", "news-valid")
 TRIAL_OVERHEAD = 1  # the core-minutes of a trial of ours that are no training
@@ -73,7 +73,7 @@ class Scale:
     rates: int  # how many are tried
 
 
-FULL = Scale("adaptation", 15, 2, 500, 240, 3)
+FULL = Scale("adaptation", 15, 2, 500, 240, 4)
 TINY = Scale("adaptation-tiny", 0.5, 0.4, 10, 20, 1)
 
 

@@ -31,7 +31,10 @@ class Table:
         lines = self._cells(visible)
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         pads = [str.ljust if at < self.text_columns else str.rjust for at in range(len(widths))]
-        rows = ["  ".join(pad(*cell) for pad, *cell in zip(pads, line, widths, strict=True)).rstrip() for line in lines]
+        rows = [
+            "  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip()
+            for line in lines
+        ]
         return "\n".join([*rows, *map(visible, self.notes), *self.signatures]) + "\n"
 
     def markdown(self) -> str:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..models.transformer import TransformerCore
+from ..nn.attention import SelfAttention
 from ..nn.layers import DecoderLayer, Layer
 
 
@@ -24,7 +25,7 @@ def folded_weights(model: TransformerCore) -> dict[str, Tensor]:
         rules = stack.admin_rules()
         if not rules:
             continue
-        for parameter in stack.layers[0].self_attn.out_proj.parameters():
+        for parameter in _self_attention(stack.layers[0]).out_proj.parameters():
             scale(parameter, 1 / rules[0].omega)  # the first rule divides its branch instead
         readers = [group for layer in stack.layers for group in _readers(layer)]
         for previous, rule, linears in zip(rules, rules[1:], readers[1:], strict=False):
@@ -41,4 +42,10 @@ def folded_weights(model: TransformerCore) -> dict[str, Tensor]:
 def _readers(layer: Layer) -> list[list[nn.Linear]]:
     """For each sublayer, the linear maps that read the stream."""
     cross = [[layer.encoder_attn.q_proj]] if isinstance(layer, DecoderLayer) else []
-    return [list(layer.self_attn.projections), *cross, [layer.fc1]]
+    return [list(_self_attention(layer).projections), *cross, [layer.fc1]]
+
+
+def _self_attention(layer: Layer) -> SelfAttention:
+    if not isinstance(layer.self_attn, SelfAttention):
+        raise InputError(f"a plain Transformer has no {type(layer.self_attn).__name__} in place of self-attention")
+    return layer.self_attn

@@ -44,7 +44,7 @@ from ..nn.source_fusion import SourceFusion, SourceWords
 from ..nn.ssru import RecurrentState
 from ..store.checkpoint import UNUSED_COPY
 from .base import GroupDecoder, TranslationModel, embedding_table, embedding_tables, output_projection
-from .beams import AttendingBeams, RecurrentBeams, TransformerBeams
+from .beams import RecurrentBeams, TransformerBeams
 from .parts import Place, install_rules
 from .pretrained import init_from_xlmr
 from .pruning import SIDES, kept_layers, pruned_weights
@@ -496,7 +496,7 @@ class TransformerCore(TranslationModel):
         """Tells fairseq's `--print-alignment` to align each whole translation in one more pass."""
         return self.decoder.aligns_in_full_context
 
-    def start_search(self, src_tokens: Tensor, beam: int) -> AttendingBeams:
+    def start_search(self, src_tokens: Tensor, beam: int) -> TransformerBeams | RecurrentBeams:
         beams_class = RecurrentBeams if self.decoder.is_recurrent else TransformerBeams
         return beams_class(self.decoder, source_context(self.encoder(src_tokens)), beam)
 

@@ -7,6 +7,7 @@ from support.naive_layers import MODEL, naive_attention, naive_feed_forward
 from torch.testing import assert_close
 
 from gtrans_plugin import InputError
+from gtrans_plugin.export.fold import folded_weights
 from gtrans_plugin.nn.ssru import scan_by_doubling, scan_in_turn
 
 
@@ -51,3 +52,8 @@ def test_a_gpus_scan_equals_a_cpus_even_with_gates_that_are_shut_or_open(length,
 def test_value_fusion_is_refused_where_no_self_attention_would_use_it():
     with pytest.raises(InputError, match=r"--value-fusion has no effect with .* --ssru-decoder"):
         build("--arch gtrans_tiny --ssru-decoder --encoder-layers 1 --value-fusion")
+
+
+def test_admins_weights_are_not_folded_into_a_recurrent_unit():
+    with pytest.raises(InputError, match="a plain Transformer has no SSRU"):
+        folded_weights(build("--arch admin_tiny --ssru-decoder"))
