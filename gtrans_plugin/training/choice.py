@@ -18,7 +18,7 @@ from .verdict import CHANCE_OF_GAIN, judge, require_real_gain
 
 PENALTIES = (0.6, 1.0, 1.5, 2.0, 3.0)
 GREEDY_LOSS = 1.0  # BLEU; a student keeps its beam of 1 unless that surely loses more
-SHARE_LOSS, SHARE_OF_GAIN = 1.0, 0.3  # the starting weights keep their share unless it costs more than both
+SHARE_OF_GAIN = 0.3  # the starting weights keep their share unless it surely costs more of a fine-tuning's gain
 
 
 def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
@@ -51,7 +51,9 @@ def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
     if may_drop_share and before and (seconds_left() > cost or scores[best] <= before.bleu):
         whole = replace(best, start_share=0.0)
         scores[whole] = bleu(whole)
-        if scores[best] <= before.bleu or is_too_costly(before.bleu, scores[best], scores[whole]):
+        is_costly = scores[whole] - scores[best] > SHARE_OF_GAIN * (scores[whole] - before.bleu)
+        is_sure = is_clear_loss(results[best][0], results[whole][0], references, run.settings.target_lang)
+        if scores[best] <= before.bleu or (is_costly and is_sure):
             best = max(best, whole, key=scores.__getitem__)
     if beam and seconds_left() > 0:
         wide, wide_scores = choose([replace(best, beam=Decoding.beam)], bleu, seconds_left)
@@ -63,11 +65,6 @@ def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
         earlier = [start_translations(run, split) for split in (VALID_SAMPLE, "test")]
         require_real_gain(run, earlier, [results[best][0], test_candidate(run, best)])
     return Chosen(best, scores[best], len(sources), {str(one): value for one, value in scores.items()})
-
-
-def is_too_costly(before: float, mixed: float, whole: float) -> bool:
-    """Tells from the BLEU scores whether the starting weights' share takes too much of a fine-tuning's gain."""
-    return whole - mixed > max(SHARE_LOSS, SHARE_OF_GAIN * (whole - before))
 
 
 def is_clear_loss(greedy: list[str], searched: list[str], references: list[str], language: str) -> bool:
