@@ -11,7 +11,7 @@ from .plan import MAX_LENGTH, Schedule, Tuning
 RANK, NEW_LANGUAGE_RANK = 32, 64
 WEIGHTS_PER_TOKEN = 10  # with more weights than this for each token of the corpus, adapters hold all that it teaches
 
-ADAPTER_RATE, RELATIVE_RATE = 2e-3, 1e-3  # both count in units of each matrix's own size
+ADAPTER_RATE, RELATIVE_RATE = 4e-3, 1e-3  # both count in units of each matrix's own size
 RATE_SHARE = 0.4  # of the rate that a small model was trained at
 HIGHEST_RATES = {"muon": 2e-3, "fused_adam": 5e-4}
 
