@@ -25,7 +25,8 @@ def run(args: argparse.Namespace) -> None:
     about = open_folder(args.output)
     print(f"wrote {args.output}, a fairseq {architecture}")
     if about.target_languages:
-        print(f"it translates {_listed(about.source_languages)} to {_listed(about.target_languages)}")
+        sources, targets = _listed(about.source_languages), _listed(about.target_languages)
+        print(f"its config or tokeniser lists these directions: {sources} to {targets}")
     print(f"its licence is {about.published['licence']!r}")
 
 

@@ -5,6 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,9 +61,10 @@ def _add_line_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _score_lines(args: argparse.Namespace) -> None:
     files = [args.target, args.source] if args.source else [args.target]
+    rows = partial(read_aligned, *files, keeps_blank_end=True)
     # Counting also finds uneven files before any time is spent. A pipe can be read only once.
-    total = sum(1 for _ in read_aligned(*files)) if all(file.is_file() for file in files) else None
-    scores = _scores(_load_scorer(args, bool(args.source)), read_aligned(*files), args.per_token)
+    total = sum(1 for _ in rows()) if all(file.is_file() for file in files) else None
+    scores = _scores(_load_scorer(args, bool(args.source)), rows(), args.per_token)
     _write(args, (f"{score:.4f}\n" for score in scores), total)
 
 

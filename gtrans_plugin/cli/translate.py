@@ -9,13 +9,14 @@ from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..documents import FORMATS, choose_format, read_document, require_same_format
+from ..documents import FORMATS, choose_format, declared_target, read_document, require_same_format
 from ..errors import InputError
 from ..files import check_outputs
 from ..files.streams import is_stream
 from ..inference.options import TRANSLATION_OPTIONS, option_names
 from ..inference.results import Translation
 from ..text.encodings import read_whole
+from ..text.languages import MissingTargetError
 from ..text.lines import input_name, read_written_lines
 from ..text.spreadsheet import spreadsheet_row
 from .options import add_model_arguments, count, input_file
@@ -100,7 +101,12 @@ def _translate_document(args: argparse.Namespace, format: str) -> None:
         raise InputError(f"{flag} has no use with a document in {format}; give --format text for plain lines")
     require_same_format(format, Path(args.output))
     data = read_whole(args.input)
-    translator = _translator(args)
+    try:
+        translator = _translator(args)
+    except MissingTargetError:
+        if (target := declared_target(data, format)) is None:
+            raise
+        translator = _translator(argparse.Namespace(**vars(args) | {"target_lang": target}))
     document = read_document(data, format, translator.engine.languages, input_name(args.input), args.column)
     with open_output(args.output) as output, open_output(args.review or os.devnull) as review:
         with progress_bar("segments", len(document.segments), hidden=args.no_progress_bar) as bar:

@@ -59,6 +59,15 @@ def require_same_format(format: str, output: PurePath) -> None:
         raise InputError(f"{output} is named as {format_of(output)}, but a document in {format} stays in that format")
 
 
+def declared_target(data: bytes | str, format: str) -> str | None:
+    """The language that a document says it is to be translated into, if its format has a place for that."""
+    read = getattr(import_module(f"{__name__}.{FORMATS[format].module}"), "declared_target", None)
+    try:
+        return (read and read(data)) or None
+    except FileError:  # reading the document reports it, with the file's name
+        return None
+
+
 def format_of(name: str | PurePath) -> str | None:
     """The format that a file's extension stands for, if it is one of ours."""
     return EXTENSIONS.get(extension_of(name))

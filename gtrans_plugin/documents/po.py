@@ -20,6 +20,10 @@ _FIELD = regex.compile(rf"%%(*SKIP)(*FAIL)|{PRINTF}")
 _NUMBERED = re.compile(r"\d+\$")
 
 
+def declared_target(data: bytes | str) -> str | None:
+    return parse_po(decode_po(data).text).metadata.get("Language")
+
+
 def rewrite(data: bytes | str, job: Job) -> bytes:
     file = decode_po(data)
     catalogue, lines = parse_po(file.text), LINE.findall(file.text)

@@ -28,6 +28,10 @@ XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
+def declared_target(data: bytes | str) -> str | None:
+    return next((holder.get(target) for holder, _, target in language_holders(parse_xliff(data).root)), None)
+
+
 def rewrite(data: bytes | str, job: Job) -> bytes:
     file = parse_xliff(data)
     for holder, source, target in language_holders(file.root):

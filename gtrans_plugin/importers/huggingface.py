@@ -42,7 +42,7 @@ def import_model(name: str, output: Path, overwrite: bool = False, options: Impo
     """Writes a model folder from a name on the hub or from a saved model's folder, and gives its fairseq `--arch`."""
     check_destination(output, Claim("", overwrite=True))  # which model it may replace is known only after the download
     options = options or ImportOptions()
-    with _loading(name):
+    with _loading(name, "" if Path(name).exists() else " (check the name: it must be a folder, or a model on the hub)"):
         published = Published(name)
     kind = _kind(published, options)
     if kind in TRANSLATORS:
@@ -106,13 +106,13 @@ def _import_pretrained(family_class: type[Family], published: Published, output:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading(name: str, hint: str = "") -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except Exception as error:  # the libraries' own classes share no narrower base
-        raise InputError(f"cannot load {name}: {(str(error).strip() or repr(error)).splitlines()[0]}") from None
+        raise InputError(f"cannot load {name}: {(str(error).strip() or repr(error)).splitlines()[0]}{hint}") from None
 
 
 def _dictionary(name: str, tokenizer: Any, symbols: list[str]) -> Dictionary:

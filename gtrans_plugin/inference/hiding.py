@@ -6,6 +6,7 @@ from functools import cached_property
 
 import regex
 
+from ..text.folding import ELLIPSIS, folded, unfoldable_words, unfolded, words_with_signs
 from ..text.marked import Marked, Span
 from ..text.masking import Masked
 from ..text.spans import glued_words, unspellable_words
@@ -31,7 +32,7 @@ class Hider:
         hidden = {span for span in source.spans if not (self.may_try_again and self._gets_a_try(span, source))}
         if hidden:
             hidden.update(glued_words(source))
-        return hidden.union(unspellable_words(source, self._can_spell)) if self.copies else hidden
+        return hidden | self._unreadable(source) if self.copies else hidden
 
     def masked(self, source: Marked, hidden: Iterable[Span]) -> Masked:
         return Masked(source.text, hidden, self._has_placeholders)
@@ -39,6 +40,31 @@ class Hider:
     def plain(self, text: str) -> str:
         """The text with the plain forms of the marks that the model cannot read."""
         return TYPOGRAPHY.sub(lambda mark: self._plain_forms.get(mark[0], mark[0]), text)
+
+    def shown(self, text: str) -> str:
+        """The text as the model reads it."""
+        return self.plain(folded(text) if self._unfolds(text) else text)
+
+    def as_written(self, translation: str, text: str) -> str:
+        """The translation of `shown(text)`, with the text's own signs again."""
+        if ELLIPSIS in text and ELLIPSIS in self._plain_forms and "..." not in text:
+            translation = translation.replace("...", ELLIPSIS)
+        return unfolded(translation, text) if self._unfolds(text) else translation
+
+    def _unfolds(self, text: str) -> bool:
+        return self.copies and self.languages.source.codec.folds(text)
+
+    def _unreadable(self, source: Marked) -> set[Span]:
+        """A model without placeholders is first shown a folded word, since it would give a hidden one no place."""
+        words = set(unspellable_words(source, self._can_spell))
+        if not self._unfolds(source.prose):
+            return words
+        forms = unfoldable_words(source.text) if self.may_try_again and not self._has_placeholders else {}
+        for span in words_with_signs(source):
+            words = {word for word in words if word.start < span.start or word.end > span.end}
+            if folded(span.output) not in forms or not self._can_spell(folded(span.output)):
+                words.add(span)
+        return words
 
     def _gets_a_try(self, span: Span, source: Marked) -> bool:
         """A model is first shown a term, and a field that it knows well. One without placeholders is shown all."""

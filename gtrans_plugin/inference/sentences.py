@@ -130,7 +130,8 @@ class Sentences:
         if not masked.source or (not masked.has_words and (masked.groups or self.judge.checks)):
             text, faults, _ = self.judge.mended(source, masked.without_model())
             return [Draft(text, faults=tuple(faults), log_prob=COPY_LOG_PROB)] * self.count
-        (found,) = yield [self._hider.plain(masked.source)]
+        (written,) = yield [self._hider.shown(masked.source)]
+        found = (one._replace(text=self._hider.as_written(one.text, masked.source)) for one in written)
         if self.are_samples or not self.judge.checks:
             drafts = [self.judge.draft(source, masked, hypothesis) for hypothesis in islice(found, self.count)]
         else:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from typing import Any
-from unicodedata import category
 
+from .folding import is_changed_by_folding
 from .lines import tidy
 from .placeholders import PLACEHOLDERS
 from .tokenizers import Tokenizer
@@ -23,10 +23,13 @@ class Codec:
     def has_placeholders(self) -> bool:
         return PLACEHOLDERS[-1] in self.dictionary.indices
 
+    def folds(self, text: str) -> bool:
+        """Whether the tokeniser would read something else, as NFKC reads `106` for `10⁶`."""
+        return self.tokenizer.normalization == "nfkc" and is_changed_by_folding(text)
+
     def can_spell(self, text: str) -> bool:
-        """Whether the ids give the text back. NFKC would turn `10⁶` into another number."""
-        folded = self.tokenizer.normalization == "nfkc" and any(category(one) == "No" for one in text)
-        return not folded and self.dictionary.unk() not in self.encode([text])[0]
+        """Whether the ids give the text back."""
+        return not self.folds(text) and self.dictionary.unk() not in self.encode([text])[0]
 
     def encode(self, lines: list[str], threads: int = 1) -> list[list[int]]:
         """The ids of tidy lines, each with the end of sentence."""

@@ -10,6 +10,10 @@ from ..errors import InputError
 _CODE = r"\w+(?:-(?:[A-Z][a-z]{3}|[A-Z]{2}|\d{3}))*"
 
 
+class MissingTargetError(InputError):
+    """A model has several target languages, and none was named."""
+
+
 def split_pair(pair: str) -> tuple[str, str]:
     """`pt-BR-en` -> `pt-BR` and `en`"""
     found = re.fullmatch(r"(\w+)-(\w+)", pair) or re.fullmatch(rf"({_CODE})-(?=[a-z])({_CODE})", pair)
@@ -88,7 +92,8 @@ def choose_languages(
     if source is None and (not reads_source_tag or len(sources) == 1):
         source = next((language for language in sources if language != target), sources[0])
     if target is None or target not in targets:
-        raise InputError(f"the model is multilingual: give --target-lang, one of {', '.join(targets)}")
+        error = MissingTargetError if target is None else InputError
+        raise error(f"the model is multilingual: give --target-lang, one of {', '.join(targets)}")
     if source is None or source not in sources:
         raise InputError(f"the model is multilingual: give --source-lang, one of {', '.join(sources)}")
     return source, target

@@ -45,7 +45,7 @@ class Lexicon:
         return self.has_capitals and not (self.casing and self.casing.starts_in_lower_case)
 
     def can_spell(self, text: str) -> bool:
-        return self.characters.issuperset(text) or self.codec.can_spell(text)
+        return not self.codec.folds(text) if self.characters.issuperset(text) else self.codec.can_spell(text)
 
     def lower(self, text: str) -> str:
         return (text.replace("I", "\u0131").replace("İ", "i") if self.language in DOTTED_I else text).lower()

@@ -129,23 +129,29 @@ def find_corpus_file(prefix: str, language: str) -> Path:
     raise InputError(f"there is no file {prefix}.{language} or {prefix}.{language}.gz")
 
 
-def read_aligned(*paths: Path) -> Iterator[tuple[str, ...]]:
+def read_aligned(*paths: Path, keeps_blank_end: bool = False) -> Iterator[tuple[str, ...]]:
     """The tidied lines of files side by side."""
-    return align(paths, [read_lines(path) for path in paths])
+    return align(paths, [read_lines(path) for path in paths], keeps_blank_end)
 
 
-def align(paths: Sequence[Path], files: Sequence[Iterator[str]]) -> Iterator[tuple[str, ...]]:
-    """Sets the lines of files side by side, without the blank lines at their ends. Uneven files fail last."""
+def align(
+    paths: Sequence[Path], files: Sequence[Iterator[str]], keeps_blank_end: bool = False
+) -> Iterator[tuple[str, ...]]:
+    """Sets the lines of files side by side, without the blank lines at their ends. Uneven files fail last.
+
+    `keeps_blank_end` keeps the blank lines that all the files end with.
+    """
     counts = [0] * len(paths)  # up to each file's last line of text
-    blank_rows = 0
-    for number, row in enumerate(zip_longest(*files, fillvalue=""), start=1):
-        if not any(row):
+    blank_rows = shared_blank_rows = 0
+    for number, lines in enumerate(zip_longest(*files), start=1):
+        if not any(row := tuple(line or "" for line in lines)):
             blank_rows += 1
+            shared_blank_rows += None not in lines
             continue
         counts = [number if line else count for line, count in zip(row, counts, strict=True)]
         yield from repeat(("",) * len(paths), blank_rows)
         yield row
-        blank_rows = 0
+        blank_rows = shared_blank_rows = 0
     for path, count in zip(paths, counts, strict=True):
         if count == 0:
             raise InputError(f"{path} is empty")
@@ -154,3 +160,5 @@ def align(paths: Sequence[Path], files: Sequence[Iterator[str]]) -> Iterator[tup
             raise InputError(
                 f"{paths[0]} has {counts[0]:,} lines but {path} has {count:,}, not counting blank ones at the end"
             )
+    if keeps_blank_end:
+        yield from repeat(("",) * len(paths), shared_blank_rows)

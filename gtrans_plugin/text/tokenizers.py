@@ -16,6 +16,7 @@ from .subwords import MODEL_FILE, Normalization, hide_reserved, load_subwords, p
 BYTE_BPE_FILES = ("vocab.json", "merges.txt")  # the names that fairseq's `from_pretrained` looks for
 TOKENIZER_FILES = (MODEL_FILE, *BYTE_BPE_FILES)
 CODES_FILE = "bpecodes"  # fairseq's name too. It is read only where none of the others is
+UNKNOWN_MARK = "\u2047"  # what SentencePiece writes for the unknown token
 EARLIER_VOCABULARY = "earlier-vocabulary-"  # starts the folders in which `prepare` keeps those that it replaced
 
 
@@ -35,6 +36,7 @@ class SentencePiece:
         self.files = {MODEL_FILE: processor.serialized_model_proto()}
         self.symbols = pieces(processor)
         self.normalization: Normalization = "nfc" if "²" in processor.normalize("²") else "nfkc"
+        self._has_space = "\u2581" in self.symbols  # a vocabulary of whole words has none
 
     def encode(self, lines: list[str], threads: int) -> list[list[int]]:
         if self.normalization == "nfc":
@@ -44,7 +46,10 @@ class SentencePiece:
         return self.processor.encode(lines, num_threads=threads)
 
     def decode(self, ids: list[int]) -> str:
-        return show_reserved(self.processor.decode(ids))
+        text = self.processor.decode(ids)
+        if self._has_space and self.processor.unk_id() in ids:  # the library sets it off with spaces, even in a word
+            text = text.replace(f" {UNKNOWN_MARK} ", UNKNOWN_MARK)
+        return show_reserved(text)
 
 
 class ByteBPE:

@@ -63,7 +63,7 @@ def test_what_is_a_span(line, spans):
         ("<p>Ein Hund läuft.</p><p>Eine Frau liest.</p>", "<p>A dog runs.</p><p>A woman reads.</p>"),
         ("Ein Hund läuft. 🐕 Eine Frau liest 10⁶.", "A dog runs. 🐕 A woman reads 10⁶."),
         ("Ein Hund sieht ⟦2⟧.", "A dog sees ⟦2⟧."),
-        ("Ein Hund sieht \u201eFrau\u201c \u2026", 'A dog sees "woman" ...'),
+        ("Ein Hund sieht \u201eFrau\u201c \u2026", 'A dog sees "woman" …'),
         ("Ein Hu\u00adnd\u200e läuft\u200b.", "A dog runs."),
         ("https://a.de/hund", "https://a.de/hund"),
         ("你好，世界！", "你好，世界！"),  # noqa: RUF001

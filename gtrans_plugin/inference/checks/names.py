@@ -14,6 +14,7 @@ import regex
 from ...text.casing import WORD
 from ...text.lexicon import Lexicon
 from ...text.marked import Edit, Marked, Span
+from ...text.tokenizers import UNKNOWN_MARK
 from ...text.words import shared_start
 from . import Fault, Languages, quoted
 
@@ -47,7 +48,7 @@ def find_faults(source: Marked, result: Marked, languages: Languages) -> Iterato
     if not (names := [word for word in names if not _is_in(word[0], result.prose)]):
         return
     given = set(WORD.findall(source.prose))
-    found = [word for word in WORD.finditer(result.prose) if word[0] not in given]
+    found = [word for word in WORD.finditer(result.prose) if word[0] not in given and not _is_broken(word)]
     script = _main_script(result)
     inflects = not NAMES_KEEP_THEIR_ENDINGS.issuperset([own.language, target.language])
     for word in names:
@@ -78,6 +79,11 @@ def _is_translation(twin: str, name: str, languages: Languages) -> bool:
     """A word that only looks like the name, as `DDR` does like Sorbian `NDR`. Another name is in both languages."""
     own, target = languages
     return target.has_the_form(twin) and not (own.has_the_form(name) and own.has_the_form(twin))
+
+
+def _is_broken(word: regex.Match) -> bool:
+    """Whether it is only the part of a word before or after an unknown token."""
+    return UNKNOWN_MARK in word.string[max(word.start() - 1, 0) : word.end() + 1]
 
 
 def _is_in(name: str, text: str) -> bool:
