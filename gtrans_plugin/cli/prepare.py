@@ -61,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..corpus.binary import shown_characters
     from ..corpus.prepare import prepare_corpora
     from ..loading.models import vocabulary_folder
 
@@ -78,6 +79,13 @@ def run(args: argparse.Namespace) -> None:
     for languages, splits in reports.items():
         for split, report in splits.items():
             print(describe(f"{'-'.join(languages)} {split}" if args.lang_pairs else split, report))
+    missing = {one for splits in reports.values() for report in splits.values() for one in report.missing_characters}
+    if kept and missing:
+        print(
+            f"the vocabulary lacks these characters, so a model cannot read or write them: "
+            f"{shown_characters(sorted(missing))}\n"
+            "`gtrans train --from MODEL` adds those of the training text to a translator's SentencePiece vocabulary"
+        )
     if args.target_lang:
         a, b = reports[corpora[0]]["train"].unfolding()
         print(f"for ByteNet, --unfold-a {a:g} --unfold-b {b} fit 99% of the training targets")

@@ -21,6 +21,7 @@ from .placeholder_examples import PlaceholderExamples
 from .sources import Languages, Source
 
 BATCH_LINES = 1000  # the lists of a larger batch outlive the garbage collector's quick passes, and cause slow ones
+SHOWN_CHARACTERS = 50
 
 
 class BinaryWriter:
@@ -52,6 +53,7 @@ class SplitReport:
     source_tokens: int = 0
     target_tokens: int = 0
     unknown_tokens: int = 0
+    missing_characters: set[str] = field(default_factory=set, compare=False)  # that a vocabulary cannot spell
     empty_pairs: int = 0
     long_pairs: int = 0
     lengths: Counter[tuple[int, ...]] = field(default_factory=Counter, repr=False, compare=False)
@@ -77,6 +79,11 @@ def source_names(sources: Sequence[Source]) -> str:
     return " and ".join(str(source.paths[0]) for source in sources)
 
 
+def shown_characters(characters: list[str]) -> str:
+    shown = " ".join(one if one.isprintable() else f"U+{ord(one):04X}" for one in characters[:SHOWN_CHARACTERS])
+    return f"{shown} and {len(characters) - SHOWN_CHARACTERS:,} more" if characters[SHOWN_CHARACTERS:] else shown
+
+
 class SplitWriter:
     """Writes one split of a data folder, in each of its languages."""
 
@@ -92,12 +99,17 @@ class SplitWriter:
             BinaryWriter(folder / stem, len(codec.dictionary)) for stem, codec in zip(stems, self._codecs, strict=True)
         ]
         self._copies = [folder / f"{stem}.txt" for stem in stems if keeps_text(stem)]
+        self._suspects: list[set[str]] = [set() for _ in languages]  # the characters of lines with unknown tokens
 
     def write(self, rows: Iterator[Sequence[str]]) -> None:
+        unknown = SPECIAL_IDS["unk_id"]
         while batch := list(islice(rows, BATCH_LINES)):
             good = [(text, ids) for text, ids in zip(batch, self._encode(batch), strict=True) if self._admits(ids)]
             for side, writer in enumerate(self._writers):
+                unknown_before = writer.counts[unknown]
                 writer.add([ids[side] for _, ids in good])
+                if writer.counts[unknown] > unknown_before:
+                    self._suspects[side].update(*(text[side] for text, ids in good if unknown in ids[side]))
             for side, copy in enumerate(self._copies):
                 with copy.open("ab") as file:
                     file.writelines(f"{text[side]}\n".encode() for text, _ in good)
@@ -129,6 +141,11 @@ class SplitWriter:
         report.source_tokens = int(self._writers[0].counts.sum())
         report.target_tokens = sum(int(writer.counts.sum()) for writer in self._writers[1:])
         report.unknown_tokens = sum(int(writer.counts[SPECIAL_IDS["unk_id"]]) for writer in self._writers)
+        for codec, suspects in zip(self._codecs, self._suspects, strict=True):
+            # A vocabulary of whole words has no symbol for most of the letters that it knows.
+            absent = sorted(suspects.difference(*codec.dictionary.symbols, " ")) if suspects else []
+            spelled = zip(absent, codec.encode(absent) if absent else [], strict=True)
+            report.missing_characters.update(one for one, ids in spelled if codec.dictionary.unk() in ids)
 
     def _admits(self, ids: Sequence[list[int]]) -> bool:
         lengths = tuple(map(len, ids))

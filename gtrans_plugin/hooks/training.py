@@ -13,7 +13,7 @@ from fairseq.trainer import Trainer
 from omegaconf import OmegaConf
 
 from ..errors import InputError
-from ..loading.defaults import derived_settings
+from ..loading.defaults import settings_to_record
 from ..models.base import StagedModel
 from ..models.matching import as_dict
 from ..models.pruning import pruned_flags
@@ -152,4 +152,4 @@ def record_plain_task(stock: Any, trainer: Trainer) -> dict[str, Any]:
 def record_defaults(stock: Any, trainer: Trainer) -> dict[str, Any]:
     """A checkpoint says what its training set shows: how long its outputs are, and whether it summarises."""
     state = stock(trainer)
-    return state | {DERIVED: derived_settings(state)}
+    return state | {DERIVED: settings_to_record(state)}

@@ -1,8 +1,10 @@
 """The search settings and the text rules that a model has unless its user gives others."""
 
 import math
+import zipfile
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from fairseq import utils
 from fairseq.data.indexed_dataset import MMapIndexedDataset, infer_dataset_impl
 
+from ..errors import InputError
 from ..models.matching import Identity, as_dict, usual_task
 from ..store.checkpoint import DERIVED, read_checkpoint
 from ..store.folder import is_in_model_folder, is_model_folder, open_folder
@@ -21,6 +24,8 @@ SAMPLED_PAIRS = 100_000
 HEADROOM, SPARE_TOKENS = 1.5, 20
 # A translation can be half or twice as long as its source, or more under two tokenisers, but their lengths go together.
 USUAL_RATIO, LEAST_CORRELATION = 2, 0.7
+LIMIT = ("max_len_a", "max_len_b", "firm_limit")
+INHERITED = ("beam", "lenpen", "no_repeat_ngram_size", "checks")  # no training set says anything of these
 
 
 def stored_defaults(data: Path, checkpoint: Path, given: Mapping[str, Any] | None = None) -> tuple[Decoding, TextRules]:
@@ -32,12 +37,31 @@ def stored_defaults(data: Path, checkpoint: Path, given: Mapping[str, Any] | Non
     is_in_folder = is_in_model_folder(checkpoint)
     if not is_in_folder and (derived := derived_settings(read_checkpoint(checkpoint), data)):
         text = text.with_given(derived)
-        if given.get("max_len_a") is None and given.get("max_len_b") is None:  # its two terms make one limit
-            decoding = decoding.with_given(derived)
+        if given.get("max_len_a") is not None or given.get("max_len_b") is not None:  # its two terms make one limit
+            derived = {name: value for name, value in derived.items() if name not in LIMIT}
+        decoding = decoding.with_given(derived)
     elif is_model_folder(folder := checkpoint.parent if is_in_folder else data):
         description = open_folder(folder)
         decoding, text = description.decoding, description.text
     return decoding.with_choices(given), text.with_given(given)
+
+
+def settings_to_record(state: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Gives a new checkpoint's defaults: those of its training set, and those of the model that it started from."""
+    derived, run = derived_settings(state), as_dict((state.get("cfg") or {}).get("checkpoint"))
+    start = Path(run.get("finetune_from_model") or run.get("restore_file") or "")
+    with suppress(InputError, OSError):  # a start that has gone or changed must not cost the run its checkpoint
+        if is_in_model_folder(start):
+            about = open_folder(start.parent)
+            own = vars(about.decoding) | vars(about.text)
+            names = [*INHERITED, *(LIMIT if about.decoding.firm_limit else ())]
+            if about.text.runs_checks:  # a rule that is off in a translator was turned off by somebody
+                names += [name for name in ("split_sentences", "copy_spans") if not own[name]]
+            return (derived or {}) | {name: own[name] for name in names}
+        if run.get("finetune_from_model") and zipfile.is_zipfile(start):  # only such a file is read without its weights
+            own = read_checkpoint(start).get(DERIVED) or {}
+            return (derived or {}) | {name: own[name] for name in INHERITED if name in own} or None
+    return derived
 
 
 def derived_settings(state: Mapping[str, Any], data: Path | None = None) -> dict[str, Any] | None:

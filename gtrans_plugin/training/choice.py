@@ -8,13 +8,13 @@ from pathlib import Path
 from ..analysis.scores import evaluate
 from ..store.checkpoint import read_checkpoint
 from ..store.settings import Decoding
-from .delivery import score, start_translations, test_candidate, translate_as_delivered
+from .delivery import baseline_translations, score, test_candidate, translate_as_delivered
 from .layout import VALID_SAMPLE
 from .plan import Plan
 from .planning import seconds_for_test
 from .record import Choice, Chosen, Prepared, Scores
 from .run import Run
-from .verdict import CHANCE_OF_GAIN, judge, require_real_gain
+from .verdict import CHANCE_OF_GAIN, LEAST_PAIRS, judge, judge_with_test, require_real_gain
 
 PENALTIES = (0.6, 1.0, 1.5, 2.0, 3.0)
 GREEDY_LOSS = 1.0  # BLEU; a student keeps its beam of 1 unless that surely loses more
@@ -61,9 +61,12 @@ def choose_and_judge(run: Run, plan: Plan, prepared: Prepared) -> Chosen:
         if is_clear_loss(results[best][0], results[wide][0], references, run.settings.target_lang):
             best = wide
     judge(run, *results[best])
-    if run.is_compared:  # the test set has no say in which weights are chosen, only in whether they are delivered
-        earlier = [start_translations(run, split) for split in (VALID_SAMPLE, "test")]
-        require_real_gain(run, earlier, [results[best][0], test_candidate(run, best)])
+    if run.start:  # the test set has no say in which weights are chosen, only in whether they are delivered
+        after = [results[best][0], test_candidate(run, best)]
+        if not run.is_compared and len(sources) < LEAST_PAIRS:
+            judge_with_test(run, after)
+        for earlier in baseline_translations(run):
+            require_real_gain(run, earlier, after, best)
     return Chosen(best, scores[best], len(sources), {str(one): value for one, value in scores.items()})
 
 

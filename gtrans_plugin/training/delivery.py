@@ -52,7 +52,7 @@ def test_candidate(run: Run, choice: Choice) -> list[str]:
 
 
 def test(run: Run) -> Tested:
-    if run.is_compared and run.layout.test_translations.is_file():
+    if run.start and run.layout.test_translations.is_file():
         translations = list(read_lines(run.layout.test_translations))
         scores = _score_test(run, translations)
     else:
@@ -81,11 +81,17 @@ def validate_start(run: Run, start: StartingModel, plan: Plan, prepared: Prepare
     return score(run, translations, run.layout.lines(VALID_SAMPLE)[1])
 
 
-def start_translations(run: Run, split: str) -> list[str]:
-    """Returns those of the model that is fine-tuned. A run that an earlier release began has not kept them."""
-    assert run.start is not None
-    path = run.layout.start_translations(split)
-    return list(read_lines(path)) if path.is_file() else _translate(run, run.start.folder, split, path)
+def baseline_translations(run: Run) -> list[list[list[str]]]:
+    """Returns each baseline's translations of the validation pairs and of the test pairs. They are made once."""
+
+    def translations(model: Path, split: str) -> list[str]:
+        path = run.layout.start_translations(split, is_grown=model == run.layout.start)
+        if path.is_file():
+            return list(read_lines(path))
+        run.progress.show(f"testing {model}")
+        return _translate(run, model, split, path)
+
+    return [[translations(model, split) for split in (VALID_SAMPLE, "test")] for model in run.baselines]
 
 
 def _translate(run: Run, model: Path, split: str, path: Path) -> list[str]:

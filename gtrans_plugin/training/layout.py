@@ -41,9 +41,9 @@ class Layout:
         """Reads a split's sources and its references."""
         return [list(read_lines(path)) for path in self.files(split)]
 
-    def start_translations(self, split: str) -> Path:
+    def start_translations(self, split: str, is_grown: bool = False) -> Path:
         """Returns the file with the translations of a held-out split by the model that is fine-tuned."""
-        return self.text / f"{split}-before.txt"
+        return self.text / f"{split}-{'grown' if is_grown else 'before'}.txt"
 
     def has_checkpoints(self) -> bool:
         return any(any(folder.glob("checkpoint*.pt")) for folder in (self.checkpoints, self.reverse))
@@ -51,7 +51,7 @@ class Layout:
     def working_files(self) -> Iterator[Path]:
         """Yields the files that the run wrote, but for its model, config and record, and none that a user added."""
         named = [self.curves, self.test_translations, self.teacher_translations, self.text / DROPPED_FILE]
-        named += map(self.start_translations, (VALID_SAMPLE, "test"))
+        named += [self.start_translations(split, grown) for split in (VALID_SAMPLE, "test") for grown in (False, True)]
         named += [
             path for split in (*SPLITS, VALID_SAMPLE, DISTILLED, MIXED, RETAINED_TEST) for path in self.files(split)
         ]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ..corpus.binary import shown_characters
 from ..corpus.options import PrepareOptions
 from ..corpus.prepare import prepare_corpora
 from ..corpus.seen import Seen
@@ -17,8 +18,6 @@ from .leaks import seen_by, with_likely_training_text
 from .plan import MAX_LENGTH, Plan
 from .record import Grown, Leaks, Prepared
 from .run import Run
-
-SHOWN_CHARACTERS = 50
 
 
 def split(run: Run) -> list[str]:
@@ -65,7 +64,7 @@ def complete_vocabulary(run: Run, start: StartingModel) -> Grown:
     if start.new_languages:
         say(f"the model has not translated {' to '.join(start.languages)} before")
     if grown.characters:
-        say(f"characters added to the vocabulary: {_shown(grown.characters)}")
+        say(f"characters added to the vocabulary: {shown_characters(grown.characters)}")
     if grown.subwords:
         say(f"subwords added to the vocabulary: {grown.subwords:,}")
     if grown.tags:
@@ -74,7 +73,7 @@ def complete_vocabulary(run: Run, start: StartingModel) -> Grown:
         if missing := missing_characters(
             layout.start if grown.is_written else start.folder, language, characters_of(path)
         ):
-            say(f"the {language} vocabulary is of a kind that cannot grow, and lacks: {_shown(missing)}")
+            say(f"the {language} vocabulary is of a kind that cannot grow, and lacks: {shown_characters(missing)}")
     return grown
 
 
@@ -115,8 +114,3 @@ def _seen_before(run: Run) -> Seen:
     """A student may learn from its teacher's translations whatever that was trained on."""
     earlier = run.start.folder if run.start else run.settings.teacher
     return seen_by(Path(earlier)) if earlier else Seen()
-
-
-def _shown(characters: list[str]) -> str:
-    shown = " ".join(one if one.isprintable() else f"U+{ord(one):04X}" for one in characters[:SHOWN_CHARACTERS])
-    return f"{shown} and {len(characters) - SHOWN_CHARACTERS:,} more" if characters[SHOWN_CHARACTERS:] else shown

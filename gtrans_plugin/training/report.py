@@ -6,9 +6,10 @@ from ..store.folder import is_model_folder
 from .flags import has_flag, update_frequency
 from .plan import Plan
 from .progress import in_minutes
-from .record import Measured
+from .record import Measured, Retained
 from .run import Run
 from .trainer import optimizer_of
+from .verdict import LEAST_PAIRS
 
 
 def show_plan(run: Run, plan: Plan) -> None:
@@ -50,10 +51,12 @@ def show_plan(run: Run, plan: Plan) -> None:
 
 
 def show_start(run: Run) -> None:
-    if scores := run.record.test_before:
-        run.progress.say(f"before: test BLEU {scores.bleu:.2f}, chrF {scores.chrf:.2f}{_doubt(run)}")
-    if scores := run.record.old_domain_before:
-        run.progress.say(f"before: old domain BLEU {scores.bleu:.2f}, chrF {scores.chrf:.2f}")
+    say, record = run.progress.say, run.record
+    if scores := record.test_before:
+        pairs = len(run.layout.lines("test")[0]) - len(record.leaks.test_lines if record.leaks else ())
+        say(f"before: test BLEU {scores.bleu:.2f}, chrF {scores.chrf:.2f}, on {pairs:,} pairs{_doubt(run)}")
+    if (scores := record.old_domain_before) and (retained := record.retained):
+        say(f"before: {_old_domain(retained, f'BLEU {scores.bleu:.2f}, chrF {scores.chrf:.2f}')}")
 
 
 def _show_old_domain(run: Run) -> None:
@@ -61,11 +64,18 @@ def _show_old_domain(run: Run) -> None:
     if not (retained and before and after):
         run.progress.say("the old domain was not measured, and may have got worse; --retain CORPUS tests and keeps it")
         return
-    doubt = "; the starting model may have been trained on them, so the scores may be too high"
-    run.progress.say(
-        f"old domain BLEU {after.bleu:.2f}, from {before.bleu:.2f} before; chrF {after.chrf:.2f}, from "
-        f"{before.chrf:.2f} before, on {retained.test_pairs:,} pairs of --retain{doubt if retained.may_be_seen else ''}"
+    scores = (
+        f"BLEU {after.bleu:.2f}, from {before.bleu:.2f} before; chrF {after.chrf:.2f}, from {before.chrf:.2f} before"
     )
+    run.progress.say(_old_domain(retained, scores))
+
+
+def _old_domain(retained: Retained, scores: str) -> str:
+    pairs = f"{retained.test_pairs:,} pairs of --retain"
+    if retained.test_pairs < LEAST_PAIRS:
+        return f"the old domain has no score, since only {pairs} could be held out; a larger corpus gives one"
+    doubt = "; the starting model may have been trained on them, so the scores may be too high"
+    return f"old domain {scores}, on {pairs}{doubt if retained.may_be_seen else ''}"
 
 
 def show_results(run: Run) -> None:

@@ -58,8 +58,22 @@ class Run:
 
     @property
     def is_compared(self) -> bool:
-        """Tells whether there is a starting model that translates this direction, which the result must beat."""
+        """Tells whether there is a starting model that translates this direction, so that its scores are shown."""
         return bool(self.start and not self.start.new_languages)
+
+    @property
+    def baselines(self) -> list[Path]:
+        """Lists the models that a fine-tuning must beat.
+
+        In a new direction that is the grown model. Growing may spoil a model, and to undo that is no gain, so it is
+        also the model as it was, in the direction that the new one starts from.
+        """
+        if not (start := self.start):
+            return []
+        if self.is_compared:
+            return [start.folder]
+        has_origin = (start.like or start.description.has_one_direction) and len(set(start.own_languages)) == 2
+        return [self.layout.start, start.folder] if has_origin else [self.layout.start]
 
     def test_tokens(self, own: int) -> int:
         """Adds the old domain's to the tokens of the test set."""

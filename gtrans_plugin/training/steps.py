@@ -156,8 +156,8 @@ def _fitted(run: Run, plan: Plan, text: Survey, teaching_seconds: float) -> Plan
         return plan
     valid_tokens, test_tokens = (pairs * text.tokens // text.pairs for pairs in (valid, test))
     left = trainer.seconds_left(run, plan, valid_tokens, test_tokens)
-    if run.is_compared and plan.speed:  # the starting model is scored first
-        left -= plan.speed.overheads.translating(valid_tokens) + plan.speed.overheads.translating(test_tokens)
+    if plan.speed:  # the starting model is scored first
+        left -= len(run.baselines) * sum(map(plan.speed.overheads.translating, (valid_tokens, test_tokens)))
     left -= teaching_seconds
     return within_seconds(plan, max(left, trainer.LEAST_TRAINING_SHARE * run.clock.limit), run.settings.plan)
 
@@ -183,6 +183,7 @@ def _complete(run: Run) -> None:
         if run.settings.retain:
             once("old_domain_before", lambda: retaining.test_old_domain(run, start.folder))
         report.show_start(run)
+    delivery.baseline_translations(run)  # now, so that the training gets the time that they leave
     made_up_pairs = 0
     if run.settings.monolingual:
         once("reverse", lambda: trainer.train_reverse(run, plan, prepared))

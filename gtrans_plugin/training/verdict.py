@@ -7,6 +7,7 @@ A fine-tuning's gain must also pass a paired test over all its held-out pairs.
 
 import math
 import re
+import shlex
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -20,7 +21,7 @@ from ..text.words import TOKEN
 from .flags import has_flag
 from .launch import CrashError, Training
 from .layout import VALID_SAMPLE
-from .record import Scores
+from .record import Choice, Scores
 from .run import Run
 
 # Chance matches half. A model that recites 50 captions scored 0.61, and one of 1 BLEU from 4,000 Sorbian pairs 0.74.
@@ -41,10 +42,10 @@ class FailureError(InputError):
 
 def require_enough_to_judge(run: Run) -> None:
     """Fails before the training, if nothing could show afterwards that the model has learned."""
-    pairs = _count(run, "valid") + (_count(run, "test") if run.is_compared else 0)
+    pairs = _count(run, "valid") + (_count(run, "test") if run.start else 0)
     if pairs >= LEAST_PAIRS or run.layout.has_checkpoints():
         return
-    if run.is_compared:
+    if run.start:
         raise FailureError(
             f"{pairs} held-out pairs are too few to tell whether a fine-tuning helps; give a larger corpus, or "
             f"{LEAST_PAIRS} or more pairs as --valid and --test"
@@ -85,36 +86,75 @@ def judge(run: Run, translations: Sequence[str], scores: Scores) -> None:
             f"{before.chrf:.2f} to {scores.chrf:.2f}: {_why_worse(run, training)}"
         )
     sources, references = run.layout.lines(VALID_SAMPLE)
+    _require_above_chance(run, sources, translations, references)
+
+
+def judge_with_test(run: Run, translations: Sequence[Sequence[str]]) -> None:
+    """Compares with chance on the validation and test pairs together, where the former alone are too few."""
+    sources, references = _held_out(run)
+    _require_above_chance(run, sources, _pooled(run, *translations), references)
+
+
+def _require_above_chance(
+    run: Run, sources: Sequence[str], translations: Sequence[str], references: Sequence[str]
+) -> None:
     if len(sources) >= LEAST_PAIRS and (share := matched_share(sources, translations, references)) < LEAST_MATCHED:
+        training = Training(run.layout.data, run.layout.checkpoints, [])
         raise FailureError(
             f"{_why_nothing_learned(run, training)}. Its translations were nearer to their own reference than to "
             f"another's in {share:.0%} of cases; chance gives 50%, and a model must reach {LEAST_MATCHED:.0%}"
         )
 
 
-def require_real_gain(run: Run, before: Sequence[Sequence[str]], after: Sequence[Sequence[str]]) -> None:
+def require_real_gain(run: Run, before: Sequence[Sequence[str]], after: Sequence[Sequence[str]], best: Choice) -> None:
     """Raises `FailureError` unless BLEU or chrF rises beyond chance, by paired bootstrap, and neither falls.
 
     `before` and `after` each have the translations of the validation pairs, and then those of the test pairs.
     """
-    leaked = set(run.record.leaks.test_lines if run.record.leaks else ())
-
-    def pooled(valid: Sequence[str], test: Sequence[str]) -> list[str]:
-        return [*valid, *(line for number, line in enumerate(test) if number not in leaked)]
-
-    references = pooled(*(run.layout.lines(split)[1] for split in (VALID_SAMPLE, "test")))
-    systems = {"before": pooled(*before), "after": pooled(*after)}
+    references = _held_out(run)[1]
+    systems = {"before": _pooled(run, *before), "after": _pooled(run, *after)}
     old, new = evaluate(systems, references, language=run.settings.target_lang)["systems"]
     metrics = ("BLEU", "chrF")
     chance = min((new[f"{name} p"] for name in metrics if new[name] > old[name]), default=1)
     has_fallen = any(new[name] < old[name] for name in metrics)
-    if has_fallen or chance > CHANCE_OF_GAIN:
-        changes = " and ".join(f"{name} went from {old[name]:.2f} to {new[name]:.2f}" for name in metrics)
-        doubt = "" if has_fallen else f", which may be chance (p = {chance:.2f})"
-        raise FailureError(
-            f"fine-tuning brought no real gain. On its {len(references):,} validation and test pairs together, "
-            f"{changes}{doubt}: {_why_worse(run, Training(run.layout.data, run.layout.checkpoints, []))}"
-        )
+    if not has_fallen and chance <= CHANCE_OF_GAIN:
+        return
+    if run.is_compared:
+        finding = " and ".join(f"{name} went from {old[name]:.2f} to {new[name]:.2f}" for name in metrics)
+        finding += "" if has_fallen else f", which may be chance (p = {chance:.2f})"
+    else:  # the scores of a model that never learned the direction would only mislead
+        finding = f"it was not surely better than a model that has never learned {' to '.join(run.layout.languages)}"
+    training = Training(run.layout.data, run.layout.checkpoints, [])
+    is_worse = (has_fallen and run.is_compared) or _has_diverged(run, training.records("train_inner"))
+    raise FailureError(
+        f"fine-tuning brought no real gain. On its {len(references):,} validation and test pairs together, {finding}: "
+        f"{_why_worse(run, training) if is_worse else _why_unsure(run)}. {_how_to_keep(run, best)}"
+    )
+
+
+def _held_out(run: Run) -> list[list[str]]:
+    """Returns the sources and the references of the validation and test pairs together."""
+    sides = zip(run.layout.lines(VALID_SAMPLE), run.layout.lines("test"), strict=True)
+    return [_pooled(run, valid, test) for valid, test in sides]
+
+
+def _pooled(run: Run, valid: Sequence[str], test: Sequence[str]) -> list[str]:
+    leaked = set(run.record.leaks.test_lines if run.record.leaks else ())
+    return [*valid, *(line for number, line in enumerate(test) if number not in leaked)]
+
+
+def _why_unsure(run: Run) -> str:
+    longer = f"raise {limits}, or train on more pairs" if (limits := _limits(run)) else "train on more pairs"
+    if run.is_compared:
+        return f"give more pairs as --valid and --test, which can show a small gain; for a larger gain, {longer}"
+    return f"a new language needs more training, so {longer}"
+
+
+def _how_to_keep(run: Run, best: Choice) -> str:
+    layout = run.layout
+    command = ["gtrans", "export", layout.data, "--path", layout.checkpoints / best.checkpoint, *["--ema"] * best.ema]
+    command += ["--output", f"{layout.root.resolve()}-kept"]
+    return f"`{shlex.join(map(str, command))}` keeps the tuned weights all the same"
 
 
 def matched_share(sources: Sequence[str], translations: Sequence[str], references: Sequence[str]) -> float:

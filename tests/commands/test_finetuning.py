@@ -6,11 +6,17 @@ import torch
 from support.commands import refused, run
 
 from gtrans_plugin import InputError, Translator
+from gtrans_plugin.cli import prepare
+from gtrans_plugin.cli.parser import Parser
 from gtrans_plugin.export.folder import export_folder
-from gtrans_plugin.store.checkpoint import read_checkpoint
+from gtrans_plugin.loading.defaults import settings_to_record, stored_defaults
+from gtrans_plugin.store.checkpoint import DERIVED, read_checkpoint, save_checkpoint_as
 from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.training.config import as_yaml, read_settings
+from gtrans_plugin.training.finetuning import StartingModel
+from gtrans_plugin.training.layout import Layout
 from gtrans_plugin.training.record import read_record
+from gtrans_plugin.training.run import Run
 from gtrans_plugin.training.settings import Settings
 
 ANY_MODEL_IS_LARGE = "from gtrans_plugin.training import finetuning, speed; finetuning.LARGE = speed.LARGE = 1000"
@@ -67,6 +73,36 @@ def test_a_large_model_learns_by_adapters_and_its_old_domain_is_scored(data, gtr
     )
 
 
+def test_a_checkpoint_keeps_the_search_settings_of_the_model_that_it_started_from(released, tmp_path):
+    data, start, tuned = released / "data", tmp_path / "start", tmp_path / "tuned.pt"
+    export_folder(data, released / "gtrans.pt", start, beam=4, lenpen=0.6, copy_spans=False)
+    state = read_checkpoint(released / "gtrans.pt")
+    state["cfg"]["checkpoint"]["finetune_from_model"] = str(start / "model.pt")
+    save_checkpoint_as(state | {DERIVED: settings_to_record(state)}, tuned)
+    for given, beam in (({}, 4), ({"max_len_b": 9}, 4), ({"beam": 2}, 2)):
+        decoding, rules = stored_defaults(data, tuned, given)
+        assert (decoding.beam, decoding.lenpen, rules.copy_spans) == (beam, 0.6, False)
+
+
+def test_preparing_names_the_characters_that_a_kept_vocabulary_lacks(released, tmp_path, capsys):
+    corpus = table(tmp_path / "new.tsv", [("Der Hund sieht Ω.", "The dog sees Œ."), ("Der Hund.", "The dog.")])
+    prepare.add_arguments(parser := Parser())
+    words = [
+        "-s",
+        "de",
+        "-t",
+        "en",
+        "--vocab",
+        released / "data",
+        "--trainpref",
+        corpus,
+        "--destdir",
+        tmp_path / "data",
+    ]
+    prepare.run(parser.parse_args(list(map(str, words))))
+    assert "cannot read or write them: Œ Ω\n`gtrans train --from" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("given", [{"like": "cs"}, {"retain": "old.tsv"}, {"plan": {"lora": 8}}])
 def test_the_settings_of_a_fine_tuning_need_a_starting_model(given):
     with pytest.raises(InputError, match="has no use without --from"):
@@ -79,3 +115,10 @@ def test_a_name_on_the_hub_stays_one_in_a_config_and_a_path_does_not(tmp_path, m
     for name, stored in (("google-t5/t5-small", "google-t5/t5-small"), ("runs/typo", str(tmp_path / "runs/typo"))):
         (config := tmp_path / "runs/config.yaml").write_text(as_yaml(Settings(from_model=name)))
         assert read_settings(config).from_model == stored
+
+
+def test_a_new_direction_must_beat_the_grown_model_and_the_model_as_it_was(released, tmp_path):
+    export_folder(released / "data", released / "gtrans.pt", start := tmp_path / "model")
+    for languages, expected in ((("de", "en"), [start]), (("de", "fr"), [tmp_path / "start", start])):
+        tuning = Run(None, Layout(tmp_path, languages), None, None, StartingModel(start, languages), None, None)
+        assert tuning.baselines == expected

@@ -12,21 +12,22 @@ import pytest
 from gtrans_plugin.text.lines import read_lines
 from gtrans_plugin.training.launch import CrashError, Training
 from gtrans_plugin.training.layout import Layout
-from gtrans_plugin.training.record import Choice, Chosen, Leaks, Scores
-from gtrans_plugin.training.report import show_results
+from gtrans_plugin.training.record import Choice, Chosen, Leaks, Retained, Scores
+from gtrans_plugin.training.report import show_results, show_start
 from gtrans_plugin.training.settings import Settings
 from gtrans_plugin.training.verdict import (
     LEAST_MATCHED,
     FailureError,
     explain_crash,
     judge,
+    judge_with_test,
     matched_share,
     require_enough_to_judge,
     require_real_gain,
     stop_if_diverged,
 )
 
-SCORES = Scores(20, 40, {})
+SCORES, BEST = Scores(20, 40, {}), Choice("checkpoint_last.pt", ema=True)
 
 
 @pytest.fixture
@@ -84,7 +85,7 @@ def make_run(pairs, released, tmp_path):
         lines = (f"now | INFO | {tag} | {json.dumps({key: str(one) for key, one in row.items()})}" for tag, row in log)
         (layout.checkpoints / "train.log").write_text("\n".join(lines))
         record, settings = SimpleNamespace(valid_before=before, leaks=None), Settings(["corpus"], "de", "en", 5)
-        return SimpleNamespace(layout=layout, record=record, settings=settings, is_compared=bool(before))
+        return SimpleNamespace(layout=layout, record=record, settings=settings, is_compared=bool(before), start=before)
 
     return make
 
@@ -117,15 +118,50 @@ def test_a_fine_tuning_must_not_end_below_its_start(make_run, pairs):
 def test_a_fine_tuning_must_gain_beyond_chance_on_all_its_held_out_pairs(make_run, pairs):
     run, right = make_run([3, 2], before=SCORES, valid=30), pairs[1][:30]
     half = [" ".join(word if at % 3 else "so" for at, word in enumerate(line.split())) for line in right]
-    require_real_gain(run, [half, half], [right, right])
-    with pytest.raises(FailureError, match=r"no real gain. On its 60 .* may be chance \(p = 0\.\d\d\)"):
-        require_real_gain(run, [half, half], [right[:1] + half[1:], half])
-    with pytest.raises(FailureError, match="no real gain"):  # it wins on the validation pairs alone
-        require_real_gain(run, [half, right], [right[:9] + half[9:], half])
+    require_real_gain(run, [half, half], [right, right], BEST)
+    with pytest.raises(FailureError, match=r"no real gain. On its 60 .* may be chance \(p = 0\.\d\d\)") as unsure:
+        require_real_gain(run, [half, half], [right[:1] + half[1:], half], BEST)
+    assert "give more pairs as --valid" in str(unsure.value) and "learning rate" not in str(unsure.value)
+    assert f"export {run.layout.data} --path {run.layout.checkpoints}/checkpoint_last.pt --ema " in str(unsure.value)
+    with pytest.raises(
+        FailureError, match=r"no real gain.*lower learning rate"
+    ):  # it wins on the validation pairs alone
+        require_real_gain(run, [half, right], [right[:9] + half[9:], half], BEST)
     for path in run.layout.files("valid") + run.layout.files("test"):
         path.write_text("One.\n" * 4)
     with pytest.raises(FailureError, match="8 held-out pairs are too few"):
         require_enough_to_judge(run)
+
+
+def test_a_new_direction_is_judged_on_all_its_held_out_pairs_and_shows_no_score_before(make_run, pairs):
+    run, right = make_run([3, 2], valid=6), [pairs[1][:6], pairs[1][6:12]]
+    run.start = "a model of another direction"
+    for path, side in zip(run.layout.files("test"), pairs, strict=True):
+        path.write_text("".join(f"{line}\n" for line in side[6:12]), "utf-8")
+    require_enough_to_judge(run)
+    judge_with_test(run, right)
+    with pytest.raises(FailureError, match="chance gives 50%"):
+        judge_with_test(run, [["The dog."] * 6] * 2)
+    untaught = [pairs[0][:6], pairs[0][6:12]]
+    require_real_gain(run, untaught, right, BEST)
+    with pytest.raises(FailureError, match=r"never learned de to en: .* raise --minutes") as refusal:
+        require_real_gain(run, untaught, untaught, BEST)
+    assert "BLEU" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("count", "may_be_seen", "line"),
+    [
+        (8, True, "the old domain has no score, since only 8 pairs"),
+        (80, False, "old domain BLEU 20.00, chrF 40.00, on 80 pairs of --retain"),
+        (80, True, "old domain BLEU 20.00, chrF 40.00, on 80 pairs of --retain; the starting model may have been"),
+    ],
+)
+def test_the_old_domains_score_has_its_count_and_its_doubt(count, may_be_seen, line):
+    said, retained = [], Retained(90, 0.25, count, 900, may_be_seen)
+    record = SimpleNamespace(test_before=None, old_domain_before=SCORES, retained=retained)
+    show_start(SimpleNamespace(record=record, progress=SimpleNamespace(say=said.append)))
+    assert said[0].startswith(f"before: {line}") and ("too high" in said[0]) == (may_be_seen and count == 80)
 
 
 def test_a_short_training_is_told_to_raise_the_limit_that_it_has(make_run):
