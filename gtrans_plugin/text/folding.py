@@ -30,7 +30,8 @@ def folded(text: str) -> str:
 def words_with_signs(text: Marked) -> Iterator[Span]:
     """The words outside the spans that folding would change."""
     if _SIGNS.search(text.prose):
-        yield from (Span(*word.span(), word[0]) for word in _WORD.finditer(text.prose) if _SIGNS.search(word[0]))
+        words = (word for word in _WORD.finditer(text.prose) if _SIGNS.search(word[0]))
+        yield from (Span(word.start(), word.end(), word[0]) for word in words)
 
 
 def unfoldable_words(text: str) -> dict[str, str]:
