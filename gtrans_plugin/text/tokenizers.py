@@ -96,7 +96,8 @@ class SubwordNMT:
         return [[self.ids.get(piece, 0) for piece in self.bpe.segment_tokens(line.split())] for line in lines]
 
     def decode(self, ids: list[int]) -> str:
-        return "".join(f"{self.symbols[index]} " for index in ids).replace("@@ ", "").rstrip()
+        symbols = (self.symbols[index] if index else UNKNOWN_MARK for index in ids)  # `<unk>` would pass for a tag
+        return "".join(f"{symbol} " for symbol in symbols).replace("@@ ", "").rstrip()
 
 
 def load_tokenizer(folder: Path, language: str | None, codes: Path | None = None) -> Tokenizer:

@@ -20,7 +20,7 @@ from .flags import has_flag, limit_of, update_frequency, value_of
 from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Speed, Tuning
 from .settings import Settings
 from .teacher import weight_bytes
-from .tuning import cpu_batch, for_start, most_epochs, tunings_to_try
+from .tuning import cpu_batch, for_start, most_epochs, optimizer_for, tunings_to_try
 
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
@@ -200,6 +200,8 @@ def make_plan(
         schedule = replace(schedule, max_updates=math.ceil(budget.most_epochs * epoch))
     if start and tuning:
         schedule = for_start(schedule, start, tuning, updates)
+        if start.new_languages and not start.is_large and optimizer_for(start, tuning) == "muon":
+            schedule = adapt_to_short_run(schedule, updates)  # it has nearly as much to learn as a new model
     elif shape:
         schedule = adapt_to_short_run(replace(schedule, lr=rate_for(shape.width)), updates)
     speed = Speed(update_seconds, overheads, math.ceil(updates) if updates else None, is_compiled=is_faster)
