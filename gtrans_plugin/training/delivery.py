@@ -95,7 +95,8 @@ def baseline_translations(run: Run) -> list[list[list[str]]]:
 
 
 def _translate(run: Run, model: Path, split: str, path: Path) -> list[str]:
-    translations = run.translator(model).translate(run.layout.lines(split)[0])
+    sources = run.layout.lines(split)[0]
+    translations = run.translator(model).translate(sources[: run.baseline_pairs(len(sources))])
     _write_lines(translations, path)
     return translations
 

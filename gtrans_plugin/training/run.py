@@ -21,6 +21,8 @@ from .settings import Settings
 
 Result = TypeVar("Result")
 
+NEW_DIRECTION_PAIRS = 50  # of each held-out set
+
 
 @dataclass(frozen=True)
 class Run:
@@ -74,6 +76,10 @@ class Run:
             return [start.folder]
         has_origin = (start.like or start.description.has_one_direction) and len(set(start.own_languages)) == 2
         return [self.layout.start, start.folder] if has_origin else [self.layout.start]
+
+    def baseline_pairs(self, pairs: int) -> int:
+        """Counts those of a held-out set that the baselines translate. In a new direction they ramble for long."""
+        return pairs if self.is_compared else min(pairs, NEW_DIRECTION_PAIRS)
 
     def test_tokens(self, own: int) -> int:
         """Adds the old domain's to the tokens of the test set."""

@@ -157,7 +157,8 @@ def _fitted(run: Run, plan: Plan, text: Survey, teaching_seconds: float) -> Plan
     valid_tokens, test_tokens = (pairs * text.tokens // text.pairs for pairs in (valid, test))
     left = trainer.seconds_left(run, plan, valid_tokens, test_tokens)
     if plan.speed:  # the starting model is scored first
-        left -= len(run.baselines) * sum(map(plan.speed.overheads.translating, (valid_tokens, test_tokens)))
+        tokens = (run.baseline_pairs(pairs) * text.tokens // text.pairs for pairs in (valid, test))
+        left -= len(run.baselines) * sum(map(plan.speed.overheads.translating, tokens))
     left -= teaching_seconds
     return within_seconds(plan, max(left, trainer.LEAST_TRAINING_SHARE * run.clock.limit), run.settings.plan)
 

@@ -8,7 +8,7 @@ A fine-tuning's gain must also pass a paired test over all its held-out pairs.
 import math
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from sacrebleu.metrics import CHRF
@@ -109,10 +109,15 @@ def _require_above_chance(
 def require_real_gain(run: Run, before: Sequence[Sequence[str]], after: Sequence[Sequence[str]], best: Choice) -> None:
     """Raises `FailureError` unless BLEU or chrF rises beyond chance, by paired bootstrap, and neither falls.
 
-    `before` and `after` each have the translations of the validation pairs, and then those of the test pairs.
+    `before` and `after` each have the translations of the validation pairs, and then those of the test pairs. Only
+    as many count as `before` has.
     """
-    references = _held_out(run)[1]
-    systems = {"before": _pooled(run, *before), "after": _pooled(run, *after)}
+
+    def compared(parts: Iterable[Sequence[str]]) -> list[str]:
+        return _pooled(run, *(part[: len(own)] for part, own in zip(parts, before, strict=True)))
+
+    references = compared(run.layout.lines(split)[1] for split in (VALID_SAMPLE, "test"))
+    systems = {"before": compared(before), "after": compared(after)}
     old, new = evaluate(systems, references, language=run.settings.target_lang)["systems"]
     metrics = ("BLEU", "chrF")
     chance = min((new[f"{name} p"] for name in metrics if new[name] > old[name]), default=1)
@@ -127,7 +132,7 @@ def require_real_gain(run: Run, before: Sequence[Sequence[str]], after: Sequence
     training = Training(run.layout.data, run.layout.checkpoints, [])
     is_worse = (has_fallen and run.is_compared) or _has_diverged(run, training.records("train_inner"))
     raise FailureError(
-        f"fine-tuning brought no real gain. On its {len(references):,} validation and test pairs together, {finding}: "
+        f"fine-tuning brought no real gain. On {len(references):,} validation and test pairs together, {finding}: "
         f"{_why_worse(run, training) if is_worse else _why_unsure(run)}. {_how_to_keep(run, best)}"
     )
 

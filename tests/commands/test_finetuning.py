@@ -122,3 +122,4 @@ def test_a_new_direction_must_beat_the_grown_model_and_the_model_as_it_was(relea
     for languages, expected in ((("de", "en"), [start]), (("de", "fr"), [tmp_path / "start", start])):
         tuning = Run(None, Layout(tmp_path, languages), None, None, StartingModel(start, languages), None, None)
         assert tuning.baselines == expected
+        assert [tuning.baseline_pairs(pairs) for pairs in (7, 1000)] == [7, 1000 if len(expected) == 1 else 50]
