@@ -66,7 +66,7 @@ def test_folder(run: Run, model: Path) -> tuple[list[str], Scores | None]:
     run.progress.show(f"testing {model}")
     layout = run.layout
     path = layout.test_translations if model == layout.model else layout.start_translations("test")
-    translations = _translate(run, model, "test", path)
+    translations = _translate(run, model, layout.lines("test")[0], path)
     return translations, _score_test(run, translations)
 
 
@@ -89,14 +89,14 @@ def baseline_translations(run: Run) -> list[list[list[str]]]:
         if path.is_file():
             return list(read_lines(path))
         run.progress.show(f"testing {model}")
-        return _translate(run, model, split, path)
+        sources = run.layout.lines(split)[0]
+        return _translate(run, model, sources[: run.baseline_pairs(len(sources))], path)
 
     return [[translations(model, split) for split in (VALID_SAMPLE, "test")] for model in run.baselines]
 
 
-def _translate(run: Run, model: Path, split: str, path: Path) -> list[str]:
-    sources = run.layout.lines(split)[0]
-    translations = run.translator(model).translate(sources[: run.baseline_pairs(len(sources))])
+def _translate(run: Run, model: Path, sources: list[str], path: Path) -> list[str]:
+    translations = run.translator(model).translate(sources)
     _write_lines(translations, path)
     return translations
 

@@ -119,7 +119,7 @@ def test_a_fine_tuning_must_gain_beyond_chance_on_all_its_held_out_pairs(make_ru
     run, right = make_run([3, 2], before=SCORES, valid=30), pairs[1][:30]
     half = [" ".join(word if at % 3 else "so" for at, word in enumerate(line.split())) for line in right]
     require_real_gain(run, [half, half], [right, right], BEST)
-    with pytest.raises(FailureError, match=r"no real gain. On its 60 .* may be chance \(p = 0\.\d\d\)") as unsure:
+    with pytest.raises(FailureError, match=r"no real gain. On 60 .* may be chance \(p = 0\.\d\d\)") as unsure:
         require_real_gain(run, [half, half], [right[:1] + half[1:], half], BEST)
     assert "give more pairs as --valid" in str(unsure.value) and "learning rate" not in str(unsure.value)
     assert f"export {run.layout.data} --path {run.layout.checkpoints}/checkpoint_last.pt --ema " in str(unsure.value)
