@@ -79,7 +79,8 @@ def _import_translator(
     state = portable_checkpoint(UNTRAINED, config, weights, claim.origin)
     # fairseq's `from_pretrained` takes its tokeniser and its search from here.
     state["cfg"]["bpe"] = raw_text_settings(".", config.task)
-    state["cfg"]["generation"] |= {name: one for name, one in asdict(description.decoding).items() if one is not None}
+    search, own = state["cfg"]["generation"], asdict(description.decoding)
+    search |= {name: one for name, one in own.items() if one is not None and name in search}
     with writing_folder(output, description, claim) as staging:
         conversion.write_vocabulary(staging)
         save_checkpoint_as(state | {IN_FOLDER: True}, staging / MODEL_NAME)

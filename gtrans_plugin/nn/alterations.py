@@ -7,7 +7,7 @@ when it overrides a method, patches one, or hooks into it. A subclass that only 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from inspect import getattr_static
+from inspect import getattr_static, getsource
 from types import FunctionType
 from typing import Any
 
@@ -84,7 +84,14 @@ def _overridden(kind: Any) -> frozenset[str]:
     found = {name: getattr_static(kind, name) for name in _methods(known_class(kind))}
     inherited = {name for name in found if is_known(next(base for base in kind.__mro__ if name in vars(base)))}
     patched = {name for name, one in found.items() if type(one) is FunctionType and not _is_known_function(one)}
-    return frozenset((found.keys() - inherited) | (patched - {"forward"}))
+    replaced = {name for name in patched - {"forward"} if _is_written_in(known_class(kind), name)}
+    return frozenset((found.keys() - inherited) | replaced)
+
+
+def _is_written_in(kind: type[nn.Module], name: str) -> bool:
+    """Tells a replaced method from a new one, which no known code calls. transformers adds one to every module."""
+    owners = [base for base in kind.__mro__ if name in vars(base)]
+    return len(owners) > 1 or name in getsource(owners[0])
 
 
 @cache

@@ -6,10 +6,10 @@ Each made-up source starts with a tag, so that the model can tell it from real o
 
 import math
 from collections import Counter
-from dataclasses import asdict
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +44,8 @@ def back_translate(run: Run, prepared: Prepared) -> dict[str, int]:
     run.progress.show("back-translating")
     layout, languages = run.layout, run.settings.languages
     end = run.clock.spent() + BACK_TRANSLATION_SHARE * (run.clock.limit or math.inf)
-    search = asdict(stored_defaults(layout.data, reverse_model(run))[0]) | {"beam": 1, "batch_size": 256}
+    own = stored_defaults(layout.data, reverse_model(run))[0]
+    search: dict[str, Any] = {"max_len_a": own.max_len_a, "max_len_b": own.max_len_b, "beam": 1, "batch_size": 256}
     reverse = run.translator(layout.data, reverse_model(run), **search)
     source, target = (load_codec(layout.data, language) for language in languages)
     held_out = HeldOut(layout)

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from types import SimpleNamespace
 
 import pytest
@@ -377,7 +377,8 @@ def test_monolingual_text_is_back_translated_with_a_tag(text, tmp_path):
     )
     assert [codec.decode(ids) for ids in targets] == usable
     assert {ids[0] for ids in sources} == {codec.dictionary.bos()}
-    limits = asdict(stored_defaults(output / "data", output / "reverse/checkpoint_best.pt")[0]) | {"beam": 1}
+    own = stored_defaults(output / "data", output / "reverse/checkpoint_best.pt")[0]
+    limits = {"max_len_a": own.max_len_a, "max_len_b": own.max_len_b, "beam": 1}
     reverse = Translator(output / "data", output / "reverse/checkpoint_best.pt", batch_size=256, cpu=True, **limits)
     made_up = [codec.decode(ids[1:]) for ids in sources]
     assert (

@@ -52,7 +52,7 @@ def test_the_quickstart_in_real_interpreters(tmp_path):
 
 def test_no_recipe_imports_the_package():
     for path in EXAMPLES.rglob("*"):
-        if path.suffix in (".sh", ".py"):
+        if path.suffix in (".sh", ".py") and path.name != "__init__.py":  # that is a plugin, and no recipe
             assert not re.search(r"(import|from) gtrans_", path.read_text("utf-8")), path
 
 

@@ -129,3 +129,10 @@ def test_our_own_models_take_every_fast_path():
         model.make_generation_fast_()
         assert not altered_parts(model) and can_fuse_loss(model), case
         assert can_search_fast(model) == hasattr(model, "encoder"), case
+
+
+@pytest.mark.parametrize(("name", "is_altered"), [("smart_apply", False), ("get_parameter", True)])
+def test_a_method_that_a_library_adds_to_every_module_alters_none(name, is_altered, monkeypatch):
+    monkeypatch.setattr(nn.Module, name, lambda self: None, raising=False)
+    unseen = type("Unseen", (nn.Identity,), {"__module__": "torch.nn"})
+    assert bool(altered_parts(unseen())) == is_altered
