@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,8 @@ TABLES = {
         tokens each. A model with random weights has its family's published sizes and files, and 8,000 subwords that
         are learned from NTREX. MADLAD-400's has 2 of the 32 layers on each side, and a row for each subword only.
         Memory is the peak of `gtrans import`, with the files that it maps.""",
-    "imported BLEU": """`google-t5/t5-small` translates newstest2014 from English to German, with a beam of 4 and a
-        length penalty of 1. The score is sacreBLEU's default. Without checks, each line goes to the model as it is.""",
+    "imported BLEU": """`google-t5/t5-small` translates newstest2014 from English to German, with a beam of 1. The
+        score is sacreBLEU's default. Without checks, each line goes to the model as it is.""",
 }
 T5_SMALL = "google-t5/t5-small"
 LARGE = bart_sizes(12, 1024, 4096, 16)
@@ -51,7 +52,7 @@ MODELS: dict[str, tuple[str, dict[str, Any] | None]] = {
 }
 AS_IT_IS: dict[str, Any] = {"checks": False, "split_sentences": False, "copy_spans": False}
 SYSTEMS = {"peer": "transformers", "ours": "`gtrans translate` without checks", "checked": "`gtrans translate`"}
-BEAM, LIMIT, BATCH, CHUNK = 4, 298, 32, 256
+BEAM, LIMIT, BATCH, CHUNK = 1, 298, 32, 256
 
 
 def ntrex(name: str) -> tuple[str, ...]:
@@ -192,7 +193,7 @@ def record_bleu(store: Store, parts: Sequence[str], lines: int | None) -> None:
             [
                 SYSTEMS[part],
                 f"{BLEU().corpus_score(own, [references]).score:.2f}",
-                f"{sum(one == tidy(other) for one, other in zip(own, found['peer'], strict=True)):,} of {len(own):,}",
+                f"{sum(map(eq, map(tidy, own), map(tidy, found['peer']))):,} of {len(own):,}",
             ]
             for part, own in found.items()
         ]
