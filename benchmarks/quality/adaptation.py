@@ -37,7 +37,8 @@ from ..store import Store, markdown
 
 TABLES = {
     "adaptation": """`google-t5/t5-small` is fine-tuned on TICO-19 English-French, once by each tool, for 15 minutes
-        from the command's start. Whole documents are held out for validation and for the test, which has 500 lines.
+        from the command's start. Whole documents are held out for validation and for the test, which has 381 lines.
+        One whose French is another document's is not used.
         The old domain is 500 lines of NTREX's news. Neither tool sees either test set. `Seq2SeqTrainer` trains
         every weight, with batches of 16 sentences of like length, the faster of bf16 and fp32, and a rate that falls to
         0 by the clock: the best of four, by validation loss after two core-minutes. `gtrans train` has its defaults,
