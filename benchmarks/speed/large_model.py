@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import json
 import multiprocessing
 import os
 import shutil
@@ -23,8 +24,9 @@ from ..store import Store
 
 TABLES = {
     "memory-large-model": """The model has the published configuration of `facebook/nllb-200-distilled-600M`, with
-        random weights and a generated vocabulary. `gtrans train` has its defaults, and makes 4 updates on Multi30k. It
-        adds a character, and translates 16 validation pairs before and after. It writes and opens a model folder, but
+        random weights and a generated vocabulary. `gtrans train` has its defaults, and makes 2 updates on Multi30k. It
+        adds a character, and translates 16 validation pairs before and after, cut at 6 tokens since random
+        weights never end a sentence. Longer translations take more memory. It writes and opens a model folder, but
         delivers none, since random weights gain nothing. The memory of all the command's processes is summed 20 times a
         second. Mapped files are the weights and the libraries, whose pages the system can drop and read again."""
 }
@@ -113,9 +115,12 @@ def main() -> None:
     def training(precision: str) -> list[float]:
         if not model.exists():
             importing()
+        about = json.loads((model / "gtrans.json").read_text("utf-8"))
+        about["decoding"] |= {"max_len_a": 0, "max_len_b": 6, "firm_limit": True}
+        (model / "gtrans.json").write_text(json.dumps(about), "utf-8")
         command = ["gtrans", "train", folder / "train.tsv", "-s", "de", "-t", "en", "--from", model]
         command += ["--valid", folder / "valid.tsv", "--test", folder / "test.tsv", "--output", folder / "run"]
-        flags = ["--cpu", "--max-update", 4, *(["--fp32"] if precision == "fp32" else [])]
+        flags = ["--cpu", "--max-update", 2, *(["--fp32"] if precision == "fp32" else [])]
         try:
             return peak_gigabytes(*command, "--minutes", 600, "--", *flags)
         finally:
