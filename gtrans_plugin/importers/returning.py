@@ -51,9 +51,9 @@ class Return:
         self.prefixes = self.model.config.prefixes
         pieces = {one.piece for side in (source, target) for one in side.pieces}
         tags = {tag for symbols in self.prefixes.languages.values() for tag in symbols.split()} - pieces
-        tokenizer.add_tokens(
-            sorted(tags - {*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens}), special_tokens=True
-        )
+        if not self.family.tags_are_pieces:
+            known = {*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens}
+            tokenizer.add_tokens(sorted(tags - known), special_tokens=True)
         target_prefix = self.prefixes.symbols(self.directions[0])[1] or ["</s>"]
         self.start, self.target_tags = target_prefix[0], target_prefix[1:]
         tokens = tokenizer.convert_ids_to_tokens(list(range(max(tokenizer.get_vocab().values()) + 1)))

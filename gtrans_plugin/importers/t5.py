@@ -35,6 +35,7 @@ NAMES = {
 class T5(TranslatorFamily):
     architecture, model_class, subword_file = "imported_t5", "T5ForConditionalGeneration", "spiece.model"
     input_tables = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
+    tags_are_pieces = True
     settings: ClassVar[dict[str, str]] = {
         "encoder_embed_dim": "d_model",
         "encoder_ffn_embed_dim": "d_ff",
@@ -94,7 +95,8 @@ class T5(TranslatorFamily):
                 raise InputError("--prompt needs --source-lang and --target-lang")
             return Languages([options.source_lang], [options.target_lang], symbols(options.prompt), {})
         prompts = {pair: task.get("prefix", "") for pair, task in _tasks(published).items()}
-        if found := [tag for word in published.tokenizer.get_vocab() if (tag := TAG.fullmatch(word))]:
+        vocabulary = published.tokenizer.get_vocab()  # its order differs from call to call
+        if found := [tag for word in sorted(vocabulary, key=vocabulary.get) if (tag := TAG.fullmatch(word))]:
             tags = by_usual_code([tag[1] for tag in found], [tag[0] for tag in found])
             sides = [sorted(set(side)) for side in zip(*prompts, strict=True)] or [list(tags)] * 2
             return Languages(
@@ -123,7 +125,9 @@ class T5(TranslatorFamily):
         return super().generation(published) | next(iter(_tasks(published).values()), {})
 
     def tokenizer(self, leaving: Leaving, scratch: Path) -> Any:
-        pieces = scored_pieces(leaving.source)
+        """A new language's tag is a piece like the others. As an added token, it would lose the space before it."""
+        tags = filter(TAG.fullmatch, leaving.dictionary.symbols)
+        pieces = [*scored_pieces(leaving.source), *((tag, 0.0) for tag in tags)]
         sentinels = [word for word in leaving.dictionary.symbols if word.startswith("<extra_id_")]
         return leaving.transformers.T5Tokenizer(
             vocab=list((dict(pieces) | dict.fromkeys(sentinels, 0.0)).items()),

@@ -58,6 +58,7 @@ class TranslatorFamily(ABC):
     input_tables: ClassVar[tuple[str, ...]]  # the names under which its one table of embeddings may be stored
     subword_file: ClassVar[str] = MODEL_FILE
     has_output_bias: ClassVar[bool] = False
+    tags_are_pieces = False  # of its subwords, and not tokens that its tokeniser finds first
 
     def flags(self, published: Published) -> Flags:
         """Gives our model's flags, where they differ from the architecture's."""

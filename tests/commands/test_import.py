@@ -253,15 +253,12 @@ def test_a_grown_vocabulary_goes_back_and_comes_in_again(published, tmp_path, fa
     english, german = [*ENGLISH, "Dvořak ř"], [*GERMAN, "ř Dvořak"]
     original = Original(family, back)
     assert "▁ř" in original.tokens(english)[-1]
+    if tag := NEW_TAGS.get(family):
+        assert original.tokenizer.tokenize(tag) == (["▁", tag] if family == "madlad" else [tag])
+        assert original.tokenizer.convert_tokens_to_ids(tag) != original.tokenizer.unk_token_id
     ours = Translator(grown, grown / "model.pt", beam=1, **SEARCH).engine
     assert_same(original, ours, english, german)
-    assert (
-        max(
-            difference(original, open_ours(tmp_path / "again", LIMIT), *pair)
-            for pair in zip(english[-1:], german[-1:], strict=True)
-        )
-        < 1e-4
-    )
+    assert difference(original, open_ours(tmp_path / "again", LIMIT), english[-1], german[-1]) < 1e-4
 
 
 def test_an_unchanged_t5_goes_back_with_its_own_ids_and_weights(published, tmp_path):
