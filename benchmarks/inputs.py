@@ -70,11 +70,11 @@ def global_voices() -> Path:
 
 
 def sorbian() -> Path:
-    """Returns a folder that holds WMT20's Upper Sorbian to German as `data`, in 4,000 subwords."""
+    """Returns a folder that holds WMT20's Upper Sorbian to German as `data`, in 8,000 subwords."""
     if not is_prepared(data := RUNS / "sorbian/data"):
         text, splits = public_corpus("sorbian"), {"train": "train", "valid": "devel", "test": "devel_test"}
         prefixes = [f"--{split}pref={text / name}.hsb-de" for split, name in splits.items()]
-        call("gtrans", "prepare", "-s", "hsb", "-t", "de", "--vocab-size", 4000, *prefixes, "--destdir", data)
+        call("gtrans", "prepare", "-s", "hsb", "-t", "de", "--vocab-size", 8000, *prefixes, "--destdir", data)
     return data.parent
 
 

@@ -1,20 +1,20 @@
 description: >
-  Upper Sorbian to German, on the 60,000 pairs without those that share a sentence with a held-out set, in 4,000
+  Upper Sorbian to German, on the 60,000 pairs without those that share a sentence with a held-out set, in 8,000
   subwords. Validation is on `devel`, and the test is `devel_test`. Every model has 4 + 4 layers of width 128, and
-  trains for 3 minutes of one core under Muon, on batches of 1,024 tokens, with a rate that rises and then falls to 0 by
+  trains for 2 minutes of one core under Muon, on batches of 1,024 tokens, with a rate that rises and then falls to 0 by
   the clock. That is under an epoch, so it shows which model learns faster, not which ends higher. Each rate is the best
   by validation loss with the first seed. The search has beam 5, without the checks.
 data: $GTRANS_RUNS/sorbian/data
-minutes: 3
+minutes: 2
 seeds: [1, 2, 3]
 settings: {lr: [1e-2, 2e-2]}
 choose_by: loss
-valid_lines: 250
+valid_lines: 100
 checkpoint: last
 translate: --no-checks --no-split-sentences --max-len-a 1.5 --max-len-b 10
 flags: >
   --share-all-embeddings --dropout 0 --criterion fused_probability --label-smoothing 0.1 --optimizer muon
-  --adam-betas (0.9,0.98) --weight-decay 0.1 --max-tokens 1024 --lr-scheduler timed --warmup-updates 80
+  --adam-betas (0.9,0.98) --weight-decay 0.1 --max-tokens 1024 --lr-scheduler timed --warmup-updates 60
   --max-tokens-valid 4096 --validate-interval 1000 --save-interval 1000
 systems:
   GTrans v2: --arch gtrans_v2_tiny
@@ -22,6 +22,7 @@ systems:
   GTrans, the paper's form: {flags: --arch gtrans_tiny, settings: {lr: [2.5e-3, 5e-3]}}
   v2 without the encoder's sum: --arch gtrans_v2_tiny --encoder-group-type none
   v2 without the decoder's sum: --arch gtrans_v2_tiny --decoder-group-type none
+  v2 with source fusion: --arch gtrans_v2_tiny --source-fusion lexical
   # No flag turns off a preset's switch, so these spell v2 out.
   v2 without the word shortcut: >
     --arch gtrans_tiny --residual pre --encoder-group-type channels --decoder-group-type channels
