@@ -17,9 +17,9 @@ flags: >
   --adam-betas (0.9,0.98) --weight-decay 0.1 --max-tokens 1024 --lr-scheduler timed --warmup-updates 60
   --max-tokens-valid 4096 --validate-interval 1000 --save-interval 1000
 systems:
-  GTrans v2: --arch gtrans_v2_tiny
-  pre-LN: --arch admin_tiny --residual pre
-  GTrans, the paper's form: {flags: --arch gtrans_tiny, settings: {lr: [2.5e-3, 5e-3]}}
+  GTrans v2: {flags: --arch gtrans_v2_tiny, settings: {lr: [5e-3, 1e-2, 2e-2]}}
+  pre-LN: {flags: --arch admin_tiny --residual pre, settings: {lr: [5e-3, 1e-2, 2e-2]}}
+  GTrans, the paper's form: {flags: --arch gtrans_tiny, settings: {lr: [2.5e-3, 5e-3, 1e-2]}}
   v2 without the encoder's sum: --arch gtrans_v2_tiny --encoder-group-type none
   v2 without the decoder's sum: --arch gtrans_v2_tiny --decoder-group-type none
   v2 with source fusion: --arch gtrans_v2_tiny --source-fusion lexical
