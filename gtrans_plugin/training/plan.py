@@ -1,19 +1,22 @@
 """What a run's plan consists of. `planning.py` chooses the values, and `plan` in a config file overrides them."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from ..errors import InputError
 from ..options import COUNT, POSITIVE, RATE, SWITCH, WHOLE, Options, at_least, flag, one_of
 from ..text.augmentation import Augmentation
 
 MAX_LENGTH = 512  # subwords; the smallest batch holds a pair of them
+LONG_RUN = 4000  # updates; a shorter run gets a higher learning rate
+LARGEST_RATE_FACTOR = 2.8
 
 
 @dataclass
 class Shape(Options):
     """The size of a model that is trained from scratch."""
 
-    layers: int = flag(4, COUNT, "the layers of the encoder")
+    layers: int = flag(4, COUNT, "the layers of the encoder, and of a decoder that is given no depth of its own")
     width: int = flag(128, COUNT, "the width of the embeddings and of each layer")
     ffn_width: int = flag(256, COUNT, "the inner width of the feed-forward layers")
     heads: int = flag(4, COUNT, "the heads of each attention")
@@ -62,6 +65,14 @@ class Schedule(Augmentation):
     def passes(self) -> int:
         """Counts how often an update runs each pair."""
         return 2 if self.rdrop_alpha or self.simcut_alpha else 1
+
+    def for_updates(self, updates: float | None) -> "Schedule":
+        """Raises a new model's learning rate and shortens its warm-up, if the time allows only a few updates."""
+        if updates is None:
+            return self
+        factor = min(max(1, math.sqrt(LONG_RUN / updates)), LARGEST_RATE_FACTOR)
+        warmup = max(1, min(round(updates / 8), self.warmup_updates))
+        return replace(self, lr=round(self.lr * factor, 4), warmup_updates=warmup)
 
 
 @dataclass

@@ -20,15 +20,17 @@ from .flags import has_flag, limit_of, update_frequency, value_of
 from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Speed, Tuning
 from .settings import Settings
 from .teacher import weight_bytes
-from .tuning import cpu_batch, for_start, most_epochs, optimizer_for, tunings_to_try
+from .tuning import cpu_batch, for_start, most_epochs, tunings_to_try
 
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
-TINY, SMALL = Shape(), Shape(6, 256, 1024, 4, 8000)
+TINY, SMALL = Shape(4, 128, 256, 4, 8000, source_fusion="lexical"), Shape(6, 256, 1024, 4, 8000)
+QUICK = replace(TINY, decoder_layers=2)
 BASE, BIG = Shape(6, 512, 2048, 8, 16_000), Shape(6, 1024, 4096, 16, 32_000)
 LEAST_PAIRS = ((SMALL, 100_000), (BASE, 1_000_000), (BIG, 10_000_000))
 TINY_STUDENT = Shape(6, 128, 256, 4, 4000, decoder_layers=1, ssru_decoder=True)
 LARGEST_STUDENT = 0.5  # of its teacher's size, for any but the tiny one
+TOKENS_PER_SUBWORD, FEWEST_SUBWORDS = 50, 2000  # a small corpus's vocabulary is halved until it has so many for each
 TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
 
 USUAL_BATCH = 2048  # tokens
@@ -44,8 +46,6 @@ REAL_PACE = 0.8  # of the best timing's: real batches have new shapes, and valid
 COMPILE_SECONDS, TRIAL_SHARE = 150, 0.05  # compiling is tried only if that long would be a small share of the training
 
 TINY_RATE = 5e-3
-LONG_RUN = 4000  # updates; a shorter run gets a higher learning rate
-LARGEST_RATE_FACTOR = 2.8
 MOST_EPOCHS = 150  # more are taken to teach nothing
 RDROP_EPOCHS = 40
 # A run with no time limit is sized as though it had so long, and regularised as though it trained on so many tokens.
@@ -200,10 +200,8 @@ def make_plan(
         schedule = replace(schedule, max_updates=math.ceil(budget.most_epochs * epoch))
     if start and tuning:
         schedule = for_start(schedule, start, tuning, updates)
-        if start.new_languages and not start.is_large and optimizer_for(start, tuning) == "muon":
-            schedule = adapt_to_short_run(schedule, updates)  # it has nearly as much to learn as a new model
     elif shape:
-        schedule = adapt_to_short_run(replace(schedule, lr=rate_for(shape.width)), updates)
+        schedule = replace(schedule, lr=rate_for(shape.width)).for_updates(updates)
     speed = Speed(update_seconds, overheads, math.ceil(updates) if updates else None, is_compiled=is_faster)
     return Plan(shape, schedule.with_given(given), speed, tuning)
 
@@ -230,7 +228,7 @@ def choose_shape(
     settings: Settings, text: Survey, plan_batch: Callable[[Shape], tuple[Budget, int]]
 ) -> tuple[Shape, Budget, int]:
     """Takes the largest size that the corpus can fill and the time can train, with its budget and its batch."""
-    smallest, others = student_sizes(Path(settings.teacher)) if settings.teacher else (TINY, LEAST_PAIRS)
+    smallest, others = student_sizes(Path(settings.teacher)) if settings.teacher else usual_sizes(settings.plan)
     shape = with_vocabulary(smallest, text).with_given(settings.plan)
     budget, batch = plan_batch(shape)
     for size, pairs in others:
@@ -249,6 +247,11 @@ def choose_shape(
     return shape, budget, batch
 
 
+def usual_sizes(given: Mapping[str, float]) -> tuple[Shape, Sequence[tuple[Shape, int]]]:
+    """Returns the smallest model, and the larger ones with the pairs that each needs. Given `layers` are both sides'."""
+    return (TINY, LEAST_PAIRS) if "layers" in given else (QUICK, ((TINY, 0), *LEAST_PAIRS))
+
+
 def student_sizes(teacher: Path) -> tuple[Shape, Sequence[tuple[Shape, int]]]:
     """Returns the smallest student, and the larger ones that this teacher allows, each with the pairs that it needs."""
     sizes = [(replace(size, decoder_layers=2, ssru_decoder=True), pairs) for size, pairs in LEAST_PAIRS]
@@ -258,7 +261,10 @@ def student_sizes(teacher: Path) -> tuple[Shape, Sequence[tuple[Shape, int]]]:
 
 def with_vocabulary(size: Shape, text: Survey) -> Shape:
     """Fits the vocabulary to the text: room for all its characters, and no more subwords than it has."""
-    wanted = max(size.vocab_size // 2 if text.pairs < 10_000 else size.vocab_size, 2 * len(text.characters))
+    wanted = size.vocab_size
+    while wanted > FEWEST_SUBWORDS and text.tokens < TOKENS_PER_SUBWORD * wanted:
+        wanted //= 2
+    wanted = max(wanted, 2 * len(text.characters))
     available = 4 + len(PLACEHOLDERS) + len(text.characters | {" "}) + text.words
     return replace(size, vocab_size=min(wanted, available))
 
@@ -379,15 +385,6 @@ def within_seconds(plan: Plan, seconds: float, given: Mapping[str, float]) -> Pl
 def rate_for(width: int) -> float:
     """Scales the learning rate by 1 / sqrt(width), as the weights are scaled. Muon's steps do not depend on width."""
     return round(TINY_RATE * math.sqrt(TINY.width / width), 5)
-
-
-def adapt_to_short_run(schedule: Schedule, updates: float | None) -> Schedule:
-    """Raises a new model's learning rate and shortens its warm-up, if the time allows only a few updates."""
-    if updates is None:
-        return schedule
-    factor = min(max(1, math.sqrt(LONG_RUN / updates)), LARGEST_RATE_FACTOR)
-    warmup = _within(round(updates / 8), 1, schedule.warmup_updates)
-    return replace(schedule, lr=round(schedule.lr * factor, 4), warmup_updates=warmup)
 
 
 def choose_valid_pairs(overheads: Overheads, sentence_tokens: float, seconds: float | None, least: int) -> int:

@@ -74,7 +74,9 @@ def for_start(schedule: Schedule, start: StartingModel, tuning: Tuning, updates:
         rate = min(RATE_SHARE * start.rate, HIGHEST_RATES[optimizer_for(start, tuning)])
         rate /= RATE_SHARE if start.new_languages else 1
     if not start.is_large:
-        return replace(schedule, lr=round(rate, 7), dropout=max(schedule.dropout, start.dropout))
+        schedule = replace(schedule, lr=round(rate, 7), dropout=max(schedule.dropout, start.dropout))
+        learns_like_new = start.new_languages and optimizer_for(start, tuning) == "muon"
+        return schedule.for_updates(updates) if learns_like_new else schedule
     warmup = max(round(WARMUP_SHARE * updates), LEAST_WARMUP) if updates else OPEN_ENDED_WARMUP
     warmup = min(warmup, schedule.warmup_updates)
     return replace(schedule, lr=round(rate, 7), dropout=start.dropout or Schedule.dropout, warmup_updates=warmup)

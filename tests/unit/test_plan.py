@@ -160,6 +160,22 @@ def test_every_plan_fits_its_machine_and_its_time(name):
         assert all(other.shape.weights >= weights for other in larger)
 
 
+@pytest.mark.parametrize(
+    ("pairs", "seconds", "given", "expected"),
+    [
+        (60_000, 10 * MINUTE, {}, ((4, 2), 8000, "lexical")),
+        (60_000, 2 * HOUR, {}, ((4, 4), 8000, "lexical")),
+        (15_000, 10 * MINUTE, {}, ((4, 2), 4000, "lexical")),
+        (1000, 10 * MINUTE, {}, ((4, 2), 2000, "lexical")),
+        (60_000, 10 * MINUTE, {"layers": 6}, ((6, 6), 8000, "lexical")),
+        (60_000, 2 * HOUR, {"decoder_layers": 1, "source_fusion": "none"}, ((4, 1), 8000, "none")),
+    ],
+)
+def test_the_decoder_follows_the_time_and_the_vocabulary_the_text(pairs, seconds, given, expected):
+    shape = MACHINES["two cores"].plan(pairs, seconds, **given).shape
+    assert (shape.depths, shape.vocab_size, shape.source_fusion) == expected
+
+
 def test_a_gpu_has_time_to_try_every_candidate():
     speed = Speed(0.04, Overheads(start=6, save=0.02, load=0.3, decoding=2e-5))
     assert planning.reserve(speed, 8, 5, 10 * MINUTE, 15_000, 0) > 2 * (5 + 6) + 8 * (0.32 + 0.3)
@@ -359,12 +375,13 @@ def test_compressed_text_has_as_many_tokens_as_plain_text(tmp_path):
 
 def planned_flags(given, seconds=MINUTE):
     schedule = MACHINES["two cores"].plan(50_000, seconds).schedule
-    flags = recipe.planned_flags(recipe.new_model(planning.TINY), "muon", schedule, seconds, {}, given.split())
+    model, shared = recipe.new_model(planning.TINY), {"share_all_embeddings": True}
+    flags = recipe.planned_flags(model, "muon", schedule, seconds, shared, given.split())
     return " ".join(flag.replace(" ", "") for flag in [*flags, *given.split()])
 
 
 def test_the_plan_counts_the_weights_of_the_model_that_it_builds():
-    model = build(planned_flags("--share-all-embeddings"))
+    model = build(planned_flags("--source-fusion none"))
     assert model.config.unknown_to("xlmr") == ["--rotary-positions", "--swiglu", "--qk-norm"]
     counted = replace(planning.TINY, vocab_size=20).weights
     assert sum(map(torch.numel, model.parameters())) == pytest.approx(counted, rel=0.02)
