@@ -8,7 +8,7 @@ import io
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
-from functools import cache, partial
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -42,7 +42,7 @@ from .toy import (
     task_for,
 )
 
-assert_same = partial(assert_close, atol=1e-4, rtol=1e-4)
+LONG_TARGET = 300  # tokens; the toy task's sentences fit within any window or block of a mask
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,13 @@ def _require(condition: object, problem: str) -> None:
         raise AssertionError(problem)
 
 
+def assert_same(found: Tensor, expected: Tensor, what: str = "results that should be equal differ") -> None:
+    def problem(_: str) -> str:
+        return f"{what} by up to {(found - expected).abs().max():.3g}"
+
+    assert_close(found, expected, atol=1e-4, rtol=1e-4, msg=problem if found.shape == expected.shape else None)
+
+
 def _device(model: Any) -> torch.device:
     return next(model.parameters()).device
 
@@ -96,13 +103,16 @@ def learning(case: str, model: Any) -> None:
 @torch.no_grad()
 def causality(_case: str, model: Any) -> None:
     """No output depends on a later token of the target."""
-    batch = make_batch(device=_device(model))
-    prefix, before = batch["net_input"]["prev_output_tokens"], model(**inputs_of(model, batch))[0]
-    for position in range(prefix.size(1) - 1, 0, -1):
-        prefix[:, position] = torch.randint_like(prefix[:, 0], 4, 20)
-        after = model(**inputs_of(model, batch))[0]
-        assert_same(after[:, :position], before[:, :position])
-        _require(not torch.allclose(after[:, position], before[:, position]), "it does not read the latest token")
+    length = min(LONG_TARGET, int(model.max_decoder_positions()))
+    long = [(source, torch.cat([torch.randint(4, 20, (length - 1,)), source[-1:]])) for source, _ in make_pairs(1)]
+    for batch in (make_batch(device=_device(model)), collate(long, _device(model))):
+        prefix, before = batch["net_input"]["prev_output_tokens"], model(**inputs_of(model, batch))[0]
+        for position in range(prefix.size(1) - 1, 0, -max(1, prefix.size(1) // 4)):
+            prefix[:, position:] = 4 + (prefix[:, position:] + 1) % 16  # each becomes another of the 16 words
+            after = model(**inputs_of(model, batch))[0]
+            assert_same(after[:, :position], before[:, :position], f"tokens from {position} on change earlier outputs")
+            _require(not torch.allclose(after[:, position], before[:, position]), "it does not read the latest token")
+            before = after
 
 
 @check()

@@ -21,7 +21,7 @@ MOST_RUNS = 10_000
 NO_TEST = "none"
 ADDED_UP = ("flags", "translate")  # a system's words follow the file's
 MERGED = ("settings", "plan")
-# `gtrans train` needs these for itself, and a plain training does not.
+# A plain training may have these. With corpora, `gtrans train` decides on a task, which may be a plugin's.
 FREE_ON_DATA = ("--task", "--finetune-from-model")
 INSTEAD = {
     **{"--seed": "seeds", "--stop-time-hours": "minutes", "--finetune-from-model": "from"},
@@ -103,10 +103,14 @@ class System(Settings):
         if flags and not flags[0].startswith("-"):
             raise InputError(f"flags are for fairseq-train, and {flags[0]!r} is not one")
         for name in (*RESERVED, "--seed", "--log-file"):
-            if has_flag(flags, name) and not (self.data and name in FREE_ON_DATA):
+            if has_flag(flags, name) and name not in (FREE_ON_DATA if self.data else ["--task"]):
                 advice = f"use the key {INSTEAD[name]}" if name in INSTEAD else "the experiment needs it for itself"
                 advice = "give it to gtrans experiment" if name == "--user-dir" else advice
                 raise InputError(f"{name} cannot be among the flags; {advice}")
+        if has_flag(self.translate, "--ema") and not (self.data and has_flag(flags, "--store-ema")):
+            raise InputError("--ema under translate needs data, and --store-ema among the flags")
+        if self.updates and has_flag(flags, "--max-update"):
+            raise InputError("give either updates or --max-update; a system may have updates of its own")
         if not self.data:
             Settings.check(replace(self, flags=flags))
         elif not (self.minutes or self.updates or has_flag(flags, *ENDS)):
@@ -117,6 +121,8 @@ def _setting(name: str, value: str) -> Setting:
     """A setting is a flag's value, a switch if it is true or false, or whole flags under the name `flags`."""
     if name == "flags":
         return Setting(value or "no more flags", tuple(_words(value, "settings")))
+    if re.match(r"[^([{]*, ", value):
+        raise InputError(f"settings: write several values in brackets, as in `{name}: [{value}]`")
     is_on = SWITCH_WORDS.get(value.lower())
     flags = (flag_name(name), value) if is_on is None else (flag_name(name),) if is_on else ()
     return Setting(f"{name} {value}", flags)

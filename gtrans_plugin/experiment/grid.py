@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from .design import NO_TEST, Design, Setting, System
 from .job import Job, Text, code_digest, translation_options
 
 RUNS = "runs"
+ONLY_LOGGING = ("--log-interval", "--no-progress-bar", "--tensorboard-logdir", "--wandb-project")
+NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -96,9 +99,9 @@ class Grid:
         if system.data and system.minutes:
             flags += ["--stop-time-hours", f"{system.minutes / 60:.6g}"]
         timed_on = self.processors if system.minutes else None
-        key = _short_digest(
-            inputs.identity, inputs.languages, flags, self._named_files(flags), self._user_digest, timed_on
-        )
+        words = _in_order(flags)
+        meaning, named = list(map(_number_or_text, words)), self._named_files(words)
+        key = _short_digest(inputs.identity, inputs.languages, meaning, named, self._user_digest, timed_on)
         title = ", ".join(filter(None, [name, setting.label, f"seed {seed}"]))
         readable = re.sub(r"[^A-Za-z0-9.]+", "-", title)[-80:].strip("-.")
         folder = self._folders.setdefault(key, self.runs / f"{readable}-{key}")
@@ -142,6 +145,22 @@ class _Inputs:
     languages: list[str]
     texts: dict[str, Sequence[Path]] | None  # each split's source and reference; `gtrans train` writes its own
     steps: dict[str, object] | None
+
+
+def _number_or_text(word: str) -> str:
+    return str(Decimal(word).normalize()) if NUMBER.fullmatch(word) else word
+
+
+def _in_order(flags: Sequence[str]) -> list[str]:
+    """Gives the flags that bear on the weights, each before its values, in one order whatever the file's is."""
+    groups: list[list[str]] = []
+    for word in flags:
+        if re.match(r"--?[A-Za-z]", word) or not groups:
+            groups.append(["--arch"] if word == "-a" else word.split("=", 1))
+        else:
+            groups[-1].append(word)
+    groups.sort(key=lambda group: group[0])  # a repeated flag keeps its order, since the last one wins
+    return [word for group in groups if group[0] not in ONLY_LOGGING for word in group]
 
 
 def _short_digest(*parts: object) -> str:

@@ -21,7 +21,7 @@ from ..loading.borrowing import BorrowedWeights
 from ..loading.models import Loaded
 from ..models.base import ConfiguredModel
 from ..models.matching import as_dict
-from ..nn.alterations import altered_methods, altered_parts, known_class, without_alterations
+from ..nn.alterations import altered_methods, altered_parts, is_known, known_class, without_alterations
 from ..options import flag_name
 from .probe import Answer, Probe
 
@@ -59,11 +59,13 @@ class Verifier:
             raise self.cannot_express(", ".join(map(flag_name, flags)))
         if weights := self._added_weights():
             raise self.cannot_express(f"the weights {few(weights)}")
+        self._refuse_task_code("build_dataset_for_inference")
         distance = self.probe.distance(answer)
         raise self._refusal(f"becomes another model in {self.result}: a log-probability is off by {distance:.3g}")
 
     def require_no_code(self) -> None:
         """Refuses a model whose predictions need another plugin's code, for an export that holds none."""
+        self._refuse_task_code("build_generator", "inference_step")  # the probe runs no search, so it cannot clear them
         kinds: defaultdict[str, dict[str, nn.Module]] = defaultdict(dict)
         for name, part in altered_parts(self.probe.loaded.model).items():
             kinds[f"{type(part).__name__}.{'/'.join(sorted(altered_methods(part)))}"][name] = part
@@ -90,6 +92,12 @@ class Verifier:
 
     def _refusal(self, problem: str) -> InputError:
         return InputError(f"{self.probe.loaded.paths[0]} {problem}; {self.advice or 'nothing was written'}")
+
+    def _refuse_task_code(self, *methods: str) -> None:
+        for name in methods:
+            owner = next(kind for kind in type(self.probe.loaded.task).__mro__ if name in vars(kind))
+            if not is_known(owner):
+                raise self.cannot_express(f"a plugin's own {owner.__name__}.{name} (in its task)")
 
     def _needs(self, parts: Iterable[nn.Module]) -> bool:
         """Tells whether the model predicts something else, or nothing, without the alterations of these parts."""

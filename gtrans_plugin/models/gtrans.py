@@ -130,6 +130,8 @@ class GTransConfig(TransformerConfig):
         kind, size = getattr(self, f"{side}_group_type"), getattr(self, f"{side}_group_layers")
         if kind == "channels" and size > 1:
             return f"cannot take layers out of --{side}-group-layers {size}"
+        if kind in REGISTERED[Fusion]:
+            return f"cannot take layers out of a plugin's fusion, as --{side}-group-type {kind} is"
         if kind not in ("none", "channels"):
             return f"cannot take layers out of the paper's groups; --{side}-groups leaves out whole groups"
         if kept[0] and self.value_fusion and self.has_self_attention(side):

@@ -377,6 +377,8 @@ class Decoder(Stack, GroupDecoder):
         layer = self.alignment_layer if alignment_layer is None else alignment_layer
         if not -len(self.layers) <= layer < len(self.layers):
             raise InputError(f"alignment_layer is {layer}, but the decoder has layers 0 to {len(self.layers) - 1}")
+        if alignment_heads and alignment_heads > (most := self.layers[layer].encoder_attn.heads):
+            raise InputError(f"alignment_heads is {alignment_heads}, but the decoder has {most}")
         if full_context_alignment and self.is_recurrent:
             raise InputError(RECURRENT_CONTEXT)
         context = source_context(encoder_out)

@@ -248,7 +248,7 @@ def choose_shape(
 
 
 def usual_sizes(given: Mapping[str, float]) -> tuple[Shape, Sequence[tuple[Shape, int]]]:
-    """Returns the smallest model, and the larger ones with the pairs that each needs. Given `layers` are both sides'."""
+    """Returns the smallest model, and each larger one with the pairs that it needs. `layers` counts for both sides."""
     return (TINY, LEAST_PAIRS) if "layers" in given else (QUICK, ((TINY, 0), *LEAST_PAIRS))
 
 

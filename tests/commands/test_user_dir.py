@@ -49,7 +49,10 @@ def test_scores_and_exports_follow_a_plugins_task(released, tmp_path):
     plain, theirs = (Scorer(released / "data", path, cpu=True) for path in (released / "admin.pt", tmp_path / "in.pt"))
     assert theirs.log_probs(["The dog."], ["Der Hund."]) == plain.log_probs(["The dog."], ["Der Der Hund."])
     command = "export", released / "data", "--path", tmp_path / "in.pt", "--output", tmp_path / "out.pt"
-    assert "becomes another model" in refusal(*command)
+    assert "OutsideTask.build_dataset_for_inference" in refusal(*command)
+    state["cfg"]["task"]["_name"] = "right_to_left"
+    torch.save(state, tmp_path / "in.pt")
+    assert "RightToLeft.inference_step" in refusal(*command) and not (tmp_path / "out.pt").exists()
 
 
 def test_the_example_trains_and_its_model_needs_it(data, tmp_path):

@@ -119,6 +119,7 @@ def test_only_what_changed_runs_again(plan, tmp_path):
 
     assert again(GRID) == (8, 14)
     assert again(GRID) == again(GRID.replace("one:", "renamed:") + "metrics: [TER]") == (0, 0)
+    assert again(GRID.replace("--arch admin_tiny", "--log-interval 7 --arch=admin_tiny")) == (0, 0)
     (tmp_path / "data").rename(tmp_path / "moved")
     assert again(GRID.replace(": data", ": moved")) == (0, 0)
     (tmp_path / "moved").rename(tmp_path / "data")
@@ -164,6 +165,14 @@ def test_a_file_from_windows_means_the_same(plan):
     assert plan("\ufeff" + GRID.replace("\n", "\r\n")).first_jobs() == plan(GRID).first_jobs()
 
 
+def test_the_order_of_flags_and_the_spelling_of_numbers_name_no_other_run(plan):
+    def folder_of(flags):
+        return plan(f"data: data\nupdates: 1\nsystems: {{one: {flags}}}").first_jobs()[0].folder
+
+    assert folder_of("--lr 1e-3 --dropout 0 -a x") == folder_of("--arch x --dropout=0.0 --lr 0.001")
+    assert len({folder_of(one) for one in ("--lr 1 --lr 2", "--lr 2 --lr 1", "--lr 10 --lr 2", "--lr -1 --lr 2")}) == 4
+
+
 def test_settings_are_values_switches_or_whole_flags(plan):
     settings = "settings: {max_tokens: 9, swiglu: [true, false], flags: ['', --dropout 0]}"
     jobs = plan(f"data: data\nminutes: 3\nflags: -a x\n{settings}\nsystems: {{one: --lr 1}}").first_jobs()
@@ -178,6 +187,9 @@ def test_settings_are_values_switches_or_whole_flags(plan):
     [
         ("", "needs `systems:`"),
         ("systems: [a, b]", "needs `systems:`"),
+        ("data: data\nupdates: 1\ntranslate: --ema\nsystems: {a: ''}", "--store-ema among the flags"),
+        ("data: data\nupdates: 1\nsystems: {a: --max-update 5}", "either updates or --max-update"),
+        ("data: data\nupdates: 1\nsettings:\n  lr: 1, 2\nsystems: {a: ''}", r"`lr: \[1, 2\]`"),
         ("systems: {a: [", r"line \d: not YAML"),
         (GRID + "  one: --arch gru", "line 9: one is given twice"),
         (GRID + "seed: 1", "did you mean seeds"),

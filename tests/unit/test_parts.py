@@ -13,6 +13,7 @@ from torch.testing import assert_close
 from gtrans_plugin import AttentionRule, Fusion, InputError, Place, ResidualRule, register_part
 from gtrans_plugin.contract import cases
 from gtrans_plugin.contract.cases import small
+from gtrans_plugin.contract.checks import causality
 from gtrans_plugin.models.generator import can_search_fast
 from gtrans_plugin.models.parts import REGISTERED
 
@@ -93,6 +94,19 @@ def test_the_contract_names_what_a_part_breaks(capsys, monkeypatch):
     for line in ("FAILED  No output depends on a later", "FAILED  Decoding step", "FAILED  It makes no tensor"):
         assert line in report
     assert "decoder.fusion.forgotten gets none" in report and "ok      Saving and loading" in report
+
+
+def test_the_contract_finds_a_look_far_ahead():
+    @register_part("far_ahead")
+    class FarAhead(AttentionRule):
+        def forward(self, queries, keys, mask):
+            if (self.place.side, self.place.sublayer) == ("decoder", "self-attention"):
+                positions = torch.arange(keys.size(2))
+                mask = torch.where(positions - positions[-queries.size(2) :, None] > 128, 0.0, mask)
+            return super().forward(queries, keys, mask)
+
+    with pytest.raises(AssertionError, match=r"tokens from \d+ on change earlier outputs by up to"):
+        causality("", shake(build(small(f"admin_tiny {TWO} --attention-rule far_ahead"))))
 
 
 def test_mistakes_are_named():

@@ -76,3 +76,10 @@ class OutsideTask(TranslationTask):
     def build_dataset_for_inference(self, src_tokens, src_lengths, constraints=None):
         doubled = [torch.cat([tokens[:1], tokens]) for tokens in src_tokens]
         return super().build_dataset_for_inference(doubled, [len(tokens) for tokens in doubled], constraints)
+
+
+@register_task("right_to_left", dataclass=TranslationConfig)
+class RightToLeft(TranslationTask):
+    def inference_step(self, *args, **kwargs):
+        results = super().inference_step(*args, **kwargs)
+        return [[one | {"tokens": one["tokens"].flip(0).roll(-1)} for one in found] for found in results]
