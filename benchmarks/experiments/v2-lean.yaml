@@ -1,7 +1,7 @@
 description: >
-  The same Sorbian data, with the short run's model of `gtrans train`: 4 + 2 layers of width 128, with source fusion.
-  Each trains for 1,200 updates of 1,024 tokens, about one epoch, with a rate that rises to 1e-2 and falls to 0. No
-  system is slower than the one above it, so equal updates do not favour the smaller ones.
+  The same Sorbian data, with 4 + 2 layers of width 128 and source fusion.
+  Each trains for 1,200 updates of 1,024 tokens, about one epoch, with a rate that rises to 1e-2 and falls to 0. The
+  runs shared their cores with other work, so their seconds are no comparison.
 data: $GTRANS_RUNS/sorbian/data
 updates: 1200
 seeds: [1, 2]

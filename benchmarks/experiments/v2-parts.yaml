@@ -3,7 +3,8 @@ description: >
   subwords. Validation is on `devel`, and the test is `devel_test`. Every model has 4 + 4 layers of width 128, and
   trains for 2 minutes of one core under Muon, on batches of 1,024 tokens, with a rate that rises and then falls to 0 by
   the clock. That is under an epoch, so it shows which model learns faster, not which ends higher. Each rate is the best
-  by validation loss with the first seed. The search has beam 5, without the checks.
+  by validation loss, of 1e-2 and 2e-2; v2 and pre-LN also tried 5e-3, and the paper's form 2.5e-3 to 1e-2.
+  The search has beam 5, without the checks.
 data: $GTRANS_RUNS/sorbian/data
 minutes: 2
 seeds: [1, 2, 3]

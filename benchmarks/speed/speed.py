@@ -9,9 +9,11 @@ from pathlib import Path
 
 import torch
 
+from gtrans_plugin.training.config import read_yaml
+
 from .. import inputs
 from ..inputs import OUR_TRAINING, STOCK_TRAINING
-from ..paths import RUNS
+from ..paths import ROOT, RUNS
 from ..store import Store
 from . import workers, workloads
 from .racing import METHOD, Peers, Times, race, speed_quartiles, speed_rows
@@ -22,6 +24,8 @@ _SEARCH = f"The times are those that `fairseq-generate` reports, but for int8, w
 TABLES = {
     "speed-training": f"GTrans is the paper's form, under `--optimizer fused_adam`. {_UPDATE}",
     "speed-admin": f"These models have no fusion. {_UPDATE}",
+    "speed-lean": """The work is one update of each system of `v2-lean`, on its data and in bfloat16. Each runs in its
+        own process, and they take turns after a warm-up. A speed is the median of the rounds' ratios.""",
     "speed-tiny": f"{workloads.TINY_METHOD} {_SEARCH}",
     "speed-base": f"{workloads.BASE_METHOD} {_SEARCH}",
     "speed-no-attention": """fairseq's nearest models, which have attention, are sized to the parameters of our tiny
@@ -34,7 +38,9 @@ SCHEDULE = """--label-smoothing 0.1 --lr 3e-3 --lr-scheduler inverse_sqrt --warm
 TINY = f"{inputs.TINY} {SCHEDULE}"
 
 
-def training_peers(data: Path, common: list[str]) -> Peers:
+def training_peers(common: list[str]) -> Peers:
+    data = inputs.multi30k() / "data"
+
     def peer(user_dir: list[str], flags: str) -> Callable[[], float]:
         return partial(workers.update, str(data), *user_dir, *TINY.split(), *flags.split(), *common)
 
@@ -47,7 +53,8 @@ def training_peers(data: Path, common: list[str]) -> Peers:
     }
 
 
-def admin_peers(data: Path, common: list[str]) -> Peers:
+def admin_peers(common: list[str]) -> Peers:
+    data = inputs.multi30k() / "data"
     flags = [str(data), *OURS, *TINY.split(), *common, "--criterion", "fused_probability", "--arch", "admin_tiny"]
     update = partial(workers.update, *flags, "--optimizer", "fused_adam")
     return {
@@ -56,6 +63,13 @@ def admin_peers(data: Path, common: list[str]) -> Peers:
         "Admin, RAdam": partial(update, "--optimizer", "radam"),
         "Admin, Muon": partial(update, "--optimizer", "muon"),
     }
+
+
+def lean_peers(common: list[str]) -> Peers:
+    experiment = read_yaml(ROOT / "benchmarks/experiments/v2-lean.yaml")
+    flags = [str(inputs.sorbian() / "data"), *OURS, *experiment["flags"].split(), *common, "--bf16"]
+    flags += ["--total-num-update", experiment["updates"], "--num-workers", "0", "--distributed-world-size", "1"]
+    return {name: partial(workers.update, *flags, *own.split()) for name, own in experiment["systems"].items()}
 
 
 def update_rows(times: Times) -> list[list[str]]:
@@ -106,7 +120,7 @@ def decoding_peers(work: Workload, batch_size: int, common: list[str]) -> Peers:
 
 
 def main() -> None:
-    updates = {"training": training_peers, "admin": admin_peers}
+    updates = {"training": training_peers, "admin": admin_peers, "lean": lean_peers}
     decodings = {"tiny": workloads.tiny, "base": workloads.base}
     parts = [*updates, *decodings, "no-attention"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -122,7 +136,7 @@ def main() -> None:
     store, common = Store.of(__file__, TABLES), [] if torch.cuda.is_available() else ["--cpu"]
     for part in args.parts:
         if part in updates:
-            times = race(updates[part](inputs.multi30k() / "data", common), 10 * args.rounds, warm_up=3)
+            times = race(updates[part](common), 10 * args.rounds, warm_up=3)
             header, rows = ["Model", "Seconds", "Speed", "Quartiles"], update_rows(times)
         elif part in decodings:
             work = decodings[part]()

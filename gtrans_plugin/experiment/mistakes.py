@@ -12,23 +12,24 @@ from .job import Job
 
 def refuse_wrong_flags(jobs: Iterable[Job], file: Path) -> None:
     """The flags for the steps of `gtrans train` are whole only with a plan, so they wait for their run."""
-    before = Path.cwd()
     for job in jobs:
         if job.data and not job.trained.is_file():
-            os.chdir(job.start)
             try:
-                _parse(job.training(None).command()[1:])
+                _parse(job.training(None).command()[1:], job.start)
             except InputError as error:
                 raise InputError(f"{file}, {job.title}: {error}") from None
-            finally:
-                os.chdir(before)
 
 
-def _parse(words: list[str]) -> None:
+def _parse(words: list[str], start: str) -> None:
     from fairseq import options
 
+    # Making the parser reads this process's own --user-dir, whose path starts at the present folder.
+    parser, before = options.get_training_parser(), Path.cwd()
+    os.chdir(start)
     try:
         with redirect_stderr(said := io.StringIO()):
-            options.parse_args_and_arch(options.get_training_parser(), words)
+            options.parse_args_and_arch(parser, words)
     except SystemExit:
         raise InputError(said.getvalue().rpartition("error: ")[2].partition(" (choose from")[0].strip()) from None
+    finally:
+        os.chdir(before)

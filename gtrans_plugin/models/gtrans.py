@@ -211,6 +211,8 @@ PRESETS = {
     "gtrans_big": BIG,
     "gtrans_deep": BASE | DEEP,
     "gtrans_v2_tiny": TINY | V2,
+    # Without the parts that do not repay their time in a training of minutes: see docs/results.md.
+    "gtrans_v2_quick": TINY | V2 | {"decoder_layers": 2, "swiglu": False, "qk_norm": False},
     "gtrans_v2_iwslt_de_en": IWSLT | V2,
     "gtrans_v2_base": BASE | V2,
     "gtrans_v2_big": BIG | V2,

@@ -24,6 +24,7 @@ class Shape(Options):
     decoder_layers: int = flag(0, WHOLE, "the layers of the decoder; 0 gives it as many as the encoder")
     ssru_decoder: bool = flag(False, SWITCH, "whether the decoder has a light recurrent unit for its self-attention")
     source_fusion: str = flag("none", one_of("none", "copy", "lexical"), "how the model copies its source's subwords")
+    plain_layers: bool = flag(False, SWITCH, "whether the layers go without SwiGLU and normalised queries and keys")
 
     @property
     def depths(self) -> tuple[int, int]:

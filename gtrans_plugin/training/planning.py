@@ -25,7 +25,7 @@ from .tuning import cpu_batch, for_start, most_epochs, tunings_to_try
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
 TINY, SMALL = Shape(4, 128, 256, 4, 8000, source_fusion="lexical"), Shape(6, 256, 1024, 4, 8000)
-QUICK = replace(TINY, decoder_layers=2)
+QUICK = replace(TINY, decoder_layers=2, plain_layers=True)
 BASE, BIG = Shape(6, 512, 2048, 8, 16_000), Shape(6, 1024, 4096, 16, 32_000)
 LEAST_PAIRS = ((SMALL, 100_000), (BASE, 1_000_000), (BIG, 10_000_000))
 TINY_STUDENT = Shape(6, 128, 256, 4, 4000, decoder_layers=1, ssru_decoder=True)

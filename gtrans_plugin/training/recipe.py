@@ -17,7 +17,7 @@ GREEDY = json.dumps({"beam": 1, "max_len_a": 2, "max_len_b": 10})
 
 def new_model(shape: Shape) -> dict[str, Any]:
     return {
-        "arch": "gtrans_v2_tiny",
+        "arch": "gtrans_v2_quick" if shape.plain_layers else "gtrans_v2_tiny",
         "encoder_layers": shape.layers,
         "decoder_layers": shape.depths[1],
         "encoder_embed_dim": shape.width,

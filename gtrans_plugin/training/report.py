@@ -21,7 +21,8 @@ def show_plan(run: Run, plan: Plan) -> None:
     elif has_flag(settings.flags, "--arch", "-a"):
         model = f"your --arch; {shape.vocab_size:,} subwords"
     else:
-        layers = f"{shape.layers} + {shape.depths[1]} layers of {shape.width}/{shape.ffn_width}"
+        layers = f"{shape.layers} + {shape.depths[1]} {'plain ' if shape.plain_layers else ''}layers"
+        layers += f" of {shape.width}/{shape.ffn_width}"
         layers += ", with an SSRU decoder" if shape.ssru_decoder else ""
         layers += f", with source fusion ({shape.source_fusion})" if shape.source_fusion != "none" else ""
         model = f"GTrans v2, {layers}; {shape.vocab_size:,} subwords"

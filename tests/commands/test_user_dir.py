@@ -64,6 +64,12 @@ def test_the_example_trains_and_its_model_needs_it(data, tmp_path):
     assert "DepthAttention.fuse" in message and "(in encoder.fusion)" in message
 
 
+def test_the_examples_experiment_starts_as_the_manual_gives_it(data, tmp_path):
+    command = "gtrans experiment examples/depth_attention/experiment.yaml --user-dir examples/depth_attention --dry-run"
+    at_root = f"import os; os.chdir({str(ROOT)!r})"
+    assert "left: 8," in run(command, "--output", tmp_path / "out", env={"DATA": str(data)}, before=at_root).out
+
+
 def test_no_file_of_a_model_loads_code(released, tmp_path):
     data = plugin(shutil.copytree(released / "data", tmp_path / "model"), "raise SystemExit('it ran')")
     state = torch.load(released / "admin.pt")

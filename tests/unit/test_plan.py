@@ -22,6 +22,7 @@ from gtrans_plugin.text.subwords import learn_subwords
 from gtrans_plugin.training import memory, planning, recipe, report, speed, threads
 from gtrans_plugin.training.choice import choose
 from gtrans_plugin.training.config import as_yaml, read_settings
+from gtrans_plugin.training.flags import as_flags
 from gtrans_plugin.training.launch import Training
 from gtrans_plugin.training.plan import Overheads, Schedule, Shape, Speed
 from gtrans_plugin.training.record import Choice
@@ -174,6 +175,12 @@ def test_every_plan_fits_its_machine_and_its_time(name):
 def test_the_decoder_follows_the_time_and_the_vocabulary_the_text(pairs, seconds, given, expected):
     shape = MACHINES["two cores"].plan(pairs, seconds, **given).shape
     assert (shape.depths, shape.vocab_size, shape.source_fusion) == expected
+
+
+def test_only_a_short_run_has_plain_layers():
+    shapes = [MACHINES["two cores"].plan(60_000, seconds).shape for seconds in (10 * MINUTE, 2 * HOUR)]
+    flags = [" ".join(as_flags(recipe.new_model(shape) | {"share_all_embeddings": True})) for shape in shapes]
+    assert [(one.swiglu, one.qk_norm) for one in map(parse, flags)] == [(False, False), (True, True)]
 
 
 def test_a_gpu_has_time_to_try_every_candidate():

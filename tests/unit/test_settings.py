@@ -19,6 +19,7 @@ from gtrans_plugin import InputError
         ("gtrans_v2_iwslt_de_en", (6, 6), (512, 1024), 4, (1, 1)),
         ("gtrans_v2_base", (6, 6), (512, 2048), 8, (1, 1)),
         ("gtrans_v2_big", (6, 6), (1024, 4096), 16, (1, 1)),
+        ("gtrans_v2_quick", (4, 2), (128, 256), 4, (1, 1)),
         ("gtrans_v2_deep", (60, 36), (512, 2048), 8, (1, 1)),
         ("admin_tiny", (4, 4), (128, 256), 4, (None, None)),
         ("admin_iwslt_de_en", (6, 6), (512, 1024), 4, (None, None)),
