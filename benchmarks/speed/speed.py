@@ -9,8 +9,6 @@ from pathlib import Path
 
 import torch
 
-from gtrans_plugin.training.config import read_yaml
-
 from .. import inputs
 from ..inputs import OUR_TRAINING, STOCK_TRAINING
 from ..paths import ROOT, RUNS
@@ -66,6 +64,8 @@ def admin_peers(common: list[str]) -> Peers:
 
 
 def lean_peers(common: list[str]) -> Peers:
+    from gtrans_plugin.training.config import read_yaml  # the stock peers' processes import this module
+
     experiment = read_yaml(ROOT / "benchmarks/experiments/v2-lean.yaml")
     flags = [str(inputs.sorbian() / "data"), *OURS, *experiment["flags"].split(), *common, "--bf16"]
     flags += ["--total-num-update", experiment["updates"], "--num-workers", "0", "--distributed-world-size", "1"]
