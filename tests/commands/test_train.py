@@ -193,11 +193,12 @@ def test_a_diverged_training_fails_again_and_leaves_the_earlier_model(copy):
     folder, _ = copy
     model = files(folder / "model")
     command = ["gtrans train --config", folder / "config.yaml", "--output", folder]
-    message = refused(*command, "--overwrite -- --lr 10")
+    wild = "-- --lr 10 --weight-decay 0"  # decay at such a rate would wipe the weights, and let the loss fall again
+    message = refused(*command, "--overwrite", wild)
     assert "failed: it diverged" in message and "lower learning rate" in message and "earlier model" in message
     assert log_of(folder / "checkpoints", "valid")[-1]["num_updates"] < UPDATES
     before = files(folder)
-    assert refused(*command, "-- --lr 10") == message
+    assert refused(*command, wild) == message
     assert files(folder) == before and files(folder / "model") == model
 
 
