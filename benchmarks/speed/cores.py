@@ -1,6 +1,7 @@
 """How well `gtrans train` uses a CPU's cores, beside the last release. It takes five minutes on a quiet machine."""
 
 import argparse
+import json
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from gtrans_plugin.training.config import read_settings
+from gtrans_plugin.training.config import read_settings, read_yaml
 from gtrans_plugin.training.flags import as_flags
 from gtrans_plugin.training.launch import Training
 
@@ -27,6 +28,7 @@ TABLES = {
         trainer's own, from a greedy search."""
 }
 SHARED = ("max_tokens", "dropout", "lr", "warmup_updates")
+RELEASED_MODEL = {"layers": 4, "vocab_size": 4000, "source_fusion": "none"}
 FOLDER = RUNS / "cores"
 HELD_OUT = {"valid": 1000, "test": 20}  # the test only ends the command
 VALIDATION = re.compile(
@@ -54,7 +56,9 @@ def write_text() -> list[object]:
 def whole_plan(corpus: list[object]) -> Path:
     """Fixes today's plan for the whole time by a dry run, since `--max-update` would make it a short run's."""
     command = ["gtrans", "train", *corpus, "--output", FOLDER / "dry", "--minutes", MINUTES, "--dry-run"]
-    command += ["--config", FOLDER / "plan.yaml"]
+    plan = read_yaml(FOLDER / "plan.yaml")["plan"] | RELEASED_MODEL
+    (FOLDER / "same-model.yaml").write_text(json.dumps({"plan": plan}))
+    command += ["--config", FOLDER / "same-model.yaml"]
     printed = subprocess.run(list(map(str, command)), cwd=FOLDER, stdout=subprocess.PIPE, text=True, check=True).stdout
     (FOLDER / "whole.yaml").write_text(printed[printed.index("\nplan:") : printed.index("nothing was trained")])
     return FOLDER / "whole.yaml"
