@@ -21,7 +21,7 @@ from ..loading.borrowing import BorrowedWeights
 from ..loading.models import Loaded
 from ..models.base import ConfiguredModel
 from ..models.matching import as_dict
-from ..nn.alterations import altered_methods, altered_parts, is_known, known_class, without_alterations
+from ..nn.alterations import altered_methods, altered_parts, is_known, known_class, owner_of, without_alterations
 from ..options import flag_name
 from .probe import Answer, Probe
 
@@ -95,7 +95,7 @@ class Verifier:
 
     def _refuse_task_code(self, *methods: str) -> None:
         for name in methods:
-            owner = next(kind for kind in type(self.probe.loaded.task).__mro__ if name in vars(kind))
+            owner = owner_of(type(self.probe.loaded.task), name)
             if not is_known(owner):
                 raise self.cannot_express(f"a plugin's own {owner.__name__}.{name} (in its task)")
 

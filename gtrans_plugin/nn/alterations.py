@@ -71,6 +71,11 @@ def is_known(code: object) -> bool:
     return code is object or f"{code.__module__}.".startswith(KNOWN_PACKAGES)
 
 
+def owner_of(kind: type, name: str) -> type:
+    """Gives the class whose own method of this name `kind` runs."""
+    return next(base for base in kind.__mro__ if name in vars(base))
+
+
 @cache
 def _is_known_function(function: Any) -> bool:
     """`functools.wraps` gives a patch the module of what it replaces, but not the globals."""
@@ -82,7 +87,7 @@ def _is_known_function(function: Any) -> bool:
 def _overridden(kind: Any) -> frozenset[str]:
     """Names the methods that a subclass overrides, or that were patched on a class before its first use."""
     found = {name: getattr_static(kind, name) for name in _methods(known_class(kind))}
-    inherited = {name for name in found if is_known(next(base for base in kind.__mro__ if name in vars(base)))}
+    inherited = {name for name in found if is_known(owner_of(kind, name))}
     patched = {name for name, one in found.items() if type(one) is FunctionType and not _is_known_function(one)}
     replaced = {name for name in patched - {"forward"} if _is_written_in(known_class(kind), name)}
     return frozenset((found.keys() - inherited) | replaced)
