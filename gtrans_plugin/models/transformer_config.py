@@ -88,6 +88,13 @@ class TransformerConfig(PartialTuning, TranslatorConfig):
         "add the attended source words' embeddings to the prediction, as they are or with a learned translation too",
         known_to=[XLMR],
     )
+    counted_embeddings: bool = flag(
+        False,
+        SWITCH,
+        "start a new model's embeddings at word vectors that are counted from the training set",
+        training_only=True,
+        inherited=False,
+    )
 
     alignment_layer: int = flag(
         None, WHOLE, "the decoder layer, from 0, whose attention aligns words (default: the last)", training_only=True
@@ -136,6 +143,8 @@ class TransformerConfig(PartialTuning, TranslatorConfig):
         self._check_alignment()
         if self.pretrained_decoder and not self.pretrained_encoder:
             raise InputError("--pretrained-decoder needs --pretrained-encoder")
+        if self.pretrained_encoder and self.counted_embeddings:
+            raise InputError("--pretrained-encoder excludes --counted-embeddings, which would replace its table")
         if self.pretrained_encoder and (flags := self.unknown_to(XLMR)):
             raise InputError(f"--pretrained-encoder excludes {', '.join(flags)}, which XLM-R was trained without")
         self.decoder_embed_dim = self.decoder_embed_dim or self.encoder_embed_dim

@@ -25,6 +25,7 @@ class Shape(Options):
     ssru_decoder: bool = flag(False, SWITCH, "whether the decoder has a light recurrent unit for its self-attention")
     source_fusion: str = flag("none", one_of("none", "copy", "lexical"), "how the model copies its source's subwords")
     plain_layers: bool = flag(False, SWITCH, "whether the layers go without SwiGLU and normalised queries and keys")
+    counted_embeddings: bool = flag(False, SWITCH, "whether the embeddings start at word vectors of the training set")
 
     @property
     def depths(self) -> tuple[int, int]:

@@ -24,14 +24,15 @@ from .tuning import cpu_batch, for_start, most_epochs, tunings_to_try
 
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
-TINY, SMALL = Shape(4, 128, 256, 4, 8000, source_fusion="lexical"), Shape(6, 256, 1024, 4, 8000)
-QUICK = replace(TINY, decoder_layers=2, plain_layers=True)
+TINY = Shape(4, 128, 256, 4, 8000, source_fusion="lexical", counted_embeddings=True)
+QUICK, SMALL = replace(TINY, decoder_layers=2, plain_layers=True), Shape(6, 256, 1024, 4, 8000)
 BASE, BIG = Shape(6, 512, 2048, 8, 16_000), Shape(6, 1024, 4096, 16, 32_000)
 LEAST_PAIRS = ((SMALL, 100_000), (BASE, 1_000_000), (BIG, 10_000_000))
-TINY_STUDENT = Shape(6, 128, 256, 4, 4000, decoder_layers=1, ssru_decoder=True)
+TINY_STUDENT = replace(QUICK, decoder_layers=1, ssru_decoder=True)
 LARGEST_STUDENT = 0.5  # of its teacher's size, for any but the tiny one
 TOKENS_PER_SUBWORD, FEWEST_SUBWORDS = 50, 2000  # a small corpus's vocabulary is halved until it has so many for each
 TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
+LEAST_COUNTING_SECONDS = 60  # of training, to repay the several that counting the embeddings takes
 
 USUAL_BATCH = 2048  # tokens
 # The tokens that a run must train on for an update of each size. The first three are tuned, and the rest follow them.
@@ -244,6 +245,8 @@ def choose_shape(
             except MemoryError:
                 break
             shape, budget, batch = larger, next_budget, next_batch
+    if budget.seconds < LEAST_COUNTING_SECONDS:
+        shape = replace(shape, counted_embeddings=False).with_given(settings.plan)
     return shape, budget, batch
 
 

@@ -26,6 +26,7 @@ def new_model(shape: Shape) -> dict[str, Any]:
         "decoder_attention_heads": shape.heads,
         "ssru_decoder": shape.ssru_decoder,
         "source_fusion": None if shape.source_fusion == "none" else shape.source_fusion,
+        "counted_embeddings": shape.counted_embeddings,
     }
 
 

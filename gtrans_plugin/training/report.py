@@ -25,6 +25,7 @@ def show_plan(run: Run, plan: Plan) -> None:
         layers += f" of {shape.width}/{shape.ffn_width}"
         layers += ", with an SSRU decoder" if shape.ssru_decoder else ""
         layers += f", with source fusion ({shape.source_fusion})" if shape.source_fusion != "none" else ""
+        layers += ", with counted embeddings" if shape.counted_embeddings else ""
         model = f"GTrans v2, {layers}; {shape.vocab_size:,} subwords"
     methods = " with R-Drop" if schedule.rdrop_alpha else " with SimCut" if schedule.simcut_alpha else ""
     methods += "".join(

@@ -59,6 +59,7 @@ def train_forward(run: Run, plan: Plan, prepared: Prepared, seconds: float | Non
     if made_up_pairs:
         others["upsample_primary"] = real_repeats(prepared.pairs, made_up_pairs)
         others["finetune_from_model"] = reverse_model(run)  # its one table of embeddings knows both languages
+        others["counted_embeddings"] = False
     can_log = any(map(importlib.util.find_spec, ["tensorboard", "tensorboardX"]))
     logging = as_flags({"tensorboard_logdir": run.layout.tensorboard.absolute() if can_log else None})
     job = Job(run, run.layout.checkpoints, plan, others, logging)

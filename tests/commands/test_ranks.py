@@ -31,7 +31,7 @@ pytestmark = pytest.mark.slow
 RUN = """--cpu --optimizer sgd --momentum 0.9 --lr 0.1 --warmup-updates 1 --weight-decay 0.01 --dropout 0
     --train-subset test --batch-size 16 --max-tokens 4000"""
 FAMILIES = {
-    "gtrans": ("data", GTRANS),
+    "gtrans": ("data", f"{GTRANS} --counted-embeddings"),
     "profiled admin": ("data", f"--arch admin_tiny {SMALL}"),
     "bytenet": ("data", BYTENET),
     "gru": ("data", GRU),

@@ -183,6 +183,20 @@ def test_only_a_short_run_has_plain_layers():
     assert [(one.swiglu, one.qk_norm) for one in map(parse, flags)] == [(False, False), (True, True)]
 
 
+@pytest.mark.parametrize(
+    ("seconds", "given", "expected"),
+    [
+        (30, {}, False),
+        (30, {"counted_embeddings": True}, True),
+        (5 * MINUTE, {}, True),
+        (5 * MINUTE, {"counted_embeddings": False}, False),
+    ],
+)
+def test_embeddings_are_counted_if_the_time_repays_it(seconds, given, expected):
+    shape = MACHINES["two cores"].plan(60_000, seconds, **given).shape
+    assert ("--counted-embeddings" in as_flags(recipe.new_model(shape))) == expected
+
+
 def test_a_gpu_has_time_to_try_every_candidate():
     speed = Speed(0.04, Overheads(start=6, save=0.02, load=0.3, decoding=2e-5))
     assert planning.reserve(speed, 8, 5, 10 * MINUTE, 15_000, 0) > 2 * (5 + 6) + 8 * (0.32 + 0.3)
