@@ -69,6 +69,15 @@ def global_voices() -> Path:
     return RUNS / "globalvoices"
 
 
+def global_voices_8000() -> Path:
+    """Returns a folder that holds the same news as `data`, in the 8,000 subwords that `gtrans train` gives it."""
+    if not is_prepared(data := RUNS / "globalvoices-8000/data"):
+        from_library("fetch_global_voices", text := data.with_name("text"))
+        prefixes = [f"--{split}pref={text / split}" for split in ("train", "valid", "test")]
+        call("gtrans", "prepare", "-s", "en", "-t", "ca", "--vocab-size", 8000, *prefixes, "--destdir", data)
+    return data.parent
+
+
 def sorbian() -> Path:
     """Returns a folder that holds WMT20's Upper Sorbian to German as `data`, in 8,000 subwords."""
     if not is_prepared(data := RUNS / "sorbian/data"):

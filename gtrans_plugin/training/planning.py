@@ -24,13 +24,13 @@ from .tuning import cpu_batch, for_start, most_epochs, tunings_to_try
 
 BYTES_PER_TOKEN = 4
 WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
-TINY = Shape(4, 128, 256, 4, 8000, source_fusion="lexical", counted_embeddings=True)
+TINY = Shape(4, 128, 256, 4, 16_000, source_fusion="lexical", counted_embeddings=True)
 QUICK, SMALL = replace(TINY, decoder_layers=2, plain_layers=True), Shape(6, 256, 1024, 4, 8000)
 BASE, BIG = Shape(6, 512, 2048, 8, 16_000), Shape(6, 1024, 4096, 16, 32_000)
 LEAST_PAIRS = ((SMALL, 100_000), (BASE, 1_000_000), (BIG, 10_000_000))
 TINY_STUDENT = replace(QUICK, decoder_layers=1, ssru_decoder=True)
 LARGEST_STUDENT = 0.5  # of its teacher's size, for any but the tiny one
-TOKENS_PER_SUBWORD, FEWEST_SUBWORDS = 50, 2000  # a small corpus's vocabulary is halved until it has so many for each
+LEAST_WORDS = {2000: 0, 4000: 8000, 8000: 24_000, 16_000: 72_000, 32_000: 216_000}  # different ones, by vocabulary
 TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
 LEAST_COUNTING_SECONDS = 60  # of training, to repay the several that counting the embeddings takes
 
@@ -77,7 +77,7 @@ class Survey:
     pairs: int
     tokens: int  # an estimate, for the longer side
     characters: frozenset[str]
-    words: int  # different ones, counted only up to the largest vocabulary
+    words: int  # different ones, counted only as far as the largest vocabulary needs
 
     @classmethod
     def of(cls, files: Iterable[Path]) -> "Survey":
@@ -91,7 +91,7 @@ class Survey:
                 pairs += len(batch)
                 size += len(text.encode()) + 1  # the file may be compressed
                 characters.update(text)
-                if len(words) < BIG.vocab_size:
+                if len(words) < LEAST_WORDS[BIG.vocab_size]:
                     words.update(WORD.findall(text))
             largest = max(largest, size)
         return cls(pairs, largest // BYTES_PER_TOKEN + pairs, frozenset(characters), len(words))
@@ -264,10 +264,8 @@ def student_sizes(teacher: Path) -> tuple[Shape, Sequence[tuple[Shape, int]]]:
 
 def with_vocabulary(size: Shape, text: Survey) -> Shape:
     """Fits the vocabulary to the text: room for all its characters, and no more subwords than it has."""
-    wanted = size.vocab_size
-    while wanted > FEWEST_SUBWORDS and text.tokens < TOKENS_PER_SUBWORD * wanted:
-        wanted //= 2
-    wanted = max(wanted, 2 * len(text.characters))
+    filled = max(subwords for subwords, words in LEAST_WORDS.items() if text.words >= words)
+    wanted = max(min(size.vocab_size, filled), 2 * len(text.characters))
     available = 4 + len(PLACEHOLDERS) + len(text.characters | {" "}) + text.words
     return replace(size, vocab_size=min(wanted, available))
 

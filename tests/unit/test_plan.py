@@ -80,9 +80,9 @@ class Machine:
     gain_of_compiling: float = 1
     compile_seconds: float = 60
 
-    def plan(self, pairs, seconds, flags=(), **given):
+    def plan(self, pairs, seconds, flags=(), words=None, **given):
         self.timed, self.compiled = [], 0
-        text = planning.Survey(pairs, 20 * pairs, frozenset("abc "), words=10**5)
+        text = planning.Survey(pairs, 20 * pairs, frozenset("abc "), words or pairs // 2 + 15_000)
         settings = Settings(flags=flags, plan=given)
         return planning.make_plan(settings, text, self.device, None, seconds, self.build)
 
@@ -124,7 +124,7 @@ MACHINES = {
         ("two cores", 29_000, 10 * MINUTE, 128, 2048),
         ("old laptop", 29_000, MINUTE, 128, 1024),
         ("two cores", 200_000, 30 * MINUTE, 128, 4096),
-        ("two cores", 5_000_000, None, 128, 16_384),
+        ("two cores", 5_000_000, None, 128, 8192),
         ("workstation", 200_000, 8 * HOUR, 256, 16_384),
         ("small card", 4_500_000, 8 * HOUR, 512, 2048),
         ("H100", 5000, HOUR, 128, 2048),
@@ -166,8 +166,10 @@ def test_every_plan_fits_its_machine_and_its_time(name):
     [
         (60_000, 10 * MINUTE, {}, ((4, 2), 8000, "lexical")),
         (60_000, 2 * HOUR, {}, ((4, 4), 8000, "lexical")),
-        (15_000, 10 * MINUTE, {}, ((4, 2), 4000, "lexical")),
-        (1000, 10 * MINUTE, {}, ((4, 2), 2000, "lexical")),
+        (20_000, 10 * MINUTE, {"words": 54_000}, ((4, 2), 8000, "lexical")),
+        (60_000, 10 * MINUTE, {"words": 113_000}, ((4, 2), 16_000, "lexical")),
+        (3000, 10 * MINUTE, {"words": 20_000}, ((4, 2), 4000, "lexical")),
+        (60_000, 10 * MINUTE, {"words": 3000}, ((4, 2), 2000, "lexical")),
         (60_000, 10 * MINUTE, {"layers": 6}, ((6, 6), 8000, "lexical")),
         (60_000, 2 * HOUR, {"decoder_layers": 1, "source_fusion": "none"}, ((4, 1), 8000, "none")),
     ],
