@@ -1,4 +1,4 @@
-"""`gtrans train` as a user runs it, timed by the clock, so on a quiet machine. All the parts take about two hours.
+"""`gtrans train` as a user runs it, timed by the clock, so on a quiet machine. All the parts take under two hours.
 
 What the store holds is not measured again without --again. An interrupted run starts from nothing.
 """
@@ -28,9 +28,6 @@ from .experiments import translate_and_score
 
 _DEFAULT = "It is one run of `gtrans train` with its default settings, timed by the clock from its start to its end."
 TABLES = {
-    "train-multi30k": f"Multi30k de-en, with its own validation set and test 2016. {_DEFAULT}",
-    "train-sorbian": f"""Upper Sorbian to German, on the 60,000 pairs, with `devel` and `devel_test` as its held-out
-        sets. The training pairs that share a sentence with those are left out. {_DEFAULT}""",
     "train-race": """The time to a validation BLEU on Multi30k de-en. Ours is the whole of `gtrans train`, with more
         minutes until it gets there. Stock fairseq's Transformer of the same size has the best of three schedules, and
         its time is the trainer's alone.""",
@@ -169,19 +166,6 @@ class Benchmark:
         cells = [f"{result['validation BLEU']:.2f}", f"{result['seconds']:.0f}"]
         return result["seconds"] if has_reached else math.nan, cells
 
-    def multi30k_table(self) -> Rows:
-        return HEADER, [row("Multi30k de-en", self.train_multi30k("multi30k", 10, self.multi30k("train")))]
-
-    def sorbian_table(self) -> Rows:
-        train = self.corpus("sorbian/train.hsb-de", ("hsb", "de"), self.scale.lines)
-        valid, test = (
-            self.corpus(f"sorbian/{name}.hsb-de", ("hsb", "de"), self.scale.held_out_lines)
-            for name in ("devel", "devel_test")
-        )
-        result = self.train("sorbian", 10, train, "-s", "hsb", "-t", "de", "--valid", valid, "--test", test)
-        leaks = self.store.measured("sorbian's leaks", partial(self.leaks, "sorbian"))
-        return [*HEADER, "Leaked sentences"], [[*row("Sorbian hsb-de", result), str(leaks["leaked"])]]
-
     def race_table(self) -> Rows:
         """Ours is the whole command, with more minutes each time. Stock goes on with the best of its trials."""
         scale = self.scale
@@ -213,8 +197,6 @@ class Benchmark:
 
 
 PARTS = {
-    "multi30k": Benchmark.multi30k_table,
-    "sorbian": Benchmark.sorbian_table,
     "race": Benchmark.race_table,
     "tatoeba": Benchmark.tatoeba_table,
     "from": Benchmark.from_table,

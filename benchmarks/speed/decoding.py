@@ -1,6 +1,6 @@
 """How fast and how well the default model translates: under torch, as an ONNX export, and with `--fast`.
 
-The model is that of `run.sh train --parts multi30k`. The rest takes under five minutes on two cores.
+The model is that of `run.sh scarce --systems gtrans --corpora multi30k`. The rest takes five minutes on two cores.
 """
 
 import argparse
@@ -86,13 +86,13 @@ def train_peer(model: Path, data: Path, folder: Path, seconds: float) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, choices=range(2, 100), default=2, metavar="N")
-    parser.add_argument("--tiny", action="store_true", help="with the model of `train --tiny`, to see that it works")
+    parser.add_argument("--tiny", action="store_true", help="with the model of `scarce --tiny`, to see that it works")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
-    run = RUNS / ("train-tiny" if args.tiny else "train")
-    model, folder = run / "multi30k/model", run / "decoding"
+    run = RUNS / ("scarce-tiny/multi30k/gtrans-0.1" if args.tiny else "scarce/multi30k/gtrans-10")
+    model, folder = run / "model", run.with_name("decoding")
     if not model.is_dir():
-        sys.exit(f"error: there is no {model}; `run.sh train --parts multi30k --again` trains it")
+        sys.exit(f"error: there is no {model}; `run.sh scarce --systems gtrans --corpora multi30k --again` trains it")
     shutil.rmtree(folder, ignore_errors=True)  # it may be of an earlier model
     folder.mkdir()
 
