@@ -111,6 +111,7 @@ class Lesson:
             "plain, the student's size, tuned CTranslate2": self.under_ctranslate2("plain-student", fast.beam),
             "teacher, ONNX, `--fast`": self.under_onnx("teacher", "--fast"),
             "student, ONNX": self.under_onnx("student"),
+            "student, ONNX, `--fast`, greedy": self.under_onnx("student", "--fast", "--beam=1"),
             "student, ONNX, `--fast`": fast,
             "the same, text to text": Entrant(
                 *(fast.model, fast.weights, fast.beam),
