@@ -120,12 +120,12 @@ def flag_changes(case: str, without: Collection[str] = ()) -> Iterator[tuple[str
 
 
 def _other_values(config: Config) -> Iterator[tuple[str, Any]]:
-    """Gives each flag with other values than it has, unless it needs a file."""
+    """Gives each flag with other values than it has, unless it needs a file or a corpus."""
     for item in fields(config):
         kind, value = item.metadata["kind"], getattr(config, item.name)
         options = kind.parser_options
         others: Any
-        if config.facts()[item.name].needs_file:
+        if (facts := config.facts()[item.name]).needs_file or facts.needs_corpus:
             others = []
         elif options.get("type") is int:
             others = [1 if value is None else value // 2 or 2]

@@ -32,6 +32,8 @@ class Facts:
     inherited: bool = True
     # It belongs to a start from another file. No export keeps it and no fine-tuning inherits it. Every path is one.
     needs_file: bool = False
+    # The trainer applies it, from the training set, so the model that is built is the same without it.
+    needs_corpus: bool = False
     # The converters that take it into account. The others' weights suit a model only if it is at its default.
     known_to: Collection[str] = ()
     # fairseq's Transformer has a flag of the same name and meaning.

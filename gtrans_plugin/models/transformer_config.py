@@ -94,6 +94,7 @@ class TransformerConfig(PartialTuning, TranslatorConfig):
         "start a new model's embeddings at word vectors that are counted from the training set",
         training_only=True,
         inherited=False,
+        needs_corpus=True,
     )
 
     alignment_layer: int = flag(

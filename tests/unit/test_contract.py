@@ -89,7 +89,7 @@ def test_the_mixture_loss_makes_no_tensor_on_the_wrong_device(case):
 
 
 def flag_cases():
-    """Those that need a file are in test_pretrained.py and test_bart.py."""
+    """Those that need a file are in test_pretrained.py and test_bart.py, and test_counted_embeddings.py has one."""
     for architecture in FAMILIES.values():
         in_admin = TransformerConfig.facts().keys() - {"activation_fn"} if architecture.startswith("imported") else ()
         for case, name, value in flag_changes(architecture, [*IN_TEST_IMPORT, *in_admin]):
