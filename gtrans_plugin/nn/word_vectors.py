@@ -66,7 +66,7 @@ def _association(counts: Tensor) -> Tensor:
 
 
 def _leading_vectors(matrix: Tensor, width: int) -> Tensor:
-    """Gives `U sqrt(S)` of a sparse matrix, as [rows, width]. `torch.svd_lowrank` takes several times as long."""
+    """Gives `U sqrt(S)` of a sparse matrix, as [rows, width]."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
         forward, backward = matrix.to_sparse_csr(), matrix.t().to_sparse_csr()
