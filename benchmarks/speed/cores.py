@@ -28,7 +28,7 @@ TABLES = {
         trainer's own, from a greedy search."""
 }
 SHARED = ("max_tokens", "dropout", "lr", "warmup_updates")
-RELEASED_MODEL = {"layers": 4, "vocab_size": 4000, "source_fusion": "none"}
+RELEASED_MODEL = {"layers": 4, "vocab_size": 4000, "source_fusion": "none", "counted_embeddings": False}
 FOLDER = RUNS / "cores"
 HELD_OUT = {"valid": 1000, "test": 20}  # the test only ends the command
 VALIDATION = re.compile(
