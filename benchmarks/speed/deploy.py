@@ -53,7 +53,10 @@ def write_vocabulary_map(work: Workload, languages: tuple[str, str] = ("de", "en
 def _ctranslate2(folder: Path, compute_type: str, **threads: int) -> Any:
     import ctranslate2
 
-    return ctranslate2.Translator(str(folder), compute_type=compute_type, **threads)
+    usable = torch.get_num_threads()
+    engine = ctranslate2.Translator(str(folder), compute_type=compute_type, **threads)
+    torch.set_num_threads(usable)  # it has set OpenMP's count, from which the next call takes its threads
+    return engine
 
 
 def fastest_threads(sentences: int, batch_size: int, compute_type: str) -> dict[str, int]:
