@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 from dataclasses import fields
+from types import SimpleNamespace
 
 import pytest
+import torch
 from fairseq import options
 from support.commands import ROOT
 
@@ -144,6 +146,20 @@ def test_the_timed_search_reaches_the_forced_length(released, folder, batch_size
         pytest.importorskip("onnxruntime")
     model = (released / "onnx",) if folder == "onnx" else (released / "data", released / "gtrans.pt")
     assert load("benchmarks.speed.workers").search(model, ["Der Hund.", "Die Katze schläft."], batch_size, True) > 0
+
+
+def test_a_peers_engine_leaves_the_next_one_all_its_threads(monkeypatch, tmp_path):
+    def translator(folder, intra_threads, **_):
+        torch.set_num_threads(intra_threads)  # as CTranslate2 does, through OpenMP
+
+    monkeypatch.setitem(sys.modules, "ctranslate2", SimpleNamespace(Translator=translator))
+    deploy, before = load("benchmarks.speed.deploy"), torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        deploy._ctranslate2(tmp_path, "int8", **deploy.fastest_threads(1000, 64, "int8"))
+        assert deploy.fastest_threads(1000, 64, "int8")["inter_threads"] == 2
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_the_stock_peers_processes_never_import_our_package():

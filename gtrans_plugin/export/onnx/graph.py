@@ -22,6 +22,8 @@ class Graph:
         self._outer = outer
         self._weights: BinaryIO | None = outer._weights if outer else weights
         self._numbers: count[int] = outer._numbers if outer else count()
+        self._home: Graph | None = outer._home if outer else None  # of the large constants that two branches share
+        self.iteration: Value = ""  # in a loop's body, its number
         self._nodes: list[Any] = []
         self._inputs: list[Any] = []
         self._constants: dict[Any, TensorProto] = {}
@@ -49,7 +51,8 @@ class Graph:
         while graph is not None and key not in graph._constants:
             graph = graph._outer
         if graph is None:
-            graph, self._constants[key] = self, self._stored(array, self._name("constant"))
+            graph = self._home if self._home and array.nbytes >= PAGE else self
+            graph._constants[key] = self._stored(array, self._name("constant"))
         return graph._constants[key].name
 
     def _stored(self, array: np.ndarray, name: str) -> TensorProto:
@@ -68,15 +71,31 @@ class Graph:
         state: Mapping[str, Value],
         kinds: Mapping[str, int],
         body: Callable[["Graph", dict[str, Value]], tuple[Value, dict[str, Value]]],
+        gathered: Sequence[str] = (),
     ) -> dict[str, Value]:
-        """`body` gives whether to go on, and the next state. It runs at least once. `kinds` are those not of floats."""
-        inner = Graph(self)
-        inner.input(self._name("iteration"), INT, [])
+        """`body` gives whether to go on, and the next state. It runs at least once. `kinds` are those not of floats.
+
+        What it gives under the `gathered` names is not read again, and comes back with a new first axis of the turns.
+        """
+        inner, names = Graph(self), [*state, *gathered]
+        inner.iteration = inner.input(self._name("iteration"), INT, [])
         inner.input(self._name("condition"), BOOL, [])
         goes_on, after = body(inner, {name: inner.input(self._name(name), kinds.get(name, FLOAT)) for name in state})
-        outputs: list[Any] = [(goes_on, BOOL, []), *((after[name], kinds.get(name, FLOAT), None) for name in state)]
-        results = self.Loop("", True, *state.values(), body=inner.finish(outputs), outputs=len(state))
-        return dict(zip(state, results, strict=True))
+        outputs: list[Any] = [(goes_on, BOOL, None)]
+        outputs += [(after[name], kinds.get(name, FLOAT), None) for name in names]
+        results = self.Loop("", True, *state.values(), body=inner.finish(outputs), outputs=len(names))
+        return dict(zip(names, results, strict=True))
+
+    def either(
+        self, condition: Value, kinds: Sequence[int], *branches: Callable[["Graph"], Sequence[Value]]
+    ) -> Sequence[Value]:
+        """Gives the values, of those `kinds`, of the first branch if `condition` holds, and else of the second."""
+        finished = {}
+        for name, branch in zip(("then_branch", "else_branch"), branches, strict=True):
+            inner = Graph(self)
+            inner._home = self._home or self
+            finished[name] = inner.finish([(*one, None) for one in zip(branch(inner), kinds, strict=True)])
+        return list(self.If(condition, outputs=len(kinds), **finished))
 
     def named(self, value: Value, name: str) -> Value:
         self._nodes.append(helper.make_node("Identity", [value], [name]))

@@ -120,7 +120,7 @@ class Predictor:
 
     def __init__(self, layers: Layers, decoder: Any, words: Value | None) -> None:
         """Only `words` are scored, if they are given. Their rows of the output matrix are picked here, once."""
-        g, self.table = layers.graph, decoder.output_projection.weight
+        g, self.table, self.int8 = layers.graph, decoder.output_projection.weight, layers.int8
         self.weights = list(decoder.mixer.group_weights().values())
         self.gives_logs = len(self.weights) == 1 or decoder.mixer.mix == "logit"
         self.bias = decoder.output_projection.bias
@@ -131,15 +131,19 @@ class Predictor:
             levels, scales = quantised(self.table)
             self.picked = [g.Transpose(g.Gather(levels, words)), g.Gather(scales, words)]
         elif words:
-            self.picked = [g.Transpose(g.Gather(self.table, words))]
+            self.picked = [g.Gather(self.table, words)]
 
     def __call__(self, layers: Layers, features: list[Value]) -> Value:
         g = layers.graph
         if self.gives_logs:
-            terms = [g.Mul(*pair) for pair in zip(features, self.weights, strict=True)] if features[1:] else features
-            return g.LogSoftmax(self._logits(layers, layers.total(terms)))
+            return g.LogSoftmax(self.mixed_logits(layers, features))
         each = g.Reshape(g.Softmax(self._logits(layers, g.Concat(*features, axis=0))), [len(features), -1])
         return g.Reshape(g.MatMul([self.weights], each), [-1, len(self.table)])
+
+    def mixed_logits(self, layers: Layers, features: list[Value]) -> Value:
+        if features[1:]:
+            features = [layers.graph.Mul(*pair) for pair in zip(features, self.weights, strict=True)]
+        return self._logits(layers, layers.total(features))
 
     def _logits(self, layers: Layers, x: Value) -> Value:
         product = self._product(layers, x)
@@ -147,9 +151,9 @@ class Predictor:
 
     def _product(self, layers: Layers, x: Value) -> Value:
         x = layers.graph.Reshape(x, [-1, self.table.size(1)])
-        if not self.picked:
-            return layers.linear(x, self.table) if layers.int8 else layers.graph.Gemm(x, self.table, transB=1)
-        return layers.int8_product(x, *self.picked) if layers.int8 else layers.graph.MatMul(x, *self.picked)
+        if self.int8:
+            return layers.int8_product(x, *self.picked) if self.picked else layers.linear(x, self.table)
+        return layers.graph.Gemm(x, self.picked[0] if self.picked else self.table, transB=1)
 
 
 def _embed(layers: Layers, stack: Any, words: Value, positions: Value) -> Value:

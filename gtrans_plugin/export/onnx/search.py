@@ -15,6 +15,7 @@ from ...corpus.shortlist import Shortlist
 from ...search.limits import FREE_TOKENS
 from ...text.symbols import EOS, PAD
 from .graph import FLOAT, INT, Graph, Value
+from .greedy import Found, search_greedily
 from .layers import Layers
 from .network import Predictor, State, decode, distance_bias, empty_history, history_names, padding_mask, read_source
 
@@ -46,30 +47,66 @@ class Search:
         lenpen = g.input("lenpen", FLOAT, [1], [float(self.defaults["lenpen"])])
         limit = g.Min(g.input("max_length", INT, [1], [self.defaults["max_length"]]), [self.max_length])
         limit = g.Max(limit, [len(self.start) - 1])
-        steps = g.Unsqueeze(g.Range(0, g.Squeeze(g.Add(limit, 1)), 1), [1])
-        self.per_length = g.Pow(g.Cast(g.Add(steps, 1), to=FLOAT), g.Neg(lenpen))
-        self.per_hoped_length = g.Pow(g.Cast(g.Add(steps, 1 + FREE_TOKENS), to=FLOAT), g.Neg(lenpen))
-        self.may_end = g.Where(g.Less(steps, g.Min(g.input("min_length", INT, [1], [1]), limit)), -math.inf, 0.0)
-        self.may_go_on = g.Where(g.Equal(steps, limit), -math.inf, 0.0)
-        self.width = g.Add(limit, 1)
+        lengths = g.Min(g.input("min_length", INT, [1], [1]), limit), limit
+        sentences, decoder = g.Shape(source, end=1), self.model.decoder
+        read = read_source(Layers(g, sentences, self.int8), self.model, source)
 
-        state = self._first_state(g, source, start)
-        sentences = g.Shape(source, end=1)
-        state["all_tokens"] = g.Expand(EOS, g.Concat(sentences, self.nbest, self.width, axis=0))
-        state["all_scores"] = state["scores"]
-        state = g.loop(state, WHOLE_NUMBERS, self._stretch)
-        tokens = g.named(g.Slice(state["all_tokens"], [0], state["step"], [2]), "tokens")
-        scores = g.named(state["all_scores"], "scores")
+        def with_beams(g: Graph) -> Found:
+            return self._search(g, read, start, lengths, lenpen)
+
+        def greedily(g: Graph) -> Found:
+            layers, first = Layers(g, sentences, self.int8), g.Unsqueeze(start, [0])
+            tokens, total = search_greedily(layers, decoder, read, first, self._likely_words(g, source), lengths)
+            return tokens, g.Div(total, g.Pow(g.Cast(g.Size(tokens), to=FLOAT), lenpen))
+
+        if self._has_greedy_search:
+            is_alone = g.Equal(g.Mul(sentences, g.Mul(self.beam, self.nbest)), 1)
+            tokens, scores = g.either(is_alone, (INT, FLOAT), greedily, with_beams)
+        else:
+            tokens, scores = with_beams(g)
+        tokens, scores = g.named(tokens, "tokens"), g.named(scores, "scores")
         return g.finish([(tokens, INT, ["sentences", "best", "steps"]), (scores, FLOAT, ["sentences", "best"])])
 
-    def _first_state(self, g: Graph, source: Value, start: Value) -> State:
-        decoder, sentences = self.model.decoder, g.Shape(source, end=1)
+    @property
+    def _has_greedy_search(self) -> bool:
+        """The runtime packs the decoder's weights again for a second search, which only a light decoder repays."""
+        decoder = self.model.decoder
+        is_untagged = decoder.prefix is None and len(self.start) == 1
+        return self.early_stop and decoder.is_recurrent and decoder.mixer.mix == "logit" and is_untagged
+
+    def _search(self, g: Graph, read: State, start: Value, lengths: tuple[Value, Value], lenpen: Value) -> Found:
+        """Gives the tokens [sentences, nbest, steps] and their scores. `lengths` are the least and the most."""
+        least, limit = lengths
+        self.width = g.Add(limit, 1)
+        steps = g.Unsqueeze(g.Range(0, g.Squeeze(self.width), 1), [1])
+        self.per_length = g.Pow(g.Cast(g.Add(steps, 1), to=FLOAT), g.Neg(lenpen))
+        self.per_hoped_length = g.Pow(g.Cast(g.Add(steps, 1 + FREE_TOKENS), to=FLOAT), g.Neg(lenpen))
+        self.may_end = g.Where(g.Less(steps, least), -math.inf, 0.0)
+        self.may_go_on = g.Where(g.Equal(steps, limit), -math.inf, 0.0)
+
+        state = self._first_state(g, read, start)
+        state["all_tokens"] = g.Expand(EOS, g.Concat(g.Shape(read["source"], end=1), self.nbest, self.width, axis=0))
+        state["all_scores"] = state["scores"]
+        state = g.loop(state, WHOLE_NUMBERS, self._stretch)
+        return g.Slice(state["all_tokens"], [0], state["step"], [2]), state["all_scores"]
+
+    def _likely_words(self, g: Graph, source: Value) -> Value | None:
+        """Gives the shortlist of these sentences, in order. Marking its words is many times faster than `Unique`."""
+        if not self.shortlist:
+            return None
+        own = g.Reshape(g.Gather(self.shortlist.by_source, source), [-1])
+        always = np.isin(np.arange(self.model.decoder.output_projection.out_features), self.shortlist.always)
+        return g.Reshape(g.NonZero(g.ScatterElements(always, own, g.Expand(True, g.Shape(own)))), [-1])
+
+    def _first_state(self, g: Graph, read: State, start: Value) -> State:
+        decoder, source = self.model.decoder, read["source"]
+        sentences = g.Shape(source, end=1)
         layers = Layers(g, sentences, self.int8)
         beams = g.Concat(sentences, self.beam, axis=0)
         numbers = g.Range(0, g.Squeeze(self.beam), 1)
         self.only_itself = g.Where(g.Equal(numbers, g.Unsqueeze(numbers, [1])), 0.0, -math.inf)
         state = {
-            **read_source(layers, self.model, source),
+            **read,
             **empty_history(g, decoder, beams),
             "step": g.constant([0]),
             "rows": g.Range(0, g.Squeeze(sentences), 1),
@@ -129,12 +166,7 @@ class Search:
     def _stretch(self, g: Graph, state: State) -> tuple[Value, State]:
         """The outer loop's body."""
         sentences = g.Shape(state["rows"])
-        outer, words = Layers(g, sentences, self.int8), None
-        if self.shortlist:
-            # Marking the words is many times faster than `Unique`.
-            own = g.Reshape(g.Gather(self.shortlist.by_source, state["source"]), [-1])
-            always = np.isin(np.arange(self.model.decoder.output_projection.out_features), self.shortlist.always)
-            words = g.Reshape(g.NonZero(g.ScatterElements(always, own, g.Expand(True, g.Shape(own)))), [-1])
+        outer, words = Layers(g, sentences, self.int8), self._likely_words(g, state["source"])
         best = g.Concat(sentences, self.nbest, axis=0)
         fixed = Fixed(
             Predictor(outer, self.model.decoder, words),
