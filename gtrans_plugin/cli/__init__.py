@@ -9,6 +9,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 
 from .. import user_code
@@ -93,6 +94,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> None:
     if argv is None:
         _use_utf8()
+        sys.unraisablehook = _interrupt_again
     args = parse_arguments(list(sys.argv[1:] if argv is None else argv))
     logging.basicConfig(level=logging.WARNING, format=f"gtrans {args.command}: %(message)s", force=True)
     command = COMMANDS[args.command]
@@ -111,6 +113,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(128 + signal.SIGPIPE if is_pipe else f"gtrans {args.command}: error: {system_message(error)}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C during a finaliser. It is sent again later, since this hook would drop it too."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def _use_utf8() -> None:

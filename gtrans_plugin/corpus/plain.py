@@ -19,7 +19,7 @@ INDEX = re.compile(r"\d*[,\t]")
 
 def read_plain(paths: tuple[Path, ...], languages: tuple[str, str]) -> Reading:
     """Either file may be a column that a spreadsheet or pandas saved, with its name, its quoting and an index."""
-    rows = enumerate(align(paths, [_sentences(path) for path in paths]), start=1)
+    rows = enumerate(align(paths, [read_sentences(path) for path in paths]), start=1)
     head = list(islice(rows, HEAD_LINES))
     choice = f"{languages[0]} is {paths[0]} and {languages[1]} is {paths[1]}"
     if head and _is_header(head[0][1], languages):
@@ -34,7 +34,7 @@ def _is_header(lines: tuple[str, ...], languages: tuple[str, str]) -> bool:
     return names_sides or [label.text for label in labels] == ["0", "0"] or best_places(labels, languages) == [[0], [1]]
 
 
-def _sentences(path: Path) -> Iterator[str]:
+def read_sentences(path: Path) -> Iterator[str]:
     lines = read_written_lines(path)
     head = list(islice(lines, 3))
     lines, fewest = chain(head, lines), FEWEST_QUOTED_LINES

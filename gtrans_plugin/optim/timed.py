@@ -26,12 +26,13 @@ class TimedConfig(FairseqDataclass):
 
 @register_lr_scheduler("timed", dataclass=TimedConfig)
 class TimedSchedule(FairseqLRScheduler):
-    """Rises to `--lr`, then falls in a line to 0 at `--stop-time-hours`, or at `--max-update` if that comes first."""
+    """Rises to `--lr`, then falls in a line to 0 at `--stop-time-hours`, or at `--max-update`, whichever is first."""
 
     def __init__(self, cfg: TimedConfig, optimizer: FairseqOptimizer) -> None:
         super().__init__(cfg, optimizer)
-        if not 0 < cfg.stop_time_hours < math.inf:
-            raise InputError("--lr-scheduler timed needs --stop-time-hours, the length of the run")
+        self.length = 3600 * cfg.stop_time_hours if cfg.stop_time_hours > 0 else math.inf  # in seconds
+        if self.length == math.inf and not cfg.max_update:
+            raise InputError("--lr-scheduler timed needs --stop-time-hours or --max-update, the length of the run")
         if cfg.warmup_updates < 0:
             raise InputError(f"--warmup-updates must be at least 0, not {cfg.warmup_updates}")
         self.seconds = 0.0  # of training; `hooks/training.py` keeps it up to date
@@ -39,7 +40,7 @@ class TimedSchedule(FairseqLRScheduler):
 
     def step_update(self, num_updates: int) -> float:
         cfg = self.cfg
-        done = max(self.seconds / (3600 * cfg.stop_time_hours), num_updates / (cfg.max_update or math.inf))
+        done = max(self.seconds / self.length, num_updates / (cfg.max_update or math.inf))
         warmed = max((num_updates + 1) / max(cfg.warmup_updates, 1), done / LONGEST_WARMUP)
         if self.peak_at is None and warmed >= 1:
             self.peak_at = min(done, LONGEST_WARMUP)

@@ -20,8 +20,7 @@ from ..files import staging_folder
 from ..loading.defaults import stored_defaults
 from ..store.vocabulary import load_codec
 from ..text.codec import Codec
-from ..text.lines import read_lines
-from .monolingual import CHUNK_LINES, HELD_OUT, NO_TIME, OVER_LONG, TRANSLATED, HeldOut, describe, usable_lines
+from .monolingual import CHUNK_LINES, HELD_OUT, NO_TIME, OVER_LONG, TRANSLATED, AddedText, HeldOut, describe
 from .plan import MAX_LENGTH
 from .planning import BACK_TRANSLATION_SHARE
 from .record import Prepared
@@ -49,8 +48,8 @@ def back_translate(run: Run, prepared: Prepared) -> dict[str, int]:
     reverse = run.translator(layout.data, reverse_model(run), **search)
     source, target = (load_codec(layout.data, language) for language in languages)
     held_out = HeldOut(layout)
-    lines, counts, hashes = read_lines(Path(str(run.settings.monolingual))), Counter({TRANSLATED: 0}), []
-    usable = usable_lines(lines, held_out, partial(_fault_of, target), counts)
+    added, counts, hashes = AddedText(run), Counter({TRANSLATED: 0}), []
+    usable = added.usable_lines(held_out, partial(_fault_of, target), counts)
 
     with staging_folder(layout.data) as staging:
         stems = (staging / f"{prepared.unused_split}.{'-'.join(languages)}.{language}" for language in languages)
@@ -70,7 +69,7 @@ def back_translate(run: Run, prepared: Prepared) -> dict[str, int]:
         source_file.finish()
         target_file.finish()
         Seen.read(layout.data).with_hashes(np.concatenate(hashes)).write(staging)
-    counts[NO_TIME] = sum(1 for _ in lines)
+    counts[NO_TIME] = added.count() - counts.total()
     return dict(counts)
 
 

@@ -8,15 +8,15 @@ import gc
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import IO, Any
 
 import torch
 
-from ..corpus.checks.corpus import SHORT_WORDS
 from ..corpus.seen import sentence_key
 from ..files import staging_file
 from ..inference.results import Translation
@@ -24,7 +24,7 @@ from ..inference.translator import Translator
 from ..text.lines import read_lines, tidy
 from .delivery import score
 from .layout import DISTILLED
-from .monolingual import CHUNK_LINES, HELD_OUT, NO_TIME, OVER_LONG, TRANSLATED, HeldOut, describe, usable_lines
+from .monolingual import CHUNK_LINES, HELD_OUT, NO_TIME, OVER_LONG, TRANSLATED, AddedText, HeldOut, describe
 from .plan import MAX_LENGTH
 from .planning import BYTES_PER_TOKEN, TEACHER_SHARE, Survey
 from .record import Distilled, Measured
@@ -32,9 +32,11 @@ from .run import Run
 from .teacher import Teacher, weight_bytes
 from .verdict import FailureError
 
-BROKEN = "with a broken translation"
+BROKEN = "whose translation needs review or repeats its source"
 LEAST_CHUNK, CHUNK_SECONDS = 32, 20  # a slow teacher takes fewer lines at a time
 BRIEF_SECONDS = 5  # a shorter translation is timed again, since much of it may have been loading
+
+Pairs = Iterator[tuple[str, str | None]]
 
 
 def measure(run: Run, folder: Path, **options: Any) -> Measured:
@@ -65,7 +67,8 @@ def distil(run: Run, teacher: Teacher) -> Distilled:
     """Writes the student's training text."""
     assert run.record.teacher is not None
     held_out = HeldOut(run.layout)
-    _translate_what_is_left(run, teacher, run.record.teacher.pace, held_out)
+    pairs = partial(_pairs, run, AddedText(run), held_out)
+    _translate_what_is_left(run, teacher, run.record.teacher.pace, pairs)
     _free_the_gpu()
     corpus, added = Counter({TRANSLATED: 0}), Counter({TRANSLATED: 0})
     translations = chain(read_lines(run.layout.teacher_translations), repeat(None))
@@ -76,7 +79,7 @@ def distil(run: Run, teacher: Teacher) -> Distilled:
         source_staged.open("w", encoding="utf-8") as sources,
         target_staged.open("w", encoding="utf-8") as targets,
     ):
-        for (source, reference), made in zip(_pairs(run, held_out, added), translations, strict=False):
+        for (source, reference), made in zip(pairs(added), translations, strict=False):
             fate = NO_TIME if made is None else BROKEN if not made else HELD_OUT if made in held_out else TRANSLATED
             (corpus if reference else added)[fate] += 1
             if target := made if fate == TRANSLATED else reference:
@@ -88,9 +91,8 @@ def distil(run: Run, teacher: Teacher) -> Distilled:
 
 
 def is_broken(source: str, result: Translation) -> bool:
-    """A translation is broken if it needs review, or if it only repeats a source that is more than a name."""
-    is_copy = source.count(" ") >= SHORT_WORDS and sentence_key(source) == sentence_key(result.text)
-    return is_copy or bool(result.reasons)
+    """A copy may be a name, or words that the teacher does not know. Only a reference can tell, so that is kept."""
+    return sentence_key(source) == sentence_key(result.text) or bool(result.reasons)
 
 
 def _timed(translator: Translator, sources: list[str]) -> tuple[list[str], float]:
@@ -98,22 +100,21 @@ def _timed(translator: Translator, sources: list[str]) -> tuple[list[str], float
     return translator.translate(sources), time.perf_counter() - began
 
 
-def _pairs(run: Run, held_out: HeldOut, counts: Counter[str]) -> Iterator[tuple[str, str | None]]:
+def _pairs(run: Run, added: AddedText, held_out: HeldOut, counts: Counter[str]) -> Pairs:
     """Yields each source with its reference. The added text has none to fall back on, so it comes first."""
 
     def fault_of(line: str) -> str | None:
         return OVER_LONG if len(line.encode()) > BYTES_PER_TOKEN * MAX_LENGTH else None
 
     sources, references = run.layout.files("train")
-    if path := run.settings.source_text:
-        lines = usable_lines(read_lines(Path(path)), held_out, fault_of, counts, known=read_lines(sources))
-        yield from zip(lines, repeat(None))
+    if added.path:
+        yield from zip(added.usable_lines(held_out, fault_of, counts, known=read_lines(sources)), repeat(None))
     yield from zip(read_lines(sources), read_lines(references), strict=True)
 
 
-def _translate_what_is_left(run: Run, teacher: Teacher, pace: float, held_out: HeldOut) -> None:
+def _translate_what_is_left(run: Run, teacher: Teacher, pace: float, pairs: Callable[[Counter[str]], Pairs]) -> None:
     """`pace` is the teacher's lines a second, with its own beam."""
-    end, total = _end(run), sum(1 for _ in _pairs(run, held_out, Counter()))
+    end, total = _end(run), sum(1 for _ in pairs(Counter()))
     with run.layout.teacher_translations.open("ab+") as file:
         done = _keep_whole_lines(file)
         has_time = (total - done) / pace <= end - run.clock.spent()
@@ -122,7 +123,7 @@ def _translate_what_is_left(run: Run, teacher: Teacher, pace: float, held_out: H
                 f"the teacher translates with beam 1, since its beam of {teacher.beam} would take too long"
             )
         translator = run.translator(teacher.folder, **teacher.direction, beam=None if has_time else 1, checks=True)
-        sources = (source for source, _ in islice(_pairs(run, held_out, Counter()), done, None))
+        sources = (source for source, _ in islice(pairs(Counter()), done, None))
         size = min(max(LEAST_CHUNK, round(CHUNK_SECONDS * pace)), CHUNK_LINES)
         while (not done or run.clock.spent() < end) and (chunk := list(islice(sources, size))):
             run.progress.show(f"the teacher has translated {done:,} of {total:,} lines")

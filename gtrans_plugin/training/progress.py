@@ -10,7 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from ..analysis.plots import figure
-from .flags import value_of
+from .flags import has_flag, limit_of, value_of
 from .launch import Training, parse_record
 from .plan import Schedule
 
@@ -86,7 +86,9 @@ class Follower:
     ) -> None:
         self.progress, self.training, self.label, self.curves = progress, training, label, curves
         self.every = _count(training, "--save-interval-updates", schedule.validate_every)
-        self.patience = _count(training, "--patience", schedule.patience)
+        may_end_sooner = has_flag(training.flags, "--max-epoch", "--stop-time-hours")
+        self.patience = 0 if may_end_sooner else _count(training, "--patience", schedule.patience)
+        self.last_update = limit_of(training.flags, "--max-update")
         self.own_start = own_start
         self.validations = training.records("valid")
         self.first: tuple[float, float] | None = None  # an update, and when it was
@@ -115,7 +117,9 @@ class Follower:
         if self.patience > 0 and update > self.first[0]:
             best = min(self.validations, key=lambda one: one["loss"])["num_updates"] if self.validations else self.every
             pace = (now - self.first[1]) / (update - self.first[0])
-            self.progress.earliest_end = now + pace * (best + self.patience * self.every - update)
+            self.progress.earliest_end = now + pace * (
+                min(best + self.patience * self.every, self.last_update) - update
+            )
         self.progress.show(f"{self.label} update {update:,.0f}")
 
     def _validated(self, valid: dict[str, float]) -> None:

@@ -4,9 +4,10 @@ import shlex
 
 from ..store.folder import is_model_folder
 from .flags import has_flag, update_frequency
+from .monolingual import TRANSLATED, describe
 from .plan import Plan
 from .progress import in_minutes
-from .record import Measured, Retained
+from .record import Distilled, Measured, Retained
 from .run import Run
 from .trainer import optimizer_of
 from .verdict import LEAST_PAIRS
@@ -92,10 +93,7 @@ def show_results(run: Run) -> None:
     if leaks.test_lines:
         say(f"{len(leaks.test_lines):,} test pairs share a sentence with training, and are not scored")
     if not leaks.is_certain:
-        say(
-            "some of the text that this model has learned from is unknown, so the test pairs may be among it; "
-            f"text that is newer than the {'teacher' if run.settings.teacher else 'starting model'} gives a sure score"
-        )
+        _explain_doubt(run)
     if scores := tested.scores:
         before = run.record.test_before
         for name, now, then in (
@@ -118,7 +116,30 @@ def show_results(run: Run) -> None:
     say(f"the model is {run.layout.model}")
 
 
-def show_measured(run: Run, name: str, one: Measured) -> None:
+def _explain_doubt(run: Run) -> None:
+    earlier = "teacher" if run.settings.teacher else "starting model"
+    run.progress.say(
+        f"some of the text that the {earlier} has learned from is unknown, so the test pairs may be among it; "
+        f"text that is newer than the {earlier} gives a sure score"
+    )
+
+
+def show_teacher(run: Run, teacher: Measured) -> None:
+    _show_measured(run, "teacher", teacher)
+    if _doubt(run):
+        _explain_doubt(run)
+
+
+def show_distilled(run: Run, distilled: Distilled) -> None:
+    say = run.progress.say
+    say(f"the teacher's lines of the corpus: {describe(distilled.corpus)}")
+    if kept := sum(distilled.corpus.values()) - distilled.corpus[TRANSLATED]:
+        say(f"the {kept:,} pairs that were not translated keep their references")
+    if run.settings.source_text:
+        say(f"its lines of --source-text: {describe(distilled.source_text)}")
+
+
+def _show_measured(run: Run, name: str, one: Measured) -> None:
     run.progress.say(
         f"{name}: test BLEU {one.scores.bleu:.2f}, chrF {one.scores.chrf:.2f}{_doubt(run)}; "
         f"{one.weight_bytes / 1e6:,.1f} MB; {one.pace:,.1f} lines a second with beam {one.beam}"
@@ -126,8 +147,14 @@ def show_measured(run: Run, name: str, one: Measured) -> None:
 
 
 def _compare(run: Run, teacher: Measured, student: Measured) -> None:
-    show_measured(run, "teacher", teacher)
-    show_measured(run, "student", student)
+    _show_measured(run, "teacher", teacher)
+    _show_measured(run, "student", student)
+    if distilled := run.record.distilled:
+        taught = distilled.corpus[TRANSLATED] + distilled.source_text[TRANSLATED]
+        if (share := taught / (sum(distilled.corpus.values()) + distilled.source_text[TRANSLATED])) < 0.5:
+            run.progress.say(
+                f"only {share:.0%} of its pairs came from the teacher, so it learned mostly from references"
+            )
     export = ["gtrans", "export", run.layout.model, "--format", "onnx", "--fast", "--output", run.layout.root / "fast"]
     run.progress.say(
         f"the student is {student.pace / teacher.pace:.1f} times as fast as its teacher, at "

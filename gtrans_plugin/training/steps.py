@@ -30,7 +30,7 @@ from . import (
 from .config import as_yaml
 from .finetuning import StartingModel
 from .layout import Layout
-from .monolingual import TRANSLATED, describe
+from .monolingual import TRANSLATED, AddedText, describe
 from .plan import Plan
 from .planning import Survey, within_seconds
 from .progress import Clock, Progress
@@ -136,9 +136,11 @@ def _plan(run: Run, is_dry: bool = False) -> Plan:
     run.progress.say(split.replace(f"listed in {DROPPED_FILE}", "gtrans check lists them") if is_dry else split)
     run.once("leaks", lambda: leaks.find_in_stored_run(run))
     verdict.require_enough_to_judge(run)
+    if run.record.plan is None:
+        AddedText(run).require_sound()
     if teacher := teacher_of(run.settings):
         tested = run.once("teacher", lambda: distillation.measure(run, teacher.folder, **teacher.direction))
-        report.show_measured(run, "teacher", tested)
+        report.show_teacher(run, tested)
     plan = run.once("plan", lambda: measure(run.settings))
     if plan.speed is None and run.clock.limit and run.record.trained is None:  # an earlier release's plan
         plan.speed = measure(replace(run.settings, plan=plan.values())).speed
@@ -172,10 +174,7 @@ def _complete(run: Run) -> None:
             say(f"old domain: {retained.pairs:,} pairs are {retained.share:.0%} of the training")
         once("grown", lambda: preparation.complete_vocabulary(run, start))
     if teacher := teacher_of(run.settings):
-        distilled = once("distilled", lambda: distillation.distil(run, teacher))
-        say(f"the teacher's lines of the corpus: {describe(distilled.corpus)}")
-        if run.settings.source_text:
-            say(f"its lines of --source-text: {describe(distilled.source_text)}")
+        report.show_distilled(run, once("distilled", lambda: distillation.distil(run, teacher)))
     prepared = once("prepared", lambda: preparation.prepare(run, plan))
 
     if start and run.is_compared:

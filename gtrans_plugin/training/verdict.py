@@ -193,10 +193,13 @@ def _why_nothing_learned(run: Run, training: Training) -> str:
         return _diverged(run, training)
     last = (training.records("valid") or steps or [{}])[-1]
     updates, epochs = last.get("num_updates", 0), last.get("epoch", 0)
-    if pairs < FEW_PAIRS:
-        return _too_little_data(pairs)
+    causes = []
     if (limits := _limits(run)) and epochs < MANY_EPOCHS and updates < MANY_UPDATES:
-        return f"too little time. It made {updates:,.0f} updates; raise {limits}, or give no limit"
+        causes.append(f"too little time. It made {updates:,.0f} updates; raise {limits}, or give no limit")
+    if pairs < FEW_PAIRS:
+        causes.append(_too_little_data(pairs))
+    if causes:
+        return ". It also had ".join(causes)
     return (
         f"{updates:,.0f} updates on {pairs:,} pairs taught it nothing that holds for other sentences. Run gtrans check "
         "on the corpus, since its sides may not match; else give more pairs, or fine-tune a model with --from"
@@ -224,8 +227,8 @@ def _limits(run: Run) -> str:
 
 def _too_little_data(pairs: int) -> str:
     return (
-        f"too little data. A new model needs some thousands of pairs, and {pairs:,} are left for training; add more, "
-        "or fine-tune a model with --from"
+        f"too little data. A useful model needs some thousands of pairs, and {pairs:,} are left for training; add "
+        "more, or fine-tune a model with --from"
     )
 
 

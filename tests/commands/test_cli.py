@@ -81,3 +81,22 @@ def test_an_unknown_flag_of_train_is_sent_behind_the_dashes(capsys):
     with pytest.raises(SystemExit):
         parse_arguments(["train", "pairs.tsv", "--output", "run", "--gru-cell", "paper"])
     assert "goes after --, as in `-- --gru-cell`" in capsys.readouterr().err
+
+
+def test_a_ctrl_c_during_a_finaliser_still_stops_the_command(tmp_path):
+    script = """
+import os, signal, sys, time
+from gtrans_plugin import cli
+
+class Interrupted:
+    def __del__(self):
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(1)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.check_files = lambda args: [Interrupted() and None, time.sleep(20)]
+sys.argv = ["gtrans", "translate", "model"]
+cli.main()
+"""
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "")

@@ -31,6 +31,7 @@ TEST_PAIR = ("Der letzte Zug fährt um acht Uhr ab.", "The last train leaves at 
 ODD = {
     "Satz 1": Translation("one one one", 0, reasons=["the translation repeats itself"]),
     "Satz 2": Translation(f"Well. {TEST_PAIR[1].upper()}", 0),
+    "Satz 0": Translation("Satz 0", 0),
     "Das bleibt so wie es ist": Translation("Das bleibt so, wie es ist.", 0),
 }
 
@@ -65,9 +66,8 @@ def lesson(tmp_path, monkeypatch):
         path = added and str(write(tmp_path / "added.de", added))
         clock, record = Clock(minutes, time.monotonic()), Record(Request(*[None] * len(fields(Request))))
         record.teacher = Measured(None, 0, beam=5, pace=1)
-        context = Run(
-            Settings(["c"], "de", "en", source_text=path), layout, record, Device(False), None, clock, Progress(clock)
-        )
+        settings = Settings(["c"], "de", "en", source_text=path, trust_corpus=True)  # its text shows no language
+        context = Run(settings, layout, record, Device(False), None, clock, Progress(clock))
         with inside_run(layout.root):
             counts = distillation.distil(context, SimpleNamespace(folder="teacher", direction={}, beam=5))
         return counts, list(zip(*layout.lines("distilled"), strict=True))
@@ -80,12 +80,12 @@ def test_broken_and_held_out_text_never_reaches_the_student(lesson):
     teach, notes, _ = lesson
     leaks = [TEST_PAIR[0].upper(), f"Hallo. {TEST_PAIR[0]}", f"Neue Zeiten {TEST_PAIR[0]}"]
     counts, pairs = teach(added=["Neu", "", "Neu", "Satz 7", *leaks, "Das bleibt so wie es ist", "lang " * 500])
-    expected = [(f"Satz {n}", f"reference {n}" if n in (1, 2) else f"taught Satz {n}") for n in range(100)]
+    expected = [(f"Satz {n}", f"reference {n}" if n < 3 else f"taught Satz {n}") for n in range(100)]
     assert pairs == [("Neu", "taught Neu"), *expected] and notes.beams == [None]
-    assert counts.corpus == {"translated": 98, "with a broken translation": 1, "in the validation or test set": 1}
+    assert counts.corpus == {"translated": 97, distillation.BROKEN: 2, "in the validation or test set": 1}
     assert counts.source_text == {
         **{"translated": 1, "repeated": 2, "in the validation or test set": 3},
-        **{"with a broken translation": 1, "over-long": 1},
+        **{distillation.BROKEN: 1, "over-long": 1},
     }
 
 

@@ -56,7 +56,9 @@ def test_a_slow_machine_ends_its_warm_up_by_the_clock_and_a_limit_on_updates_cou
     slow, limited = timed(warmup_updates=1000), timed(warmup_updates=0, max_update=20)
     assert [rate(slow, 1, 15), rate(slow, 2, 30), rate(slow, 3, 65)] == pytest.approx([0.5, 1, 0.5])
     assert [rate(limited, updates, 0) for updates in (0, 15, 20)] == pytest.approx([1, 0.25, 0])
-    with pytest.raises(InputError, match="needs --stop-time-hours"):
+    untimed = timed(warmup_updates=0, max_update=20, stop_time_hours=0)
+    assert [rate(untimed, updates, 1e6) for updates in (0, 15)] == pytest.approx([1, 0.25])
+    with pytest.raises(InputError, match="needs --stop-time-hours or --max-update"):
         timed(stop_time_hours=0)
 
 

@@ -96,6 +96,7 @@ def make_run(pairs, released, tmp_path):
         ({"losses": [9, 400, 8]}, r"diverged.*400 bits.*--lr 0\.002"),
         ({"losses": [9, 1], "train": 300, "epoch": 50}, "too little data.* 300 are left"),
         ({"losses": [40, 30, 8], "updates": 30}, "too little time.* 30 updates"),
+        ({"losses": [9, 8], "updates": 2, "train": 300}, "too little time.* 2 updates.* too little data"),
         ({"losses": [9, 5], "updates": 5000}, "gtrans check"),
     ],
 )
