@@ -6,6 +6,7 @@ timed by the clock, so they need a quiet machine. Without --systems, nothing is 
 
 import argparse
 import json
+import math
 import os
 import shlex
 import shutil
@@ -39,7 +40,8 @@ TABLES = {
         our package, trains a pre-LN Transformer of 4 + 4 layers of 128/256 with 4,000 subwords for the updates that fit
         the time, and decodes at beam 5. Its dropout is 0.1, or 0.2 from 15 epochs and 0.3 from 60. Its batch, and then
         its rate, is halved or doubled for as long as that raises the validation chrF of a trial, whose minutes are in
-        brackets. Names are the capitalised words inside a source sentence, and numbers the runs of digits, that its
+        brackets. A short trial favours small batches, so the run's batch is doubled for each fourfold of the trial's
+        time. Names are the capitalised words inside a source sentence, and numbers the runs of digits, that its
         reference has too. Of two shares, the first is the model's alone, and the second is with the command's own
         copying and checks."""
 }
@@ -232,7 +234,9 @@ class PeerRuns:
     def run(self, minutes: float, trial_minutes: float) -> Result:
         trial = partial(self.trial, trial_minutes)
         rate, batch = FIRST_TRIAL if self.contest.is_tiny else climb(lambda *one: trial(*one)["validation chrF"])
-        job, seconds = self.train(rate, batch, self.updates_in(minutes, trial(rate, batch)))
+        batch = for_longer_run(batch, minutes / trial_minutes)
+        paced = self.trial(trial_minutes, FIRST_TRIAL[0], batch)  # the rate does not change the pace
+        job, seconds = self.train(rate, batch, self.updates_in(minutes, paced))
         found = {"seconds": seconds, "updates": job.updates, "tuned": f"{rate:g}, {batch:,} ({trial_minutes:g})"}
         return found | self.contest.scores(self.translate(job, self.contest.lines("test")[0]))
 
@@ -251,6 +255,11 @@ def climb(quality: Callable[[float, int], float]) -> tuple[float, int]:
             if best != start:
                 break
     return best
+
+
+def for_longer_run(batch: int, times_as_long: float) -> int:
+    """Grows a trial's batch with the root of the time, as our own plan's grows with the run."""
+    return min(batch << max(0, round(math.log(times_as_long, 4))), BATCHES[1])
 
 
 def record_table(store: Store) -> None:

@@ -162,6 +162,11 @@ def test_a_peers_engine_leaves_the_next_one_all_its_threads(monkeypatch, tmp_pat
         torch.set_num_threads(before)
 
 
+def test_a_peers_batch_grows_from_its_trial_to_its_run():
+    grown = load("benchmarks.quality.scarce").for_longer_run
+    assert [grown(512, times) for times in (0.2, 1, 5, 20, 1e6)] == [512, 512, 1024, 2048, 8192]
+
+
 def test_the_stock_peers_processes_never_import_our_package():
     modules = ["speed.speed", "speed.deploy", "speed.decoding", "speed.student", "gpu.speed", "gpu.__main__"]
     imports = "; ".join(f"import benchmarks.{name}" for name in modules)
