@@ -25,7 +25,8 @@ def word_vectors(sources: Sequence[Tensor], targets: Sequence[Tensor], words: in
     source, target = torch.cat(list(sources)), torch.cat(list(targets))
     text = torch.cat([source, target])
     neighbours = _counted(text[:-1], text[1:], words)
-    met = _counted(*_meetings(sources, targets), words)
+    in_source, in_target = _meetings(*(torch.tensor([len(one) for one in side]) for side in (sources, targets)))
+    met = _counted(source[in_source], target[in_target], words)
     contexts = [_association(counts) for counts in (neighbours, neighbours.t(), met + met.t())]
     occurs = torch.bincount(text, minlength=words).bool().unsqueeze(1)
     vectors = F.normalize(_leading_vectors(torch.cat(contexts, dim=1), width), dim=1) * occurs
@@ -35,9 +36,8 @@ def word_vectors(sources: Sequence[Tensor], targets: Sequence[Tensor], words: in
     return F.normalize(centred, dim=1) @ torch.linalg.qr(torch.randn(width, width)).Q
 
 
-def _meetings(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Gives the source word and the target word of each meeting."""
-    source_lengths, target_lengths = (torch.tensor([len(one) for one in side]) for side in (sources, targets))
+def _meetings(source_lengths: Tensor, target_lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """Gives each meeting's places in the joined sources and in the joined targets, from their [pairs] lengths."""
     pair = torch.repeat_interleave(target_lengths)  # of each target token
     place = torch.arange(len(pair)) - (target_lengths.cumsum(0) - target_lengths)[pair]
     length = source_lengths[pair].unsqueeze(1)
@@ -45,7 +45,7 @@ def _meetings(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> tuple[Ten
     near = opposite + torch.arange(-REACH, REACH + 1)
     is_inside = (near >= 0) & (near < length)
     near += (source_lengths.cumsum(0) - source_lengths)[pair].unsqueeze(1)
-    return torch.cat(list(sources))[near[is_inside]], torch.cat(list(targets)).unsqueeze(1).expand_as(near)[is_inside]
+    return near[is_inside], torch.arange(len(pair)).unsqueeze(1).expand_as(near)[is_inside]
 
 
 def _counted(rows: Tensor, columns: Tensor, words: int) -> Tensor:

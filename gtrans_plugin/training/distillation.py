@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 import torch
@@ -66,11 +67,17 @@ def foresee(run: Run, corpus: Survey, pace: float) -> tuple[Survey, float]:
 def distil(run: Run, teacher: Teacher) -> Distilled:
     """Writes the student's training text."""
     assert run.record.teacher is not None
-    held_out = HeldOut(run.layout)
-    pairs = partial(_pairs, run, AddedText(run), held_out)
-    _translate_what_is_left(run, teacher, run.record.teacher.pace, pairs)
-    _free_the_gpu()
-    corpus, added = Counter({TRANSLATED: 0}), Counter({TRANSLATED: 0})
+    held_out, added = HeldOut(run.layout), Counter({TRANSLATED: 0})
+    with TemporaryFile("w+", encoding="utf-8", newline="\n", dir=run.layout.text) as usable:  # checking is slow
+        usable.writelines(f"{line}\n" for line in _added_lines(run, held_out, added))
+        _translate_what_is_left(run, teacher, run.record.teacher.pace, partial(_pairs, run, usable))
+        _free_the_gpu()
+        return _write_lesson(run, teacher, _pairs(run, usable), held_out, added)
+
+
+def _write_lesson(run: Run, teacher: Teacher, pairs: Pairs, held_out: HeldOut, added: Counter[str]) -> Distilled:
+    """`added` already counts the lines of the added text that the teacher was not given."""
+    corpus = Counter({TRANSLATED: 0})
     translations = chain(read_lines(run.layout.teacher_translations), repeat(None))
     source_path, target_path = run.layout.files(DISTILLED)
     with (
@@ -79,7 +86,7 @@ def distil(run: Run, teacher: Teacher) -> Distilled:
         source_staged.open("w", encoding="utf-8") as sources,
         target_staged.open("w", encoding="utf-8") as targets,
     ):
-        for (source, reference), made in zip(pairs(added), translations, strict=False):
+        for (source, reference), made in zip(pairs, translations, strict=False):
             fate = NO_TIME if made is None else BROKEN if not made else HELD_OUT if made in held_out else TRANSLATED
             (corpus if reference else added)[fate] += 1
             if target := made if fate == TRANSLATED else reference:
@@ -100,21 +107,25 @@ def _timed(translator: Translator, sources: list[str]) -> tuple[list[str], float
     return translator.translate(sources), time.perf_counter() - began
 
 
-def _pairs(run: Run, added: AddedText, held_out: HeldOut, counts: Counter[str]) -> Pairs:
-    """Yields each source with its reference. The added text has none to fall back on, so it comes first."""
-
+def _added_lines(run: Run, held_out: HeldOut, counts: Counter[str]) -> Iterator[str]:
     def fault_of(line: str) -> str | None:
         return OVER_LONG if len(line.encode()) > BYTES_PER_TOKEN * MAX_LENGTH else None
 
+    if run.settings.source_text:
+        yield from AddedText(run).usable_lines(held_out, fault_of, counts, read_lines(run.layout.files("train")[0]))
+
+
+def _pairs(run: Run, added: IO[str]) -> Pairs:
+    """Yields each source with its reference. The added text has none to fall back on, so it comes first."""
+    added.seek(0)
+    yield from ((line.removesuffix("\n"), None) for line in added)
     sources, references = run.layout.files("train")
-    if added.path:
-        yield from zip(added.usable_lines(held_out, fault_of, counts, known=read_lines(sources)), repeat(None))
     yield from zip(read_lines(sources), read_lines(references), strict=True)
 
 
-def _translate_what_is_left(run: Run, teacher: Teacher, pace: float, pairs: Callable[[Counter[str]], Pairs]) -> None:
+def _translate_what_is_left(run: Run, teacher: Teacher, pace: float, pairs: Callable[[], Pairs]) -> None:
     """`pace` is the teacher's lines a second, with its own beam."""
-    end, total = _end(run), sum(1 for _ in pairs(Counter()))
+    end, total = _end(run), sum(1 for _ in pairs())
     with run.layout.teacher_translations.open("ab+") as file:
         done = _keep_whole_lines(file)
         has_time = (total - done) / pace <= end - run.clock.spent()
@@ -123,7 +134,7 @@ def _translate_what_is_left(run: Run, teacher: Teacher, pace: float, pairs: Call
                 f"the teacher translates with beam 1, since its beam of {teacher.beam} would take too long"
             )
         translator = run.translator(teacher.folder, **teacher.direction, beam=None if has_time else 1, checks=True)
-        sources = (source for source, _ in islice(pairs(Counter()), done, None))
+        sources = (source for source, _ in islice(pairs(), done, None))
         size = min(max(LEAST_CHUNK, round(CHUNK_SECONDS * pace)), CHUNK_LINES)
         while (not done or run.clock.spent() < end) and (chunk := list(islice(sources, size))):
             run.progress.show(f"the teacher has translated {done:,} of {total:,} lines")

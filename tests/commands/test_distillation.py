@@ -18,11 +18,11 @@ from gtrans_plugin.files import inside_run
 from gtrans_plugin.inference.results import Translation
 from gtrans_plugin.store.checkpoint import model_flags, read_checkpoint
 from gtrans_plugin.text.lines import read_lines
-from gtrans_plugin.training import distillation, planning
+from gtrans_plugin.training import distillation, planning, report
 from gtrans_plugin.training.choice import is_clear_loss
 from gtrans_plugin.training.layout import Layout
 from gtrans_plugin.training.progress import Clock, Progress
-from gtrans_plugin.training.record import Measured, Record, Request, read_record
+from gtrans_plugin.training.record import Distilled, Leaks, Measured, Record, Request, read_record
 from gtrans_plugin.training.run import Run
 from gtrans_plugin.training.settings import Settings
 from gtrans_plugin.training.teacher import Teacher
@@ -106,6 +106,29 @@ def test_a_teacher_short_of_time_is_greedy_and_leaves_the_rest_their_references(
     counts, pairs = teach(minutes=50 / planning.TEACHER_SHARE / 60)
     assert notes.beams == [1] and counts.corpus["left for lack of time"] == 36
     assert [target for _, target in pairs[63:65]] == ["taught Satz 63", "reference 64"] and len(pairs) == 100
+
+
+@pytest.mark.parametrize(("translated", "is_told"), [(10, True), (40, False)])
+def test_the_report_tells_how_little_a_teacher_taught(tmp_path, capsys, translated, is_told):
+    def measured(bleu, size, pace):
+        return Measured(SimpleNamespace(bleu=bleu, chrf=50), size, beam=5, pace=pace)
+
+    distilled = Distilled(
+        {"translated": translated, "over-long": 100 - translated}, {"translated": 20, "repeated": 500}
+    )
+    record = SimpleNamespace(distilled=distilled, leaks=Leaks([], is_certain=False))
+    settings, clock = Settings(["c"], "de", "en", teacher="model", source_text="more.de"), Clock(None, 0)
+    context = Run(settings, Layout(tmp_path, ("de", "en")), record, Device(False), None, clock, Progress(clock))
+    report.show_teacher(context, teacher := measured(30, 8e6, 10))
+    report.show_distilled(context, distilled)
+    report._compare(context, teacher, measured(28.5, 2e6, 25))
+    printed = capsys.readouterr().out
+    assert "teacher: test BLEU 30.00, chrF 50.00; may be too high; 8.0 MB" in printed
+    assert "text that the teacher has learned from is unknown" in printed
+    assert f"the {100 - translated} pairs that were not translated keep their references" in printed
+    assert "its lines of --source-text: 20 translated, 500 repeated" in printed
+    assert "2.5 times as fast as its teacher, at 25% of its size, with -1.50 BLEU" in printed
+    assert ("only 25% of its pairs came from the teacher" in printed) == is_told == ("mostly from ref" in printed)
 
 
 def test_a_student_is_tested_on_the_pairs_that_were_held_out_of_its_teacher(tmp_path):

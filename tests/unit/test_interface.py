@@ -89,6 +89,8 @@ def test_other_transformers_take_the_same_arguments(flags):
     assert not torch.allclose(logits, model(**inputs, token_embeddings=words.roll(1, 2))[0])
     assert not torch.allclose(extra["attn"][0], model(**inputs)[1]["attn"][0])
     assert [state.shape for state in extra["inner_states"]] == [(*batch["target"].T.shape, 16)] * 6
+    with pytest.raises(InputError, match="alignment_heads is 99, but the decoder has"):
+        model(**inputs, alignment_heads=99)
 
 
 @pytest.mark.parametrize("flags", [V2, f"--arch admin_tiny {SIZE}", f"--arch admin_tiny --residual pre {SIZE}"])

@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ...text.lines import tidy
 from ..formats import corpus_files, open_corpus
 from ..seen import exact_hashes, sentence_key
 from .alignment import OFFSETS, UNRELATED, Aligner, best_states, overall_offset
 from .findings import DROPPED, Finding, has, mark
-from .repair import has_lost_characters, without_entities, without_mojibake
+from .repair import repair
 from .sides import Sides
 from .spool import Block, Spool
 
@@ -121,13 +120,7 @@ class CheckedCorpora:
             if block.is_full:
                 self._spool.add(block)
                 block = Block()
-            legible = original = tidy(source), tidy(target)
-            first, second = without_mojibake(source), without_mojibake(target)
-            if first != source or second != target:
-                legible = tidy(first or source), tidy(second or target)
-            is_lost = first is None or second is None
-            is_lost = is_lost or has_lost_characters(*legible) or has_lost_characters(*legible[::-1])
-            repaired = without_entities(*legible) if "&" in source or "&" in target else legible
+            original, legible, repaired, is_lost = repair(source, target)
             repairs.append(Finding.LOST_CHARACTERS if is_lost and all(legible) else 0)
             if repaired != original:
                 block.unrepaired[len(block)] = original

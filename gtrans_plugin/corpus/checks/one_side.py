@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from ...text.lines import tidy
-from .repair import has_lost_characters, without_entities, without_mojibake
+from .repair import repair
 from .sides import Side
 from .spool import BLOCK_PAIRS
 
@@ -22,8 +22,5 @@ def checked_lines(lines: Iterable[str], side: Side | None) -> Iterator[tuple[str
 
 
 def _repaired(line: str) -> tuple[str, str | None]:
-    legible = without_mojibake(line)
-    text = tidy(legible or line)
-    if legible is None or has_lost_characters(text, ""):
-        return text, LOST
-    return without_entities(text, "")[0] or text, COLUMNS if "\t" in line.strip() else None
+    _, (legible, _), (text, _), is_lost = repair(line)
+    return text or legible, LOST if is_lost else COLUMNS if "\t" in line.strip() else None

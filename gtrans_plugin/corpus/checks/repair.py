@@ -40,6 +40,18 @@ _SUBJECT = r"x?html|xml|entit(?:y|ies)|character references?|ampersands?|escaped
 _MEANT = re.compile(rf"{_TAG}|[{_QUOTES}(]{_ENTITY}[{_QUOTES})]|(?<![\w./])(?:{_SUBJECT})\b", re.IGNORECASE)
 _BOTH_FORMS = (("& ", "&amp;"), ("<", "&lt;"), (">", "&gt;"))
 
+Pair = tuple[str, str]
+
+
+def repair(source: str, target: str = "") -> tuple[Pair, Pair, Pair, bool]:
+    """Gives a pair tidied, then without mojibake, then without entities, and tells whether it has lost characters."""
+    legible = original = tidy(source), tidy(target)
+    first, second = without_mojibake(source), without_mojibake(target)
+    if first != source or second != target:
+        legible = tidy(first or source), tidy(second or target)
+    is_lost = first is None or second is None or has_lost_characters(*legible) or has_lost_characters(*legible[::-1])
+    return original, legible, without_entities(*legible) if "&" in source or "&" in target else legible, is_lost
+
 
 def without_mojibake(text: str) -> str | None:
     """Turns `MÃ¤nner` into `Männer`, and gives None if that is beyond repair. The text must not have been tidied."""
