@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from .paths import ROOT, RUNS, public_corpus
+from .paths import ROOT, RUNS
 
 # The size of our tiny presets, for fairseq's own Transformer.
 TINY = """--encoder-layers 4 --decoder-layers 4 --encoder-embed-dim 128 --encoder-ffn-embed-dim 256
@@ -24,6 +24,15 @@ TINY_MODELS = {
     "admin": f"--arch admin_tiny {OUR_TRAINING}",
 }
 GERMAN_TO_ENGLISH = ("--source-lang", "de", "--target-lang", "en")
+# A function of examples/lib/corpora.sh, the languages, and the prefixes of the three splits that it fetches.
+SORBIAN = "fetch_sorbian", ("hsb", "de"), ("train.hsb-de", "devel.hsb-de", "devel_test.hsb-de")
+GLOBAL_VOICES = "fetch_global_voices", ("en", "ca"), ("train", "valid", "test")
+MIXED_TEXT = {  # by the folder under runs/: a corpus, its subwords, and how many of its training pairs are sampled
+    "sorbian": (SORBIAN, 8000, None),
+    "sorbian-sample": (SORBIAN, 4000, 3000),
+    "globalvoices-8000": (GLOBAL_VOICES, 8000, None),
+    "globalvoices-sample": (GLOBAL_VOICES, 4000, 2500),
+}
 
 
 def call(*command: object) -> None:
@@ -69,21 +78,20 @@ def global_voices() -> Path:
     return RUNS / "globalvoices"
 
 
-def global_voices_8000() -> Path:
-    """Returns a folder that holds the same news as `data`, in the 8,000 subwords that `gtrans train` gives it."""
-    if not is_prepared(data := RUNS / "globalvoices-8000/data"):
-        from_library("fetch_global_voices", text := data.with_name("text"))
-        prefixes = [f"--{split}pref={text / split}" for split in ("train", "valid", "test")]
-        call("gtrans", "prepare", "-s", "en", "-t", "ca", "--vocab-size", 8000, *prefixes, "--destdir", data)
-    return data.parent
-
-
-def sorbian() -> Path:
-    """Returns a folder that holds WMT20's Upper Sorbian to German as `data`, in 8,000 subwords."""
-    if not is_prepared(data := RUNS / "sorbian/data"):
-        text, splits = public_corpus("sorbian"), {"train": "train", "valid": "devel", "test": "devel_test"}
-        prefixes = [f"--{split}pref={text / name}.hsb-de" for split, name in splits.items()]
-        call("gtrans", "prepare", "-s", "hsb", "-t", "de", "--vocab-size", 8000, *prefixes, "--destdir", data)
+def mixed_text(name: str) -> Path:
+    """Returns a folder of `MIXED_TEXT`, which holds its corpus as `text` and `data`."""
+    (fetch, languages, files), vocab_size, pairs = MIXED_TEXT[name]
+    if not is_prepared(data := RUNS / name / "data"):
+        from_library(fetch, text := data.with_name("text"))
+        train, valid, test = (text / file for file in files)
+        if pairs:
+            whole, train = train, text / "sample"
+            for language in languages:
+                lines = lines_of(Path(f"{whole}.{language}"))
+                sample = lines[:: len(lines) // pairs][:pairs]
+                Path(f"{train}.{language}").write_text("".join(f"{line}\n" for line in sample), "utf-8")
+        flags = ["--trainpref", train, "--validpref", valid, "--testpref", test, "--vocab-size", vocab_size]
+        call("gtrans", "prepare", "-s", languages[0], "-t", languages[1], *flags, "--destdir", data)
     return data.parent
 
 

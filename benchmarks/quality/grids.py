@@ -30,8 +30,7 @@ TABLES = DESCRIPTIONS | {f"{name}-settings": text for name, text in DESCRIPTIONS
 PREPARE: dict[str, Callable[[], Path]] = {  # by the folder under runs/ that holds the data
     "multi30k": inputs.multi30k,
     "globalvoices": inputs.global_voices,
-    "globalvoices-8000": inputs.global_voices_8000,
-    "sorbian": inputs.sorbian,
+    **{name: partial(inputs.mixed_text, name) for name in inputs.MIXED_TEXT},
     "bytenet-characters": partial(inputs.multi30k, "bytenet-characters", *inputs.GERMAN_TO_ENGLISH, "--characters"),
 }
 CURVES = ("training", "validation")  # they stay out of the store

@@ -23,7 +23,7 @@ from typing import Any
 import sacrebleu
 import sentencepiece
 
-from gtrans_plugin.corpus.split import SPLITS, write_splits
+from gtrans_plugin.corpus.split import write_splits
 
 from .. import inputs
 from ..paths import ROOT, RUNS
@@ -61,19 +61,17 @@ Result = dict[str, Any]
 @dataclass(frozen=True)
 class Corpus:
     title: str
-    languages: tuple[str, str]
     minutes: float
     fetch: str  # a function of examples/lib/corpora.sh
+    languages: tuple[str, str]
     files: Sequence[str]  # that it fetches: the training pairs, and the validation and test pairs if there are any
 
 
 CORPORA = {
-    "sorbian": Corpus(
-        "Sorbian hsb-de", ("hsb", "de"), 30, "fetch_sorbian", ("train.hsb-de", "devel.hsb-de", "devel_test.hsb-de")
-    ),
-    "globalvoices": Corpus("Global Voices en-ca", ("en", "ca"), 10, "fetch_global_voices", SPLITS),
-    "multi30k": Corpus("Multi30k de-en", ("de", "en"), 10, "fetch_multi30k", ("train", "val", "test_2016_flickr")),
-    "tatoeba": Corpus("Tatoeba en-fr", ("en", "fr"), 10, "fetch_tatoeba", ("fra.txt",)),
+    "sorbian": Corpus("Sorbian hsb-de", 30, *inputs.SORBIAN),
+    "globalvoices": Corpus("Global Voices en-ca", 10, *inputs.GLOBAL_VOICES),
+    "multi30k": Corpus("Multi30k de-en", 10, "fetch_multi30k", ("de", "en"), ("train", "val", "test_2016_flickr")),
+    "tatoeba": Corpus("Tatoeba en-fr", 10, "fetch_tatoeba", ("en", "fr"), ("fra.txt",)),
 }
 
 

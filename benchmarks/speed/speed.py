@@ -67,7 +67,7 @@ def lean_peers(common: list[str]) -> Peers:
     from gtrans_plugin.training.config import read_yaml  # the stock peers' processes import this module
 
     experiment = read_yaml(ROOT / "benchmarks/experiments/v2-lean.yaml")
-    flags = [str(inputs.sorbian() / "data"), *OURS, *experiment["flags"].split(), *common, "--bf16"]
+    flags = [str(inputs.mixed_text("sorbian") / "data"), *OURS, *experiment["flags"].split(), *common, "--bf16"]
     flags += ["--total-num-update", experiment["updates"], "--num-workers", "0", "--distributed-world-size", "1"]
     return {name: partial(workers.update, *flags, *own.split()) for name, own in experiment["systems"].items()}
 
