@@ -4,6 +4,7 @@ The losses take `logits` [groups, tokens, vocabulary], `log psi` [groups] and `t
 precision of `log psi`, and smooth labels as fairseq does.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -101,21 +102,33 @@ class RDrop:
         return _joined([self.objective.value(half, log_weights, target) for half in logits.chunk(2)], penalty)
 
     def value_and_gradients(self, logits: Tensor, log_weights: Tensor, target: Tensor) -> tuple[Losses, Tensor, Tensor]:
-        inputs = (logits.detach().requires_grad_(), log_weights.detach().requires_grad_())
-        with torch.enable_grad():
-            penalty = self.penalty(*inputs)
-        logits_grad, log_weights_grad = torch.autograd.grad(penalty, inputs)
+        penalty, logits_grad, log_weights_grad = self._penalty_and_gradients(logits, log_weights)
         passes = []
         for half, half_grad in zip(logits.chunk(2), logits_grad.chunk(2), strict=True):
             losses, own_grad, weights_grad = self.objective.value_and_gradients(half, log_weights, target)
             passes.append(losses)
             half_grad.add_(own_grad, alpha=0.5)
             log_weights_grad = log_weights_grad + weights_grad / 2
-        return _joined(passes, penalty.detach()), logits_grad, log_weights_grad
+        return _joined(passes, penalty), logits_grad, log_weights_grad
 
     def penalty(self, logits: Tensor, log_weights: Tensor) -> Tensor:
         first, second = _predictions(logits, log_weights, self.objective.mix)
         return self.alpha / 4 * ((first.exp() - second.exp()) * (first - second)).sum()
+
+    def _penalty_and_gradients(self, logits: Tensor, log_weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        if len(log_weights) > 1:
+            return _by_autograd(self.penalty, logits, log_weights)
+        # With one group, the first gradient is `P1 (log P1 - log P2 - KL(P1|P2)) + P1 - P2`, and the second mirrors it.
+        both = logits.log_softmax(-1, log_weights.dtype)
+        gaps = both[0] - both[1]
+        gradients = both.exp_() * gaps
+        gradients[1].neg_()
+        divergences = gradients.sum(dim=2, keepdim=True)
+        gradients.addcmul_(both, 1 - divergences)
+        gradients[0] -= both[1]
+        gradients[1] -= both[0]
+        weight = self.alpha / 4
+        return weight * divergences.sum(), gradients.mul_(weight).to(logits.dtype), torch.zeros_like(log_weights)
 
 
 @dataclass(frozen=True)
@@ -146,11 +159,7 @@ class SimCut:
 
     def _penalty_and_gradients(self, logits: Tensor, log_weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         if len(log_weights) > 1:
-            inputs = (logits.detach().requires_grad_(), log_weights.detach().requires_grad_())
-            with torch.enable_grad():
-                penalty = self.penalty(*inputs)
-            logits_grad, log_weights_grad = torch.autograd.grad(penalty, inputs)
-            return penalty.detach(), logits_grad, log_weights_grad
+            return _by_autograd(self.penalty, logits, log_weights)
         # With one group, the gradients are `P1 (log P1 - log P2 - KL)` and `P2 - P1`, which take far fewer passes.
         both = logits.log_softmax(-1, log_weights.dtype)
         terms = both[0] - both[1]
@@ -162,6 +171,16 @@ class SimCut:
 
 
 AnyObjective = Objective | RDrop | SimCut
+
+
+def _by_autograd(
+    penalty_of: Callable[[Tensor, Tensor], Tensor], logits: Tensor, log_weights: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    inputs = (logits.detach().requires_grad_(), log_weights.detach().requires_grad_())
+    with torch.enable_grad():
+        penalty = penalty_of(*inputs)
+    logits_grad, log_weights_grad = torch.autograd.grad(penalty, inputs)
+    return penalty.detach(), logits_grad, log_weights_grad
 
 
 def _predictions(logits: Tensor, log_weights: Tensor, mix: str) -> list[Tensor]:
