@@ -13,7 +13,7 @@ from .. import inputs
 from ..paths import RUNS
 
 PUBLISHED_RECORD = 41.02  # Transformer-Tiny, in Wu et al. (2021)
-EPOCHS = 30
+EVERY = 6  # epochs between two scores
 DECODINGS: list[dict[str, Any]] = [
     {"ema": False, "lenpen": 1.0},
     *({"ema": True, "lenpen": lenpen} for lenpen in (1.0, 1.5, 2.0, 3.0)),
@@ -27,25 +27,24 @@ def training_seconds(checkpoint: Path) -> int:
 
 def measure_record() -> dict[str, Any]:
     run = RUNS / "record"
-    inputs.recipe(run / "test.de", "record", "--fp32")
+    inputs.recipe(run / "test.de", "record")
+    last = run / "checkpoints/checkpoint_last.pt"
+    epochs = read_checkpoint(last)["extra_state"]["train_iterator"]["epoch"]  # the clock may have ended it
+    saved = {epoch: last.with_name(f"checkpoint{epoch}.pt") for epoch in range(EVERY, epochs - 1, EVERY)}
 
-    def checkpoint(epoch: int) -> Path:
-        return run / f"checkpoints/checkpoint{epoch}.pt"
-
-    def bleu(split: str, epoch: int, decoding: dict[str, Any]) -> float:
+    def bleu(split: str, checkpoint: Path, decoding: dict[str, Any]) -> float:
         sources, references = (list(read_lines(run / f"text/{split}.lc.norm.tok.{side}")) for side in ("en", "de"))
-        lines = Translator(run / "data", checkpoint(epoch), **decoding).translate(sources)
+        lines = Translator(run / "data", checkpoint, **decoding).translate(sources)
         return round(BLEU(tokenize="none", force=True).corpus_score(lines, [references]).score, 2)
 
-    validation: list[Any] = [{"decoding": decoding, "BLEU": bleu("val", EPOCHS, decoding)} for decoding in DECODINGS]
+    validation: list[Any] = [{"decoding": decoding, "BLEU": bleu("val", last, decoding)} for decoding in DECODINGS]
     chosen = max(validation, key=lambda tried: tried["BLEU"])["decoding"]
     course = [
         {
             "epoch": epoch,
-            "minutes": round(training_seconds(checkpoint(epoch)) / 60, 1),
-            "BLEU": bleu("test_2016_flickr", epoch, chosen),
+            "minutes": round(training_seconds(checkpoint) / 60, 1),
+            "BLEU": bleu("test_2016_flickr", checkpoint, chosen),
         }
-        for epoch in range(6, EPOCHS + 1, 2)
+        for epoch, checkpoint in (saved | {epochs: last}).items()
     ]
-    plain = bleu("test_2016_flickr", EPOCHS, {"ema": True, "lenpen": 1.0})
-    return {"validation": validation, "chosen": chosen, "course": course, "BLEU with length penalty 1": plain}
+    return {"validation": validation, "chosen": chosen, "course": course}

@@ -23,9 +23,9 @@ TABLES = {
     "families": """Multi30k de-en, test 2016, from the recipes in `examples/` under Adam: 2,800 updates for ByteNet,
         3,400 for the GRU and 1,200 for BART, without its pretraining. Each is its best epoch by validation loss, with
         one seed. Training times are by the clock, on a busy machine.""",
-    "record": f"""`examples/record.sh` on Multi30k en-de, test 2016, with one seed on one core: the first even epochs to
-        pass 38, 40 and the published {PUBLISHED_RECORD}. BLEU is on the corpus's own lowercased, tokenised text. The
-        way to decode was chosen on the validation set.""",
+    "record": f"""`examples/record.sh` on Multi30k en-de, test 2016, with one seed on one core: its last epoch, and
+        of every sixth the first to pass 38, 40 and the published {PUBLISHED_RECORD}. BLEU is on the corpus's own
+        lowercased, tokenised text. The way to decode was chosen on the validation set.""",
 }
 MILESTONES = (38, 40, PUBLISHED_RECORD)
 BART = RUNS / "bart-tiny/model"

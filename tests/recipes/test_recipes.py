@@ -22,7 +22,7 @@ from support.recipes import (
 )
 
 from gtrans_plugin import Scorer
-from gtrans_plugin.store.checkpoint import model_flags, read_checkpoint
+from gtrans_plugin.store.checkpoint import TRAINING_TASK, model_flags, read_checkpoint
 from gtrans_plugin.text.conll import read_conll
 
 pytestmark = pytest.mark.slow
@@ -214,14 +214,13 @@ def test_multilingual_trains_v2(on_small_multi30k, tmp_path):
 
 def test_the_record_adds_r_drop_to_the_run_that_it_began(on_small_multi30k, tmp_path):
     result = on_small_multi30k(
-        "record", SMALL, SHORT_OUTPUT, "--fp32 --validate-interval 15 --save-interval 15 --max-tokens 9000"
+        "record", SMALL, SHORT_OUTPUT, "--fp32 --validate-interval 24 --save-interval 24 --max-tokens 9000"
     )
     run = tmp_path / "my runs/record"
-    stages = [read_checkpoint(run / f"checkpoints/checkpoint{epoch}.pt")["cfg"] for epoch in (15, 30)]
-    assert [(one["criterion"]["rdrop_alpha"], one["optimizer"]["_name"]) for one in stages] == [
-        (0, "muon"),
-        (3, "muon"),
-    ]
+    stages = [read_checkpoint(run / f"checkpoints/checkpoint{epoch}.pt") for epoch in (24, 48)]
+    assert [one["cfg"]["criterion"]["rdrop_alpha"] for one in stages] == [0, 3]
+    assert [one[TRAINING_TASK]["both_directions"] for one in stages] == [0.9, 0]
+    assert stages[1]["cfg"]["optimizer"]["_name"] == "muon"
     assert_score_is_true(result, run / "test.de", run / "text/test_2016_flickr.lc.norm.tok.de", tokenize="none")
 
 
