@@ -8,11 +8,13 @@ import importlib.util
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import torch
 
 from .errors import InputError
+from .machine import JOB_BYTES, free_bytes
 
 HALF_PRECISIONS = ("--fp16", "--bf16", "--amp", "--memory-efficient-fp16", "--memory-efficient-bf16")
 FULL_PRECISION = "--fp32"  # the package adds it to fairseq-train, which has no flag for its default
@@ -25,14 +27,31 @@ CPU_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": 2**25,
     "MALLOC_TRIM_THRESHOLD_": 2**30,
     "MALLOC_TOP_PAD_": 2**26,  # the same, for the memory of the threads that train on a batch's parts
-    # oneDNN compiles a kernel for each shape of bfloat16 product, and by default keeps too few for an epoch.
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": 16_384,
 }
+# oneDNN compiles a kernel for each shape of bfloat16 product, and by default keeps too few for an epoch.
+KERNELS, USUAL_KERNELS = "ONEDNN_PRIMITIVE_CACHE_CAPACITY", 1024
+LEAST_KERNELS, MOST_KERNELS = 256, 16_384
+KERNEL_BYTES = 2**19  # about as much as a training grows by with each
 
 
 def torch_device(cpu: bool = False) -> torch.device:
     """Returns the GPU if there is one, unless `cpu` is set."""
     return torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
+
+
+def visible_gpus() -> list[str]:
+    """Returns the GPUs by the names that `CUDA_VISIBLE_DEVICES` takes."""
+    count = torch.cuda.device_count() if torch_device().type == "cuda" else 0
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [name.strip() for name in named.split(",")][:count] if named else list(map(str, range(count)))
+
+
+@cache  # so that a run's timing and its training, and the runs of an experiment, get the same
+def kernels_in_memory(processes: int) -> int:
+    """Counts the kernels that each of so many trainings may keep, in half of the memory that they leave."""
+    if (free := free_bytes()) is None:
+        return USUAL_KERNELS
+    return max(LEAST_KERNELS, min((free // processes - JOB_BYTES) // 2 // KERNEL_BYTES, MOST_KERNELS))
 
 
 @dataclass(frozen=True)
@@ -79,9 +98,9 @@ class Device:
         """Half precision in decoding is fp16 on every card, since fairseq-generate casts to nothing else."""
         return self.is_gpu and not self.full_precision
 
-    def environment(self) -> dict[str, str]:
-        """Returns the variables for a training. One that is already set keeps its value."""
-        wanted = GPU_ENVIRONMENT if self.is_gpu else CPU_ENVIRONMENT
+    def environment(self, jobs: int = 1) -> dict[str, str]:
+        """Returns the variables for one of so many trainings at once. One that is already set keeps its value."""
+        wanted = GPU_ENVIRONMENT if self.is_gpu else CPU_ENVIRONMENT | {KERNELS: kernels_in_memory(jobs * self.ranks)}
         if self.batch_parts > 1 and not self.is_gpu:
             wanted = wanted | {BATCH_PARTS: self.batch_parts}
         if self.is_busy and self.ranks == 1:

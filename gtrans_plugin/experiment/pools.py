@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from ..device import Device
+from ..device import Device, visible_gpus
 from ..errors import InputError
+from ..machine import core_quota, jobs_in_memory, usable_cores
 from ..training.launch import end_with_parent
 from .job import Job
-from .machine import core_quota, jobs_in_memory, usable_cores, visible_gpus
 
 WORKER = (sys.executable, "-m", f"{__package__}.worker")
 ERROR_LINE = re.compile(r"^(?:\S+: )?error: (.+)|^([\w.]+(?:Error|Exception): .+)", re.MULTILINE)
@@ -48,11 +48,11 @@ class Pool(Protocol):
 
 
 def start_worker(
-    job: Job, share: Share, cores: Sequence[int] = (), gpus: Sequence[str] = ()
+    job: Job, share: Share, cores: Sequence[int] = (), gpus: Sequence[str] = (), jobs: int = 1
 ) -> subprocess.Popen[bytes]:
     """Starts a job's process, which ends with this one. Without `cores` and `gpus`, it gets those that this one has."""
     environment = (
-        os.environ | Device(is_gpu=share.gpus > 0).environment() | {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"}
+        os.environ | Device(is_gpu=share.gpus > 0).environment(jobs) | {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"}
     )
     environment |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(share.cores))
     if gpus or not share.gpus:
@@ -117,7 +117,7 @@ class LocalPool:
 
     def start(self, job: Job) -> None:
         place = self._free.pop(0)
-        self._running.append((job, start_worker(job, self.share, *place), place))
+        self._running.append((job, start_worker(job, self.share, *place, jobs=self.size), place))
 
     def ended(self) -> list[tuple[Job, str | None]]:
         over = [one for one in self._running if one[1].poll() is not None]

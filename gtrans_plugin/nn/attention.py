@@ -13,6 +13,7 @@ from .alterations import is_unaltered
 from .dropout import Dropout
 from .heads import rms_norm, rotate_and_mix
 from .linear import Freezing, FrozenLinear, can_join, joined_linear, joined_weights
+from .products import batched_product
 
 NORM_EPSILON = 1e-6
 # torch's CPU kernels are several times too slow on rows as short as attention's. See `softmax`.
@@ -148,7 +149,7 @@ class Attention(Freezing):
         """Gives the attention weights [batch, heads, query_length, key_length], in fp32."""
         if self.rule is not None:
             return self.rule(queries, keys, mask)
-        scores = (queries @ keys.transpose(2, 3)).float()
+        scores = batched_product(queries, keys.transpose(2, 3)).float()
         return softmax(torch.add(mask, scores, alpha=self.head_width**-0.5))
 
     def _can_fuse(self) -> bool:
@@ -161,7 +162,7 @@ class Attention(Freezing):
         is_search = not self.training and torch.is_inference_mode_enabled() and len(queries) > 8
         # Many small products run faster batched than in the fused kernel's loop; in bfloat16, ten times.
         if (queries.is_cpu and (is_search or queries.dtype == torch.bfloat16)) or not self._can_fuse():
-            mixed = self.dropout(self.weights(queries, keys, mask).to(values.dtype)) @ values
+            mixed = batched_product(self.dropout(self.weights(queries, keys, mask).to(values.dtype)), values)
         else:
             mixed = F.scaled_dot_product_attention(queries, keys, values, mask, self.dropout.active_rate)
         return self.out_proj(mixed.transpose(1, 2).flatten(2))

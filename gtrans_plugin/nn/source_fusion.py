@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .attention import softmax
+from .products import batched_product
 
 HEAD_WIDTH = 64
 GATE_START = -1.0  # before the sigmoid
@@ -46,8 +47,8 @@ class SourceFusion(nn.Module):
 
     def forward(self, features: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
         """Adds the source's words to `features` [groups, batch, length, width]. `mask` hides the source's padding."""
-        scores = (self.q_proj(features) @ keys.transpose(1, 2)).float()
+        scores = batched_product(self.q_proj(features), keys.transpose(1, 2)).float()
         weights = softmax(torch.add(mask.squeeze(1), scores, alpha=HEAD_WIDTH**-0.5))
         share = (features @ self.gate.unsqueeze(1) + GATE_START).sigmoid()
         # A sentence is shorter than the model is wide, so the gate costs least on the weights.
-        return features + (weights * share).to(values.dtype) @ values
+        return features + batched_product((weights * share).to(values.dtype), values)

@@ -8,9 +8,9 @@ import pytest
 from support.commands import words
 from support.experiments import mock_slurm
 
-from gtrans_plugin import InputError
+from gtrans_plugin import InputError, machine
 from gtrans_plugin.cli import COMMANDS, parse_arguments
-from gtrans_plugin.experiment import folder, machine, pools, report, worker
+from gtrans_plugin.experiment import folder, pools, report, worker
 from gtrans_plugin.experiment.design import read_design
 from gtrans_plugin.experiment.grid import Grid
 from gtrans_plugin.experiment.schedule import Schedule
@@ -259,7 +259,7 @@ def test_the_jobs_fill_the_cores_or_the_gpus(monkeypatch, tmp_path, cards, limit
     monkeypatch.setattr(machine, "MEMORY", tmp_path / "unknown")
     monkeypatch.setattr(pools, "usable_cores", lambda: [2, 3, 6, 7])
     monkeypatch.setattr(pools, "visible_gpus", lambda: list(cards))
-    monkeypatch.setattr(pools, "start_worker", lambda job, share, *place: given.append(place))
+    monkeypatch.setattr(pools, "start_worker", lambda job, share, *place, jobs: given.append(place))
     pool = pools.LocalPool(*asked)
     for _ in range(pool.size):
         pool.start(None)

@@ -5,10 +5,6 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-import torch
-
-from ..device import torch_device
-
 LIMITS, MEMORY = Path("/sys/fs/cgroup"), Path("/proc/meminfo")
 JOB_BYTES = 2**30  # about the least that a training takes
 
@@ -17,24 +13,21 @@ def usable_cores() -> list[int]:
     return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
 
 
-def visible_gpus() -> list[str]:
-    """Returns the GPUs by the names that `CUDA_VISIBLE_DEVICES` takes."""
-    count = torch.cuda.device_count() if torch_device().type == "cuda" else 0
-    named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [name.strip() for name in named.split(",")][:count] if named else list(map(str, range(count)))
-
-
 def core_quota() -> int | None:
     """Returns how many cores' time a container may use, if that is limited."""
     limit = _numbers(LIMITS / "cpu.max", r"^(\d+) (\d+)")
     return max(1, limit[0] // limit[1]) if limit else None
 
 
+def free_bytes() -> int | None:
+    """Returns the memory that new processes may take, if the system says."""
+    available = [1024 * kilobytes for kilobytes in _numbers(MEMORY, r"MemAvailable: +(\d+)")]
+    return min(available + _numbers(LIMITS / "memory.max", r"^(\d+)"), default=None)
+
+
 def jobs_in_memory() -> int | None:
     """Returns how many small trainings the memory holds, if the system says."""
-    available = [1024 * kilobytes for kilobytes in _numbers(MEMORY, r"MemAvailable: +(\d+)")]
-    limits = available + _numbers(LIMITS / "memory.max", r"^(\d+)")
-    return max(1, min(limits) // JOB_BYTES) if limits else None
+    return None if (free := free_bytes()) is None else max(1, free // JOB_BYTES)
 
 
 def _numbers(path: Path, pattern: str) -> list[int]:
