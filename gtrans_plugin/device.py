@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 from .errors import InputError
-from .machine import JOB_BYTES, free_bytes
+from .machine import JOB_BYTES, free_bytes, usable_cores
 
 HALF_PRECISIONS = ("--fp16", "--bf16", "--amp", "--memory-efficient-fp16", "--memory-efficient-bf16")
 FULL_PRECISION = "--fp32"  # the package adds it to fairseq-train, which has no flag for its default
@@ -119,9 +119,8 @@ class Device:
         A run that resumes gets no precision and no GRU cell, because it takes its settings from its checkpoint.
         """
         asked = _parse(given)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         flags = ["--distributed-world-size", str(self.ranks)]
-        flags += ["--num-workers", str(min(MOST_LOADER_WORKERS, cores) if self.is_gpu else 0)]
+        flags += ["--num-workers", str(min(MOST_LOADER_WORKERS, len(usable_cores())) if self.is_gpu else 0)]
         if self.ranks > 1 and not self.is_gpu:
             flags += ["--distributed-backend", "gloo"]
         has_begun = _has_checkpoint(asked)

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from .. import machine
 from ..errors import InputError, require
 from ..options import Options, flag_name
 from ..search.limits import MOST_SHARED_BEAMS, limit_terms
@@ -137,7 +138,7 @@ def _cores() -> int:
     """Those that the process may use, unless `OMP_NUM_THREADS` says how many, as it does for torch."""
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
         return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(machine.usable_cores())
 
 
 def _session(path: Path, digest: str, cpu: bool, threads: int) -> Any:
