@@ -65,8 +65,7 @@ def planned_flags(
     settings = {
         name: value for flag, group in groups.items() if not has_flag(given, flag) for name, value in group.items()
     }
-    augments = schedule.methods or has_flag(given, *map(flag_name, vars(Augmentation())))
-    if augments and not has_flag(given, "--task"):
+    if schedule.methods or has_flag(given, *map(flag_name, vars(Augmentation()))):
         settings |= {"task": TASK, **schedule.methods}
     settings |= {"dropout": schedule.dropout, "lr": schedule.lr, "max_tokens": schedule.max_tokens}
     settings |= {"patience": schedule.patience}

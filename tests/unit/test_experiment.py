@@ -8,7 +8,7 @@ import pytest
 from support.commands import words
 from support.experiments import mock_slurm
 
-from gtrans_plugin import InputError, machine
+from gtrans_plugin import InputError, machine, user_code
 from gtrans_plugin.cli import COMMANDS, parse_arguments
 from gtrans_plugin.experiment import folder, pools, report, worker
 from gtrans_plugin.experiment.design import read_design
@@ -151,6 +151,15 @@ def test_a_run_is_known_by_the_files_that_it_reads_and_by_its_processors_if_it_i
     assert run(GRID, processors="1 GPU") == run(GRID)
     assert run(GRID + "minutes: 1", processors="1 GPU") != run(GRID + "minutes: 1")
     assert len({run(CORPORA), run(CORPORA + "plan: {width: 64}"), run(CORPORA + "minutes: 2")}) == 3
+
+
+def test_a_system_on_corpora_may_have_a_task_only_from_a_plugin(plan, tmp_path):
+    (plugin := tmp_path / "tasks_of_mine").mkdir()
+    (plugin / "__init__.py").touch()
+    with user_code.using(plugin):
+        assert value_of(plan(CORPORA + "flags: --task mine", plugin).first_jobs()[0].flags, "--task") == "mine"
+    with pytest.raises(InputError, match="--task is not passed on"):
+        plan(CORPORA + "flags: --task mine")
 
 
 def test_a_waiting_job_does_not_run_code_that_has_changed(plan, tmp_path):

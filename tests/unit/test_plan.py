@@ -420,6 +420,11 @@ def test_the_users_flags_win_and_take_their_dependants_away():
     assert args.max_update == 0 and parse(planned_flags("")).max_update > 0
 
 
+def test_a_task_of_the_users_gets_the_methods_that_the_plan_names():
+    flags = recipe.planned_flags({}, "muon", Schedule(both_directions=0.5), MINUTE, {}, ["--task", "mine"])
+    assert "--both-directions 0.5" in " ".join(flags) and "--task" not in flags
+
+
 @pytest.mark.parametrize("peak", [0.6, 1.0, 2.0])
 def test_the_choice_finds_the_best_weights_and_penalty(peak):
     weights = [Choice("last", ema=False), Choice("last", ema=True), Choice("best", ema=False)]
