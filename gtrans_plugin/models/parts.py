@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..nn.attention import Attention
 from ..nn.fusion import LayerFusion
+from ..nn.products import batched_product
 from ..nn.residual import Residual
 from ..options import Kind
 
@@ -92,7 +93,8 @@ class AttentionRule(nn.Module):
         `mask` broadcasts to the weights, and is -inf where a key is hidden. In a search, a self-attention gets the
         newest query alone, with the keys of all positions up to it.
         """
-        return ((queries @ keys.transpose(2, 3)).float() * queries.size(3) ** -0.5 + mask).softmax(dim=3)
+        scores = batched_product(queries, keys.transpose(2, 3)).float()
+        return (scores * queries.size(3) ** -0.5 + mask).softmax(dim=3)
 
 
 REGISTERED: dict[type[nn.Module], dict[str, Any]] = {Fusion: {}, ResidualRule: {}, AttentionRule: {}}
