@@ -41,14 +41,15 @@ TABLES = {
         the time, and decodes at beam 5. Its dropout is 0.1, or 0.2 from 15 epochs and 0.3 from 60. Its batch, and then
         its rate, is halved or doubled for as long as that raises the validation chrF of a trial, whose minutes are in
         brackets. A short trial favours small batches, so the run's batch is doubled for each fourfold of the trial's
-        time. Names are the capitalised words inside a source sentence, and numbers the runs of digits, that its
-        reference has too. Of two shares, the first is the model's alone, and the second is with the command's own
-        copying and checks."""
+        time, as long as 4,000 updates remain. Names are the capitalised words inside a source sentence, and numbers the
+        runs of digits, that its reference has too. Of two shares, the first is the model's alone, and the second is
+        with the command's own copying and checks."""
 }
 VOCAB_SIZE = 4000
 FIRST_TRIAL = (4e-3, 2048)  # rate and batch
 BATCHES, RATES = (512, 8192), (2.5e-4, 3.2e-2)  # the least and the most
 TRIAL_SHARE, TRIAL_LINES = 0.2, 300
+LEAST_UPDATES = 4000  # in far fewer, a plain Transformer may not learn to attend to its source at all
 FEW_UPDATES, TIMED_TOKENS = 2, 100_000  # two short runs tell a trainer's start from its pace
 TINY_LINES = {"train": 3000, "valid": 40, "test": 20}
 # In a rehearsal our command ends by its updates, since it delivers no model that has learned nothing.
@@ -232,7 +233,7 @@ class PeerRuns:
     def run(self, minutes: float, trial_minutes: float) -> Result:
         trial = partial(self.trial, trial_minutes)
         rate, batch = FIRST_TRIAL if self.contest.is_tiny else climb(lambda *one: trial(*one)["validation chrF"])
-        batch = for_longer_run(batch, minutes / trial_minutes)
+        batch = for_longer_run(batch, minutes / trial_minutes, self.updates_in(minutes, trial(rate, batch)))
         paced = self.trial(trial_minutes, FIRST_TRIAL[0], batch)  # the rate does not change the pace
         job, seconds = self.train(rate, batch, self.updates_in(minutes, paced))
         found = {"seconds": seconds, "updates": job.updates, "tuned": f"{rate:g}, {batch:,} ({trial_minutes:g})"}
@@ -255,9 +256,10 @@ def climb(quality: Callable[[float, int], float]) -> tuple[float, int]:
     return best
 
 
-def for_longer_run(batch: int, times_as_long: float) -> int:
-    """Grows a trial's batch with the root of the time, as our own plan's grows with the run."""
-    return min(batch << max(0, round(math.log(times_as_long, 4))), BATCHES[1])
+def for_longer_run(batch: int, times_as_long: float, updates: int) -> int:
+    """Grows a trial's batch with the root of the time. `updates` are those that the run would make without that."""
+    doublings = min(round(math.log(times_as_long, 4)), math.floor(math.log2(updates / LEAST_UPDATES)))
+    return min(batch << max(0, doublings), BATCHES[1])
 
 
 def record_table(store: Store) -> None:

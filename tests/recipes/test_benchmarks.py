@@ -164,7 +164,8 @@ def test_a_peers_engine_leaves_the_next_one_all_its_threads(monkeypatch, tmp_pat
 
 def test_a_peers_batch_grows_from_its_trial_to_its_run():
     grown = load("benchmarks.quality.scarce").for_longer_run
-    assert [grown(512, times) for times in (0.2, 1, 5, 20, 1e6)] == [512, 512, 1024, 2048, 8192]
+    assert [grown(512, times, 10**6) for times in (0.2, 1, 5, 20, 1e6)] == [512, 512, 1024, 2048, 8192]
+    assert [grown(512, 20, updates) for updates in (100, 7999, 8000, 20_000)] == [512, 512, 1024, 2048]
 
 
 def test_the_stock_peers_processes_never_import_our_package():
