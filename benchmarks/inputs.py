@@ -32,6 +32,7 @@ MIXED_TEXT = {  # by the folder under runs/: a corpus, its subwords, and how man
     "sorbian-sample": (SORBIAN, 4000, 3000),
     "globalvoices-8000": (GLOBAL_VOICES, 8000, None),
     "globalvoices-sample": (GLOBAL_VOICES, 4000, 2500),
+    "globalvoices-1500": (GLOBAL_VOICES, 4000, 1500),
 }
 
 

@@ -48,7 +48,10 @@ COMPILE_SECONDS, TRIAL_SHARE = 150, 0.05  # compiling is tried only if that long
 
 TINY_RATE = 5e-3
 MOST_EPOCHS = 150  # more are taken to teach nothing
-RDROP_EPOCHS = 40
+RDROP_EPOCHS = 40  # twice as many where the pairs are varied, since both directions double them
+VARYING, VARYING_EPOCHS = {"both_directions": 0.7, "subword_sampling": 0.08}, 24  # the fewest with a measured gain
+MOST_SHARED_WORDS = 0.6  # with more, a source may not show which direction is meant
+UNVARIED_FLAGS = ("--task", "--arch", "-a", "--load-alignments", "--num-batch-buckets")  # they may not suit that task
 # A run with no time limit is sized as though it had so long, and regularised as though it trained on so many tokens.
 OPEN_ENDED_SECONDS, OPEN_ENDED_TOKENS = 6 * 3600, 10**8
 EMA_EVERY = 4  # updates; averaging at each would cost a CPU a few percent
@@ -78,23 +81,28 @@ class Survey:
     tokens: int  # an estimate, for the longer side
     characters: frozenset[str]
     words: int  # different ones, counted only as far as the largest vocabulary needs
+    shared_words: float = 0.0  # the share of the poorer side's words that the other has too, in their first lines
 
     @classmethod
     def of(cls, files: Iterable[Path]) -> "Survey":
         pairs, largest = 0, 0
         characters: set[str] = set()
         words: set[str] = set()
+        firsts: list[set[str]] = []
         for path in files:
             lines, pairs, size = read_lines(path), 0, 0
             while batch := list(islice(lines, 10_000)):
                 text = " ".join(batch)
+                if not pairs:
+                    firsts.append(set(WORD.findall(text.casefold())))
                 pairs += len(batch)
                 size += len(text.encode()) + 1  # the file may be compressed
                 characters.update(text)
                 if len(words) < LEAST_WORDS[BIG.vocab_size]:
                     words.update(WORD.findall(text))
             largest = max(largest, size)
-        return cls(pairs, largest // BYTES_PER_TOKEN + pairs, frozenset(characters), len(words))
+        shared = len(firsts[0] & firsts[1]) / max(min(map(len, firsts)), 1) if len(firsts) == 2 else 0.0
+        return cls(pairs, largest // BYTES_PER_TOKEN + pairs, frozenset(characters), len(words), shared)
 
 
 class Budget:
@@ -179,7 +187,7 @@ def make_plan(
             given.setdefault("compile", False)
     else:
         shape, budget, batch = choose_shape(settings, text, plan_batch)
-    schedule, update_seconds = regularised(budget, batch, is_timed, given)
+    schedule, update_seconds = regularised(budget, batch, is_timed, given, not start and may_vary(settings, text))
     overheads = budget.timings.overheads()
     is_faster = False
     if "compile" not in given:
@@ -302,13 +310,25 @@ def choose_batch(budget: Budget) -> int:
     return batch
 
 
-def regularised(budget: Budget, batch: int, is_timed: bool, given: Mapping[str, float]) -> tuple[Schedule, float]:
+def may_vary(settings: Settings, text: Survey) -> bool:
+    """Tells whether this is a small corpus of real pairs in two languages, which is where `VARYING` is measured."""
+    is_made_up, is_small = settings.teacher or settings.monolingual, text.pairs < LEAST_PAIRS[0][1]
+    is_usual = not is_made_up and not has_flag(settings.flags, *UNVARIED_FLAGS)
+    return is_small and is_usual and text.shared_words <= MOST_SHARED_WORDS
+
+
+def regularised(
+    budget: Budget, batch: int, is_timed: bool, given: Mapping[str, float], can_vary: bool
+) -> tuple[Schedule, float]:
     """Regularises more as the time allows more epochs. It returns the seconds of an update too."""
     epochs = (budget.tokens(batch) if is_timed else OPEN_ENDED_TOKENS) / budget.epoch_tokens
     epochs = min(epochs, budget.own_limit(batch) / budget.epoch(batch))
     simcut_alpha = given.get("simcut_alpha", 0.0)
-    rdrop_alpha = given.get("rdrop_alpha", 3.0 if epochs >= RDROP_EPOCHS and not simcut_alpha else 0.0)
+    varying = VARYING if can_vary and is_timed and epochs >= VARYING_EPOCHS else {}
+    needs_rdrop = epochs >= RDROP_EPOCHS * (2 if (varying | dict(given)).get("both_directions") else 1)
+    rdrop_alpha = given.get("rdrop_alpha", 3.0 if needs_rdrop and not simcut_alpha else 0.0)
     schedule = Schedule(rdrop_alpha=rdrop_alpha, simcut_alpha=simcut_alpha, batch_parts=budget.parts)
+    schedule = schedule.with_given(varying)
     passes = schedule.passes
     if "max_tokens" not in given and not budget.fits(passes * batch):
         batch = max(batch // passes, MAX_LENGTH)

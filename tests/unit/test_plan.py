@@ -217,6 +217,36 @@ def test_more_passes_bring_more_regularisation():
     assert [(one.dropout, one.rdrop_alpha) for one in schedules] == [(0, 0), (0.1, 0), (0.2, 0), (0.3, 3)]
 
 
+@pytest.mark.parametrize(
+    ("pairs", "seconds", "shared", "settings", "expected"),
+    [
+        (10_000, 20 * MINUTE, 0.2, {}, (0.7, 0.08, 0)),
+        (10_000, 2 * HOUR, 0.2, {}, (0.7, 0.08, 3)),
+        (10_000, 20 * MINUTE, 0.2, {"plan": {"both_directions": 0}}, (0, 0.08, 3)),
+        (10_000, 4 * MINUTE, 0.2, {}, (0, 0, 0)),
+        (10_000, None, 0.2, {}, (0, 0, 3)),
+        (10_000, 2 * HOUR, 0.8, {}, (0, 0, 3)),
+        (10_000, 2 * HOUR, 0.2, {"flags": ["--max-epoch", "5"]}, (0, 0, 0)),
+        (10_000, 2 * HOUR, 0.2, {"flags": ["--num-batch-buckets", "4"]}, (0, 0, 3)),
+        (10_000, 2 * HOUR, 0.2, {"monolingual": __file__}, (0, 0, 3)),
+        (200_000, 1000 * HOUR, 0.2, {}, (0, 0, 3)),
+    ],
+)
+def test_a_small_corpus_of_two_languages_is_varied_if_it_gets_many_epochs(pairs, seconds, shared, settings, expected):
+    machine, text = MACHINES["two cores"], planning.Survey(pairs, 20 * pairs, frozenset("abc "), 30_000, shared)
+    machine.timed, machine.compiled = [], 0
+    schedule = planning.make_plan(Settings(**settings), text, machine.device, None, seconds, machine.build).schedule
+    assert (schedule.both_directions, schedule.subword_sampling, schedule.rdrop_alpha) == expected
+
+
+def test_a_survey_tells_a_translation_from_a_summary(tmp_path):
+    texts = {"en": "Anna reads a long book today", "de": "Anna liest heute ein langes Buch", "short": "ANNA reads"}
+    for name, line in texts.items():
+        (tmp_path / name).write_text(f"{line}\n")
+    shares = [planning.Survey.of([tmp_path / "en", tmp_path / other]).shared_words for other in ("de", "short")]
+    assert shares == [0.2, 1]
+
+
 def test_a_short_run_takes_longer_steps_sooner():
     short, medium, long = (MACHINES["two cores"].plan(25_000, time * MINUTE).schedule for time in (0.1, 10, 600))
     assert (short.lr, long.lr) == (0.014, 0.005) and short.lr > medium.lr > long.lr and short.warmup_updates < 20
