@@ -24,15 +24,20 @@ TINY_MODELS = {
     "admin": f"--arch admin_tiny {OUR_TRAINING}",
 }
 GERMAN_TO_ENGLISH = ("--source-lang", "de", "--target-lang", "en")
-# A function of examples/lib/corpora.sh, the languages, and the prefixes of the three splits that it fetches.
+# A function of examples/lib/corpora.sh, the languages, and the prefixes of the splits that it fetches, or its one table.
 SORBIAN = "fetch_sorbian", ("hsb", "de"), ("train.hsb-de", "devel.hsb-de", "devel_test.hsb-de")
 GLOBAL_VOICES = "fetch_global_voices", ("en", "ca"), ("train", "valid", "test")
-MIXED_TEXT = {  # by the folder under runs/: a corpus, its subwords, and how many of its training pairs are sampled
+MULTI30K = "fetch_multi30k", ("de", "en"), ("train", "val", "test_2016_flickr")
+TATOEBA = "fetch_tatoeba", ("en", "fr"), ("fra.txt",)
+# By the folder under runs/: a corpus, its subwords, and how many of its training pairs are sampled.
+MIXED_TEXT: dict[str, tuple[tuple[str, tuple[str, str], Sequence[str]], int, int | None]] = {
     "sorbian": (SORBIAN, 8000, None),
     "sorbian-sample": (SORBIAN, 4000, 3000),
     "globalvoices-8000": (GLOBAL_VOICES, 8000, None),
     "globalvoices-sample": (GLOBAL_VOICES, 4000, 2500),
     "globalvoices-1500": (GLOBAL_VOICES, 4000, 1500),
+    "multi30k-sample": (MULTI30K, 2000, 2000),
+    "tatoeba-sample": (TATOEBA, 2000, 3000),
 }
 
 
@@ -81,9 +86,14 @@ def global_voices() -> Path:
 
 def mixed_text(name: str) -> Path:
     """Returns a folder of `MIXED_TEXT`, which holds its corpus as `text` and `data`."""
+    from gtrans_plugin.corpus.split import write_splits
+
     (fetch, languages, files), vocab_size, pairs = MIXED_TEXT[name]
     if not is_prepared(data := RUNS / name / "data"):
         from_library(fetch, text := data.with_name("text"))
+        if len(files) == 1:
+            write_splits([str(text / files[0])], languages, text / "splits")
+            files = "splits/train", "splits/valid", "splits/test"
         train, valid, test = (text / file for file in files)
         if pairs:
             whole, train = train, text / "sample"

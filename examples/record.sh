@@ -20,9 +20,11 @@ flags=(--arch gtrans_v2_quick --encoder-layers 4 --decoder-layers 3 --source-fus
   --task augmented_translation --distributed-world-size 1)
 # The model first learns both directions. R-Drop doubles the cost of an update, so it waits for the wanted one alone.
 train "$run/data" "$run/checkpoints" "${flags[@]}" --both-directions 0.9 --max-epoch 24 -- "$@"
-# A run that is past that point has the second stage's settings in its checkpoint, and has just gone on to its end.
-[[ -f $run/checkpoints/checkpoint25.pt ]] ||
+# A run that had another limit in its checkpoint was past that point, and has just gone on to its end.
+limit=$(epoch_limit "$run/checkpoints")
+if ((limit == 24)); then
   train "$run/data" "$run/checkpoints" "${flags[@]}" -- --both-directions 0 --rdrop-alpha 3 --max-epoch 58 "$@"
+fi
 
 # The moving average and the length penalty are chosen on the validation set.
 test=$run/text/test_2016_flickr.lc.norm.tok

@@ -71,8 +71,8 @@ class Corpus:
 CORPORA = {
     "sorbian": Corpus("Sorbian hsb-de", 30, *inputs.SORBIAN),
     "globalvoices": Corpus("Global Voices en-ca", 10, *inputs.GLOBAL_VOICES),
-    "multi30k": Corpus("Multi30k de-en", 10, "fetch_multi30k", ("de", "en"), ("train", "val", "test_2016_flickr")),
-    "tatoeba": Corpus("Tatoeba en-fr", 10, "fetch_tatoeba", ("en", "fr"), ("fra.txt",)),
+    "multi30k": Corpus("Multi30k de-en", 10, *inputs.MULTI30K),
+    "tatoeba": Corpus("Tatoeba en-fr", 10, *inputs.TATOEBA),
 }
 
 
@@ -233,9 +233,12 @@ class PeerRuns:
     def run(self, minutes: float, trial_minutes: float) -> Result:
         trial = partial(self.trial, trial_minutes)
         rate, batch = FIRST_TRIAL if self.contest.is_tiny else climb(lambda *one: trial(*one)["validation chrF"])
-        batch = for_longer_run(batch, minutes / trial_minutes, self.updates_in(minutes, trial(rate, batch)))
-        paced = self.trial(trial_minutes, FIRST_TRIAL[0], batch)  # the rate does not change the pace
-        job, seconds = self.train(rate, batch, self.updates_in(minutes, paced))
+
+        def updates_at(size: int) -> int:
+            return self.updates_in(minutes, trial(FIRST_TRIAL[0], size))  # the rate does not change the pace
+
+        batch = for_longer_run(batch, minutes / trial_minutes, updates_at(batch))
+        job, seconds = self.train(rate, batch, updates_at(batch))
         found = {"seconds": seconds, "updates": job.updates, "tuned": f"{rate:g}, {batch:,} ({trial_minutes:g})"}
         return found | self.contest.scores(self.translate(job, self.contest.lines("test")[0]))
 

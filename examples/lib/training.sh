@@ -40,6 +40,12 @@ fit() {
 # train DATA SAVE_DIR SETTINGS... -- FLAGS...: `fit` with one embedding table and smoothed labels.
 train() { fit "$1" "$2" --share-all-embeddings --criterion fused_probability --label-smoothing 0.1 "${@:3}"; }
 
+# epoch_limit SAVE_DIR: prints the --max-epoch that the run's last checkpoint was trained with.
+epoch_limit() {
+  python -c 'import sys, pathlib, gtrans_plugin.store.checkpoint as store
+print(store.read_checkpoint(pathlib.Path(sys.argv[1]))["cfg"]["optimization"]["max_epoch"])' "$1/checkpoint_last.pt"
+}
+
 progress_lines() { grep --line-buffered -E '\| (train_inner|valid|WARNING) \||done training' || true; }
 fail_with_log() { tail -n 5 "$1" | cut -c 1-500 >&2; die "see $1"; }
 

@@ -48,7 +48,7 @@ COMPILE_SECONDS, TRIAL_SHARE = 150, 0.05  # compiling is tried only if that long
 
 TINY_RATE = 5e-3
 MOST_EPOCHS = 150  # more are taken to teach nothing
-RDROP_EPOCHS = 40  # twice as many where the pairs are varied, since both directions double them
+RDROP_EPOCHS = 40
 VARYING, VARYING_EPOCHS = {"both_directions": 0.7, "subword_sampling": 0.08}, 24  # the fewest with a measured gain
 MOST_SHARED_WORDS = 0.6  # with more, a source may not show which direction is meant
 UNVARIED_FLAGS = ("--task", "--arch", "-a", "--load-alignments", "--num-batch-buckets")  # they may not suit that task
@@ -220,9 +220,9 @@ def given_values(settings: Settings) -> dict[str, float]:
     given = dict(settings.plan)
     if (own_batch := limit_of(settings.flags, "--max-tokens")) < math.inf:
         given.setdefault("max_tokens", own_batch)
-    for name, kind in (("lr", float), ("dropout", float), ("warmup_updates", int), ("simcut_alpha", float)):
+    for name in ("lr", "dropout", "warmup_updates", "rdrop_alpha", "simcut_alpha", *VARYING):
         with suppress(ValueError, InputError):  # none is given, or one that only fairseq can read
-            value = kind(value_of(settings.flags, flag_name(name)) or "")
+            value = type(getattr(Schedule, name))(value_of(settings.flags, flag_name(name)) or "")
             Schedule().with_given({name: value})
             given.setdefault(name, value)
     if (rank := value_of(settings.flags, "--lora") or "").isdecimal():
@@ -325,7 +325,10 @@ def regularised(
     epochs = min(epochs, budget.own_limit(batch) / budget.epoch(batch))
     simcut_alpha = given.get("simcut_alpha", 0.0)
     varying = VARYING if can_vary and is_timed and epochs >= VARYING_EPOCHS else {}
-    needs_rdrop = epochs >= RDROP_EPOCHS * (2 if (varying | dict(given)).get("both_directions") else 1)
+    needs_rdrop = epochs >= RDROP_EPOCHS
+    if (varying | dict(given)).get("both_directions"):
+        needs_rdrop = epochs >= MOST_EPOCHS  # it has no measured gain here, so it gets only time that is left over
+        epochs /= 2  # there are twice as many pairs to overfit
     rdrop_alpha = given.get("rdrop_alpha", 3.0 if needs_rdrop and not simcut_alpha else 0.0)
     schedule = Schedule(rdrop_alpha=rdrop_alpha, simcut_alpha=simcut_alpha, batch_parts=budget.parts)
     schedule = schedule.with_given(varying)

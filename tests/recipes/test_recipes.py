@@ -213,15 +213,17 @@ def test_multilingual_trains_v2(on_small_multi30k, tmp_path):
 
 
 def test_the_record_adds_r_drop_to_the_run_that_it_began(on_small_multi30k, tmp_path):
-    result = on_small_multi30k(
-        "record", SMALL, SHORT_OUTPUT, "--fp32 --validate-interval 24 --save-interval 24 --max-tokens 9000"
-    )
+    flags = SMALL, SHORT_OUTPUT, "--fp32 --validate-interval 24 --save-interval 24 --max-tokens 9000"
+    result = on_small_multi30k("record", *flags)
     run = tmp_path / "my runs/record"
     stages = [read_checkpoint(run / f"checkpoints/checkpoint{epoch}.pt") for epoch in (24, 48)]
     assert [one["cfg"]["criterion"]["rdrop_alpha"] for one in stages] == [0, 3]
     assert [one[TRAINING_TASK]["both_directions"] for one in stages] == [0.9, 0]
     assert stages[1]["cfg"]["optimizer"]["_name"] == "muon"
     assert_score_is_true(result, run / "test.de", run / "text/test_2016_flickr.lc.norm.tok.de", tokenize="none")
+    for kept in run.glob("checkpoints/checkpoint[0-9]*.pt"):
+        kept.unlink()
+    assert on_small_multi30k("record", *flags).stderr.count("Training on") == 1
 
 
 def test_the_character_translator_may_be_recurrent(on_small_multi30k, tmp_path):

@@ -223,6 +223,8 @@ def test_more_passes_bring_more_regularisation():
         (10_000, 20 * MINUTE, 0.2, {}, (0.7, 0.08, 0)),
         (10_000, 2 * HOUR, 0.2, {}, (0.7, 0.08, 3)),
         (10_000, 20 * MINUTE, 0.2, {"plan": {"both_directions": 0}}, (0, 0.08, 3)),
+        (10_000, 20 * MINUTE, 0.2, {"flags": ["--both-directions", "0"]}, (0, 0.08, 3)),
+        (10_000, 2 * HOUR, 0.2, {"flags": ["--subword-sampling=0", "--rdrop-alpha", "0"]}, (0.7, 0, 0)),
         (10_000, 4 * MINUTE, 0.2, {}, (0, 0, 0)),
         (10_000, None, 0.2, {}, (0, 0, 3)),
         (10_000, 2 * HOUR, 0.8, {}, (0, 0, 3)),
@@ -237,6 +239,17 @@ def test_a_small_corpus_of_two_languages_is_varied_if_it_gets_many_epochs(pairs,
     machine.timed, machine.compiled = [], 0
     schedule = planning.make_plan(Settings(**settings), text, machine.device, None, seconds, machine.build).schedule
     assert (schedule.both_directions, schedule.subword_sampling, schedule.rdrop_alpha) == expected
+
+
+def test_both_directions_count_as_twice_the_pairs_for_dropout():
+    plan = MACHINES["two cores"].plan
+    both, one = (plan(25_000, 80 * MINUTE, both_directions=share).schedule for share in (0.7, 0))
+    assert (both.dropout, both.rdrop_alpha, one.dropout, one.rdrop_alpha) == (0.2, 0, 0.3, 3)
+
+
+def test_a_flag_for_r_drop_is_counted_in_the_speed():
+    plain, doubled = (MACHINES["two cores"].plan(25_000, 9 * MINUTE, flags) for flags in ([], ["--rdrop-alpha", "3"]))
+    assert doubled.speed.updates < 0.6 * plain.speed.updates
 
 
 def test_a_survey_tells_a_translation_from_a_summary(tmp_path):
