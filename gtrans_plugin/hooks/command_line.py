@@ -4,10 +4,13 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from contextvars import ContextVar
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from fairseq import utils
+from fairseq.registry import REGISTRIES
+from fairseq.tasks import TASK_DATACLASS_REGISTRY
 from omegaconf import OmegaConf
 
 from ..compat.mistakes import refuse_interpolation, report_mistakes_plainly
@@ -37,6 +40,7 @@ TRAINING_SWITCHES = {
     "fp32": "train in full precision, whatever the checkpoint did",
     COMPILE: "compile a Transformer's layers with torch.compile; a resumed run needs it again",
 }
+MOST_OWNERS = 3  # a longer list is no help
 NOT_READ_BY_INTERACTIVE = ("prefix_size", "score_reference", "results_path")
 
 flags_given: ContextVar[frozenset[str]] = ContextVar("the names on the last command line", default=frozenset())
@@ -100,7 +104,20 @@ def _hint(parser: ArgumentParser, args: Namespace, flag: str) -> str:
     architecture = getattr(args, "arch", None) or ""
     if config_class_of(architecture) and flag.removeprefix("--").replace("-", "_") in flag_names("transformer"):
         return _unsupported(architecture)
+    if 0 < len(owners := _owners(flag)) <= MOST_OWNERS:
+        return f"; {flag} needs {' or '.join(owners)}"
     return nearest(flag, parser._option_string_actions) if flag.startswith("--") else ""
+
+
+def _owners(flag: str) -> list[str]:
+    """Names the tasks, criteria, optimisers and other choices that bring a flag with them."""
+    choices = {name: registry["dataclass_registry"] for name, registry in REGISTRIES.items()}
+    return [
+        f"{flag_name(kind)} {name}"
+        for kind, configs in ({"task": TASK_DATACLASS_REGISTRY} | choices).items()
+        for name, config in configs.items()
+        if flag in (flag_name(item.name) for item in fields(config))
+    ]
 
 
 def _unsupported(architecture: str) -> str:

@@ -91,14 +91,19 @@ def _restore_schedule(start: Start, extra_state: dict[str, Any], is_comparable: 
 
 
 def _restore_best_score(start: Start, extra_state: dict[str, Any], counts_on: bool) -> None:
+    reset_patience()
+    if counts_on:
+        saved = extra_state.get(PATIENCE, {})
+        _patience_counter().update(saved if saved.get("best") is not None else {"best": extra_state.get("best")})
+    if not (counts_on and _has_own_best(start)):
+        extra_state.pop("best", None)
+
+
+def reset_patience() -> None:
+    """Makes the next validation the one that `--patience` counts from."""
     counter = _patience_counter()
     counter.pop("best", None)
     counter["num_runs"] = 0
-    if counts_on:
-        saved = extra_state.get(PATIENCE, {})
-        counter |= saved if saved.get("best") is not None else {"best": extra_state.get("best")}
-    if not (counts_on and _has_own_best(start)):
-        extra_state.pop("best", None)
 
 
 def _patience_counter() -> dict[str, Any]:

@@ -117,7 +117,10 @@ def build_optimizer(stock: Any, trainer: Trainer) -> None:
 def update(stock: Any, trainer: Trainer, *args: Any, **kwargs: Any) -> Any:
     _begin_stage(trainer)
     tell_time(trainer)
-    return stock(trainer, *args, **kwargs)
+    logs = stock(trainer, *args, **kwargs)
+    if isinstance(trainer.task, AugmentedTranslationTask) and trainer.task.reverses:
+        restarts.reset_patience()  # a model that stopped here would still write in both languages
+    return logs
 
 
 def _begin_stage(trainer: Trainer) -> None:

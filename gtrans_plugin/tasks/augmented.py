@@ -60,7 +60,7 @@ class AugmentedTranslationTask(TranslationTask):
                 "--both-directions is a share of the run: give --max-update, --max-epoch or --stop-time-hours"
             )
         self.seconds = 0.0  # of training; `hooks/training.py` keeps it up to date
-        self._reverses = bool(options.both_directions)
+        self.reverses = bool(options.both_directions)
         self._augmenter: Augmenter | None = None
         self._batches: Any = None
 
@@ -81,18 +81,18 @@ class AugmentedTranslationTask(TranslationTask):
             return super().get_batch_iterator(dataset, **settings)
         self._augmenter = self._augmenter or Augmenter(self.options, self._lexicons(), dataset)
         seeds = self.cfg.seed, settings["epoch"]
-        pairs = AugmentedPairs(dataset, self._augmenter, seeds, settings["max_positions"], self._reverses)
+        pairs = AugmentedPairs(dataset, self._augmenter, seeds, settings["max_positions"], self.reverses)
         self._batches = super().get_batch_iterator(pairs, **settings | {"disable_iterator_cache": True})
         return self._batches
 
     def train_step(
         self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, *args: Any, **kwargs: Any
     ) -> Any:
-        if self._reverses and self._share_done(update_num) >= self.options.both_directions:
-            self._reverses = False
+        if self.reverses and self._share_done(update_num) >= self.options.both_directions:
+            self.reverses = False
             logger.info("from here on, only %s to %s is trained", *self.languages)
         forward = {name: value for name, value in sample.items() if name != REVERSED}
-        batch = sample.get(REVERSED, forward) if self._reverses else forward
+        batch = sample.get(REVERSED, forward) if self.reverses else forward
         return super().train_step(batch, model, criterion, optimizer, update_num, *args, **kwargs)
 
     def _share_done(self, updates: int) -> float:

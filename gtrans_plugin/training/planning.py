@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..device import Device
 from ..errors import InputError
 from ..options import flag_name
+from ..text.augmentation import Augmentation
 from ..text.lines import read_lines
 from ..text.placeholders import PLACEHOLDERS
 from .finetuning import StartingModel
@@ -215,19 +216,24 @@ def make_plan(
     return Plan(shape, schedule.with_given(given), speed, tuning)
 
 
-def given_values(settings: Settings) -> dict[str, float]:
+def given_values(settings: Settings) -> dict[str, Any]:
     """Returns the plan's values that the user has set, in a config file or by a flag for fairseq-train."""
-    given = dict(settings.plan)
+    given: dict[str, Any] = dict(settings.plan)
     if (own_batch := limit_of(settings.flags, "--max-tokens")) < math.inf:
         given.setdefault("max_tokens", own_batch)
-    for name in ("lr", "dropout", "warmup_updates", "rdrop_alpha", "simcut_alpha", *VARYING):
+    for name in ("lr", "dropout", "warmup_updates", "rdrop_alpha", "simcut_alpha"):
         with suppress(ValueError, InputError):  # none is given, or one that only fairseq can read
             value = type(getattr(Schedule, name))(value_of(settings.flags, flag_name(name)) or "")
             Schedule().with_given({name: value})
             given.setdefault(name, value)
+    for name in vars(Augmentation()):  # these are ours, so the plan refuses what the task would
+        with suppress(ValueError):
+            given.setdefault(name, float(value_of(settings.flags, flag_name(name)) or ""))
+    if fusion := value_of(settings.flags, "--source-fusion"):
+        given["source_fusion"] = fusion
     if (rank := value_of(settings.flags, "--lora") or "").isdecimal():
         given["lora"] = int(rank)
-    for name in ("compile", "freeze_embeddings"):
+    for name in ("compile", "freeze_embeddings", "sample_source_only"):
         if has_flag(settings.flags, flag_name(name)):
             given[name] = True
     return given
@@ -237,11 +243,12 @@ def choose_shape(
     settings: Settings, text: Survey, plan_batch: Callable[[Shape], tuple[Budget, int]]
 ) -> tuple[Shape, Budget, int]:
     """Takes the largest size that the corpus can fill and the time can train, with its budget and its batch."""
-    smallest, others = student_sizes(Path(settings.teacher)) if settings.teacher else usual_sizes(settings.plan)
-    shape = with_vocabulary(smallest, text).with_given(settings.plan)
+    given = given_values(settings)
+    smallest, others = student_sizes(Path(settings.teacher)) if settings.teacher else usual_sizes(given)
+    shape = with_vocabulary(smallest, text).with_given(given)
     budget, batch = plan_batch(shape)
     for size, pairs in others:
-        larger = with_vocabulary(size, text).with_given(settings.plan)
+        larger = with_vocabulary(size, text).with_given(given)
         needed = TOKENS_PER_WEIGHT * larger.weights
         if text.pairs < pairs or budget.tokens(batch) < needed:  # a larger model is no faster, so it is not timed
             break
@@ -254,7 +261,7 @@ def choose_shape(
                 break
             shape, budget, batch = larger, next_budget, next_batch
     if budget.seconds < LEAST_COUNTING_SECONDS:
-        shape = replace(shape, counted_embeddings=False).with_given(settings.plan)
+        shape = replace(shape, counted_embeddings=False).with_given(given)
     return shape, budget, batch
 
 

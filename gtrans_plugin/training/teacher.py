@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..store.folder import MODEL_NAME, ONNX_NAME, is_model_folder, is_onnx_folder, open_folder
+from ..store.folder import MODEL_NAME, ONNX_NAME, is_onnx_folder, open_folder
 from ..text.languages import closest_language
+from .layout import require_model_folder
 from .settings import Settings
 
 
 class Teacher:
     def __init__(self, folder: Path, languages: tuple[str, str]) -> None:
-        if not is_model_folder(folder):
-            raise InputError(f"--teacher {folder} is not a model folder; `gtrans export --format folder` makes one")
+        require_model_folder("--teacher", folder)
         about = open_folder(folder)
         sides = about.source_languages, about.target_languages
         if not all(sides):

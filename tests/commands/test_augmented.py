@@ -54,6 +54,21 @@ def test_the_clock_ends_both_directions_in_a_fine_tuning(data, checkpoint, tmp_p
     assert max(losses[before.count("| train_inner |") :]) < valid + 2  # the model knows only this direction
 
 
+def test_patience_counts_only_once_the_wanted_direction_is_alone(data, tmp_path):
+    flags = "--task augmented_translation --both-directions 0.5 --max-update 12 --lr 0 --patience 2"
+    result = train(data, tmp_path, GTRANS, SHORT_EPOCHS, flags, "--validate-interval-updates 1 --max-valid-steps 1")
+    assert SWITCH in result.out + result.err and result.logged("valid")[-1]["valid_num_updates"] == "8"
+
+
+@pytest.mark.parametrize(
+    ("flag", "owner"),
+    [("--both-directions", "--task augmented_translation"), ("--simcut-alpha", "--criterion fused_probability")],
+)
+def test_a_flag_without_its_task_or_criterion_names_it(data, flag, owner):
+    message = refused("fairseq-train", data, USER_DIR, "--arch gtrans_tiny --criterion cross_entropy", flag, "0.5")
+    assert f"{flag} needs {owner}" in message
+
+
 def test_the_plan_turns_the_methods_on_and_the_model_is_delivered(text, tmp_path):
     size = {"layers": 1, "width": 16, "ffn_width": 32, "heads": 2, "vocab_size": 300, "valid_pairs": 5}
     methods = {"subword_sampling": 0.1, "sample_source_only": True, "both_directions": 0.5, "typo_share": 0.1}

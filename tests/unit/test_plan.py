@@ -24,6 +24,7 @@ from gtrans_plugin.training.choice import choose
 from gtrans_plugin.training.config import as_yaml, read_settings
 from gtrans_plugin.training.flags import as_flags
 from gtrans_plugin.training.launch import Training
+from gtrans_plugin.training.layout import require_model_folder
 from gtrans_plugin.training.plan import Overheads, Schedule, Shape, Speed
 from gtrans_plugin.training.record import Choice
 from gtrans_plugin.training.settings import Settings
@@ -245,6 +246,20 @@ def test_both_directions_count_as_twice_the_pairs_for_dropout():
     plan = MACHINES["two cores"].plan
     both, one = (plan(25_000, 80 * MINUTE, both_directions=share).schedule for share in (0.7, 0))
     assert (both.dropout, both.rdrop_alpha, one.dropout, one.rdrop_alpha) == (0.2, 0, 0.3, 3)
+
+
+def test_the_plan_shows_and_checks_the_flags_of_its_methods():
+    plan = MACHINES["two cores"].plan(25_000, MINUTE, ["--typo-share", "0.03", "--source-fusion", "none"])
+    assert (plan.schedule.typo_share, plan.shape.source_fusion) == (0.03, "none")
+    with pytest.raises(InputError, match="--both-directions must be at least 0 and below 1"):
+        MACHINES["two cores"].plan(25_000, MINUTE, ["--both-directions", "70"])
+
+
+def test_a_run_that_is_named_for_its_model_points_to_it(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/gtrans.json").write_text("{}")
+    with pytest.raises(InputError, match=f"the run's model is {tmp_path / 'model'}"):
+        require_model_folder("--teacher", tmp_path)
 
 
 def test_a_flag_for_r_drop_is_counted_in_the_speed():
