@@ -27,6 +27,7 @@ GERMAN_TO_ENGLISH = ("--source-lang", "de", "--target-lang", "en")
 # A function of examples/lib/corpora.sh, the languages, and what it fetches: the splits' prefixes, or one table.
 SORBIAN = "fetch_sorbian", ("hsb", "de"), ("train.hsb-de", "devel.hsb-de", "devel_test.hsb-de")
 GLOBAL_VOICES = "fetch_global_voices", ("en", "ca"), ("train", "valid", "test")
+MULTI30K = "fetch_multi30k", ("de", "en"), ("train", "val", "test_2016_flickr")
 TATOEBA = "fetch_tatoeba", ("en", "fr"), ("fra.txt",)
 # By the folder under runs/: a corpus, its subwords, and how many of its training pairs are sampled.
 MIXED_TEXT: dict[str, tuple[tuple[str, tuple[str, str], Sequence[str]], int, int | None]] = {
@@ -35,6 +36,7 @@ MIXED_TEXT: dict[str, tuple[tuple[str, tuple[str, str], Sequence[str]], int, int
     "globalvoices-8000": (GLOBAL_VOICES, 8000, None),
     "globalvoices-sample": (GLOBAL_VOICES, 4000, 2500),
     "globalvoices-1500": (GLOBAL_VOICES, 4000, 1500),
+    "multi30k-sample": (MULTI30K, 2000, 2000),
     "tatoeba-sample": (TATOEBA, 2000, 3000),
 }
 

@@ -71,7 +71,7 @@ class Corpus:
 CORPORA = {
     "sorbian": Corpus("Sorbian hsb-de", 30, *inputs.SORBIAN),
     "globalvoices": Corpus("Global Voices en-ca", 10, *inputs.GLOBAL_VOICES),
-    "multi30k": Corpus("Multi30k de-en", 10, "fetch_multi30k", ("de", "en"), ("train", "val", "test_2016_flickr")),
+    "multi30k": Corpus("Multi30k de-en", 10, *inputs.MULTI30K),
     "tatoeba": Corpus("Tatoeba en-fr", 10, *inputs.TATOEBA),
 }
 
