@@ -11,7 +11,7 @@ from gtrans_plugin.device import Device
 from gtrans_plugin.training import recipe
 from gtrans_plugin.training.launch import CrashError, Training
 from gtrans_plugin.training.plan import Schedule, Shape
-from gtrans_plugin.training.planning import BASE
+from gtrans_plugin.training.sizes import BASE
 
 from ..speed import workloads
 from .report import Report, Results, Rows, among

@@ -27,9 +27,10 @@ from .delivery import score
 from .layout import DISTILLED
 from .monolingual import CHUNK_LINES, HELD_OUT, NO_TIME, OVER_LONG, TRANSLATED, AddedText, HeldOut, describe
 from .plan import MAX_LENGTH
-from .planning import BYTES_PER_TOKEN, TEACHER_SHARE, Survey
+from .planning import TEACHER_SHARE
 from .record import Distilled, Measured
 from .run import Run
+from .survey import BYTES_PER_TOKEN, Survey
 from .teacher import Teacher, weight_bytes
 from .verdict import FailureError
 

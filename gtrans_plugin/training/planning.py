@@ -1,38 +1,22 @@
 """Chooses the model and the schedule that suit a corpus and a time, from timings. docs/train.md gives the reasons."""
 
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
 from ..device import Device
-from ..errors import InputError
-from ..options import flag_name
-from ..text.augmentation import Augmentation
-from ..text.lines import read_lines
-from ..text.placeholders import PLACEHOLDERS
 from .finetuning import StartingModel
-from .flags import has_flag, limit_of, update_frequency, value_of
+from .flags import has_flag, limit_of, update_frequency
+from .given import given_values
 from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Speed, Tuning
 from .settings import Settings
-from .teacher import weight_bytes
+from .sizes import TINY, Size, student_sizes, usual_sizes, with_vocabulary
+from .survey import Survey
 from .tuning import cpu_batch, for_start, most_epochs, tunings_to_try
 
-BYTES_PER_TOKEN = 4
-WORD = re.compile(r"\b[^\W\d_]{2,15}\b")  # each could be a subword of its own
-TINY = Shape(4, 128, 256, 4, 16_000, source_fusion="lexical", counted_embeddings=True)
-QUICK, SMALL = replace(TINY, decoder_layers=2, plain_layers=True), Shape(6, 256, 1024, 4, 8000)
-BASE, BIG = Shape(6, 512, 2048, 8, 16_000), Shape(6, 1024, 4096, 16, 32_000)
-LEAST_PAIRS = ((SMALL, 100_000), (BASE, 1_000_000), (BIG, 10_000_000))
-TINY_STUDENT = replace(QUICK, decoder_layers=1, ssru_decoder=True)
-LARGEST_STUDENT = 0.5  # of its teacher's size, for any but the tiny one
-LEAST_WORDS = {2000: 0, 4000: 8000, 8000: 24_000, 16_000: 72_000, 32_000: 216_000}  # different ones, by vocabulary
-TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
 LEAST_COUNTING_SECONDS = 60  # of training, to repay the several that counting the embeddings takes
 
 USUAL_BATCH = 2048  # tokens
@@ -40,10 +24,8 @@ USUAL_BATCH = 2048  # tokens
 LEAST_TOKENS = {1024: 0, 2048: 3e5, 4096: 8e6, 8192: 3e7, 16_384: 1.2e8, 32_768: 5e8, 65_536: 2e9, 131_072: 8e9}
 LEAST_EPOCH, USUAL_EPOCH = 25, 100  # updates: for any batch, and for one that is doubled at a cost
 NEARLY_FREE = 1.25  # twice the tokens in so much more time: the device was waiting for Python
-LEAST_GAIN, CLEAR_LOSS = (
-    1.05,
-    1.15,
-)  # a smaller gain is not worth a change, and a smaller loss may be the timing's noise
+LEAST_GAIN = 1.05  # a smaller one is not worth a change
+CLEAR_LOSS = 1.15  # a smaller one may be the timing's noise
 REAL_PACE = 0.8  # of the best timing's: real batches have new shapes, and validations come between them
 COMPILE_SECONDS, TRIAL_SHARE = 150, 0.05  # compiling is tried only if that long would be a small share of the training
 
@@ -51,6 +33,7 @@ TINY_RATE = 5e-3
 MOST_EPOCHS = 150  # more are taken to teach nothing
 RDROP_EPOCHS = 40
 VARYING, VARYING_EPOCHS = {"both_directions": 0.7, "subword_sampling": 0.08}, 24  # the fewest with a measured gain
+MOST_VARIED_PAIRS = 100_000
 MOST_SHARED_WORDS = 0.6  # with more, a source may not show which direction is meant
 UNVARIED_FLAGS = ("--task", "--arch", "-a", "--load-alignments", "--num-batch-buckets")  # they may not suit that task
 # A run with no time limit is sized as though it had so long, and regularised as though it trained on so many tokens.
@@ -72,38 +55,6 @@ class Timings(Protocol):
     def update_seconds(self, tokens: int, parts: int) -> float: ...
     def compiled_seconds(self, tokens: int) -> tuple[float, float]: ...
     def overheads(self) -> Overheads: ...
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What the plan needs to know of parallel text, before there is a vocabulary."""
-
-    pairs: int
-    tokens: int  # an estimate, for the longer side
-    characters: frozenset[str]
-    words: int  # different ones, counted only as far as the largest vocabulary needs
-    shared_words: float = 0.0  # the share of the poorer side's words that the other has too, in their first lines
-
-    @classmethod
-    def of(cls, files: Iterable[Path]) -> "Survey":
-        pairs, largest = 0, 0
-        characters: set[str] = set()
-        words: set[str] = set()
-        firsts: list[set[str]] = []
-        for path in files:
-            lines, pairs, size = read_lines(path), 0, 0
-            while batch := list(islice(lines, 10_000)):
-                text = " ".join(batch)
-                if not pairs:
-                    firsts.append(set(WORD.findall(text.casefold())))
-                pairs += len(batch)
-                size += len(text.encode()) + 1  # the file may be compressed
-                characters.update(text)
-                if len(words) < LEAST_WORDS[BIG.vocab_size]:
-                    words.update(WORD.findall(text))
-            largest = max(largest, size)
-        shared = len(firsts[0] & firsts[1]) / max(min(map(len, firsts)), 1) if len(firsts) == 2 else 0.0
-        return cls(pairs, largest // BYTES_PER_TOKEN + pairs, frozenset(characters), len(words), shared)
 
 
 class Budget:
@@ -187,7 +138,8 @@ def make_plan(
         if tuning and tuning.lora:  # the trial would hold a second model in memory
             given.setdefault("compile", False)
     else:
-        shape, budget, batch = choose_shape(settings, text, plan_batch)
+        sizes = student_sizes(Path(settings.teacher)) if settings.teacher else usual_sizes(given)
+        shape, budget, batch = choose_shape(sizes, text, given, plan_batch)
     schedule, update_seconds = regularised(budget, batch, is_timed, given, not start and may_vary(settings, text))
     overheads = budget.timings.overheads()
     is_faster = False
@@ -216,41 +168,16 @@ def make_plan(
     return Plan(shape, schedule.with_given(given), speed, tuning)
 
 
-def given_values(settings: Settings) -> dict[str, Any]:
-    """Returns the plan's values that the user has set, in a config file or by a flag for fairseq-train."""
-    given: dict[str, Any] = dict(settings.plan)
-    if (own_batch := limit_of(settings.flags, "--max-tokens")) < math.inf:
-        given.setdefault("max_tokens", own_batch)
-    for name in ("lr", "dropout", "warmup_updates", "rdrop_alpha", "simcut_alpha"):
-        with suppress(ValueError, InputError):  # none is given, or one that only fairseq can read
-            value = type(getattr(Schedule, name))(value_of(settings.flags, flag_name(name)) or "")
-            Schedule().with_given({name: value})
-            given.setdefault(name, value)
-    for name in vars(Augmentation()):  # these are ours, so the plan refuses what the task would
-        with suppress(ValueError):
-            given.setdefault(name, float(value_of(settings.flags, flag_name(name)) or ""))
-    if fusion := value_of(settings.flags, "--source-fusion"):
-        given["source_fusion"] = fusion
-    if (rank := value_of(settings.flags, "--lora") or "").isdecimal():
-        given["lora"] = int(rank)
-    for name in ("compile", "freeze_embeddings", "sample_source_only"):
-        if has_flag(settings.flags, flag_name(name)):
-            given[name] = True
-    return given
-
-
 def choose_shape(
-    settings: Settings, text: Survey, plan_batch: Callable[[Shape], tuple[Budget, int]]
+    sizes: Sequence[Size], text: Survey, given: Mapping[str, Any], plan_batch: Callable[[Shape], tuple[Budget, int]]
 ) -> tuple[Shape, Budget, int]:
     """Takes the largest size that the corpus can fill and the time can train, with its budget and its batch."""
-    given = given_values(settings)
-    smallest, others = student_sizes(Path(settings.teacher)) if settings.teacher else usual_sizes(given)
-    shape = with_vocabulary(smallest, text).with_given(given)
+    shape = with_vocabulary(sizes[0].shape, text).with_given(given)
     budget, batch = plan_batch(shape)
-    for size, pairs in others:
-        larger = with_vocabulary(size, text).with_given(given)
-        needed = TOKENS_PER_WEIGHT * larger.weights
-        if text.pairs < pairs or budget.tokens(batch) < needed:  # a larger model is no faster, so it is not timed
+    for size in sizes[1:]:
+        larger = with_vocabulary(size.shape, text).with_given(given)
+        needed = size.tokens_per_weight * larger.weights
+        if text.pairs < size.least_pairs or budget.tokens(batch) < needed:  # it is no faster, so it is not timed
             break
         if larger != shape:
             try:
@@ -263,26 +190,6 @@ def choose_shape(
     if budget.seconds < LEAST_COUNTING_SECONDS:
         shape = replace(shape, counted_embeddings=False).with_given(given)
     return shape, budget, batch
-
-
-def usual_sizes(given: Mapping[str, float]) -> tuple[Shape, Sequence[tuple[Shape, int]]]:
-    """Returns the smallest model, and each larger one with the pairs that it needs. `layers` counts for both sides."""
-    return (TINY, LEAST_PAIRS) if "layers" in given else (QUICK, ((TINY, 0), *LEAST_PAIRS))
-
-
-def student_sizes(teacher: Path) -> tuple[Shape, Sequence[tuple[Shape, int]]]:
-    """Returns the smallest student, and the larger ones that this teacher allows, each with the pairs that it needs."""
-    sizes = [(replace(size, decoder_layers=2, ssru_decoder=True), pairs) for size, pairs in LEAST_PAIRS]
-    most_weights = LARGEST_STUDENT * weight_bytes(teacher) / 4  # a student's are stored in fp32
-    return TINY_STUDENT, [(size, pairs) for size, pairs in sizes if size.weights <= most_weights]
-
-
-def with_vocabulary(size: Shape, text: Survey) -> Shape:
-    """Fits the vocabulary to the text: room for all its characters, and no more subwords than it has."""
-    filled = max(subwords for subwords, words in LEAST_WORDS.items() if text.words >= words)
-    wanted = max(min(size.vocab_size, filled), 2 * len(text.characters))
-    available = 4 + len(PLACEHOLDERS) + len(text.characters | {" "}) + text.words
-    return replace(size, vocab_size=min(wanted, available))
 
 
 def choose_parts(budget: Budget, threads: int, batch: int) -> int:
@@ -319,7 +226,7 @@ def choose_batch(budget: Budget) -> int:
 
 def may_vary(settings: Settings, text: Survey) -> bool:
     """Tells whether this is a small corpus of real pairs in two languages, which is where `VARYING` is measured."""
-    is_made_up, is_small = settings.teacher or settings.monolingual, text.pairs < LEAST_PAIRS[0][1]
+    is_made_up, is_small = settings.teacher or settings.monolingual, text.pairs < MOST_VARIED_PAIRS
     is_usual = not is_made_up and not has_flag(settings.flags, *UNVARIED_FLAGS)
     return is_small and is_usual and text.shared_words <= MOST_SHARED_WORDS
 
@@ -360,7 +267,9 @@ def try_compiling(budget: Budget, schedule: Schedule, seconds: float) -> tuple[b
     compiling, compiled = budget.timings.compiled_seconds(tokens)
     compiled *= budget.frequency
     budget.seconds -= compiling
-    if (length - compiling) / compiled < LEAST_GAIN * length / seconds:  # the training compiles again
+    budget.timed.cache_clear()  # the first timing is minutes old, and a shared machine's pace changes in that time
+    plain = budget.frequency * budget.update_seconds(tokens)
+    if (length - compiling) / compiled < LEAST_GAIN * length / plain:  # the training compiles again
         return False, seconds
     budget.seconds -= compiling
     return True, compiled

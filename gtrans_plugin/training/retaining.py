@@ -19,9 +19,9 @@ from .flags import has_flag
 from .layout import MIXED, RETAINED_TEST
 from .leaks import seen_by
 from .plan import Plan
-from .planning import BYTES_PER_TOKEN
 from .record import Retained, Scores
 from .run import Run
+from .survey import BYTES_PER_TOKEN
 
 Pair = tuple[str, str]
 

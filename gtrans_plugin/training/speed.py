@@ -39,11 +39,13 @@ from ..store.vocabulary import load_codec
 from ..text.tokenizers import dictionary_name
 from . import recipe
 from .finetuning import LARGE, StartingModel
+from .given import given_values
 from .launch import USER_DIR
 from .memory import OUT_OF_MEMORY
 from .plan import MAX_LENGTH, Overheads, Plan, Schedule, Shape, Tuning
-from .planning import Survey, given_values, make_plan
+from .planning import make_plan
 from .settings import Settings
+from .survey import Survey
 from .tuning import optimizer_for
 
 MOST_TIMINGS, ENOUGH_SECONDS = 5, 0.4  # of one piece of work, after its warm-up

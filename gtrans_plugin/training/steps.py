@@ -32,13 +32,14 @@ from .finetuning import StartingModel
 from .layout import Layout
 from .monolingual import TRANSLATED, AddedText, describe
 from .plan import Plan
-from .planning import Survey, within_seconds
+from .planning import within_seconds
 from .progress import Clock, Progress
 from .published import import_if_published
 from .record import Record
 from .run import Run
 from .settings import Settings
 from .speed import measure_plan
+from .survey import Survey
 from .teacher import teacher_of
 from .threads import with_usable_threads
 from .workspace import open_workspace, record_to_go_on

@@ -14,6 +14,7 @@ from ..files import inside_run
 from ..files.owners import RUN_ENTRIES, RUN_RECORD
 from ..files.rules import check_run_folder
 from ..store.folder import DESCRIPTION_NAME, MODEL_NAME
+from .given import flag_values
 from .layout import Layout
 from .published import folder_of
 from .record import Record, Request, read_record
@@ -89,7 +90,7 @@ def _require_no_run_files(folder: Path, config: Path | None) -> None:
 def _resume_or_replace(folder: Path, settings: Settings, request: Request, overwrite: bool) -> Record:
     old = read_record(folder)
     if (record := _old_or_new(folder, old, settings, request, overwrite)) is not old:
-        _clear(Layout(folder, old.request.languages), old, settings)
+        _clear(Layout(folder, old.request.languages), old)
         record.write(folder)
     return record
 
@@ -112,6 +113,7 @@ def _old_or_new(folder: Path, old: Record, settings: Settings, request: Request,
             raise InputError(f"{layout.model} is not this run's model; add --overwrite to replace it, or move it away")
         return old
 
+    _require_no_input(layout, settings)  # first, since --overwrite would not help
     may_replace = overwrite or (old.may_replace_model and not difference)
     if not may_replace:
         if old.tested:
@@ -126,15 +128,17 @@ def _old_or_new(folder: Path, old: Record, settings: Settings, request: Request,
     return Record(request, may_replace_model=may_replace, config=old.config)
 
 
-def _clear(layout: Layout, old: Record, settings: Settings) -> None:
-    """Deletes a run's working files. Its record is emptied first, so that a kill leaves no step without its files."""
-    doomed = list(layout.working_files())
-    replaced = {path.resolve() for path in (*doomed, layout.model / MODEL_NAME)}
+def _require_no_input(layout: Layout, settings: Settings) -> None:
+    replaced = {path.resolve() for path in (*layout.working_files(), layout.model / MODEL_NAME)}
     for path in _inputs(settings):
         if path.resolve() in replaced:
             raise InputError(f"{path} is an input, and belongs to the run that would be replaced; {OTHER_OUTPUT}")
+
+
+def _clear(layout: Layout, old: Record) -> None:
+    """Deletes a run's working files. Its record is emptied first, so that a kill leaves no step without its files."""
     Record(old.request, config=old.config).write(layout.root)
-    for path in doomed:
+    for path in list(layout.working_files()):
         path.unlink(missing_ok=True)
 
 
@@ -174,5 +178,6 @@ def _difference(old: Record, request: Request, settings: Settings) -> str | None
         if getattr(old.request, item.name) != getattr(request, item.name):
             return item.metadata["label"]
     planned = old.plan.values() if old.plan else {}
-    changed = (name for name, value in settings.plan.items() if planned.get(name, value) != value)
+    heeded = (name for name in settings.plan if name not in flag_values(settings.flags))
+    changed = (name for name in heeded if name in planned and planned[name] != settings.plan[name])
     return next((f"another {name} in its plan" for name in changed), None)

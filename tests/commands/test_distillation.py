@@ -18,7 +18,7 @@ from gtrans_plugin.files import inside_run
 from gtrans_plugin.inference.results import Translation
 from gtrans_plugin.store.checkpoint import model_flags, read_checkpoint
 from gtrans_plugin.text.lines import read_lines
-from gtrans_plugin.training import distillation, planning, report
+from gtrans_plugin.training import distillation, planning, report, sizes
 from gtrans_plugin.training.choice import is_clear_loss
 from gtrans_plugin.training.layout import Layout
 from gtrans_plugin.training.progress import Clock, Progress
@@ -153,14 +153,15 @@ def test_only_a_large_and_sure_loss_takes_beam_one_away():
 
 
 def test_a_student_grows_only_to_half_of_its_teacher(monkeypatch):
-    monkeypatch.setattr(planning, "weight_bytes", lambda _: 300e6)
-    assert [(size.width, size.depths) for size, _ in planning.student_sizes("any")[1]] == [(256, (6, 2)), (512, (6, 2))]
+    monkeypatch.setattr(sizes, "weight_bytes", lambda _: 300e6)
+    shapes = [size.shape for size in sizes.student_sizes("any")]
+    assert [(shape.width, shape.depths) for shape in shapes] == [(128, (4, 1)), (256, (6, 2)), (512, (6, 2))]
 
 
 def test_a_teacher_must_fit_the_run(released, tmp_path):
     teacher = released / "onnx"
     assert Teacher(teacher, ("deu_Latn", "en-GB")).direction == {"source_lang": "de", "target_lang": "en"}
-    assert planning.student_sizes(teacher) == (planning.TINY_STUDENT, [])
+    assert sizes.student_sizes(teacher) == [sizes.Size(sizes.TINY_STUDENT)]
     with pytest.raises(InputError, match="translates de to en, not en to de"):
         Teacher(teacher, ("en", "de"))
     with pytest.raises(InputError, match="is not a model folder"):

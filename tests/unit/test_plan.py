@@ -24,10 +24,11 @@ from gtrans_plugin.training.choice import choose
 from gtrans_plugin.training.config import as_yaml, read_settings
 from gtrans_plugin.training.flags import as_flags
 from gtrans_plugin.training.launch import Training
-from gtrans_plugin.training.layout import require_model_folder
 from gtrans_plugin.training.plan import Overheads, Schedule, Shape, Speed
 from gtrans_plugin.training.record import Choice
 from gtrans_plugin.training.settings import Settings
+from gtrans_plugin.training.sizes import TINY, with_vocabulary
+from gtrans_plugin.training.survey import Survey
 
 MINUTE, HOUR = 60, 3600
 
@@ -82,10 +83,11 @@ class Machine:
     gain_of_parts: float = 1
     gain_of_compiling: float = 1
     compile_seconds: float = 60
+    pace_after_compiling: float = 1  # other work has begun or ended meanwhile
 
     def plan(self, pairs, seconds, flags=(), words=None, **given):
         self.timed, self.compiled = [], 0
-        text = planning.Survey(pairs, 20 * pairs, frozenset("abc "), words or pairs // 2 + 15_000)
+        text = Survey(pairs, 20 * pairs, frozenset("abc "), words or pairs // 2 + 15_000)
         settings = Settings(flags=flags, plan=given)
         return planning.make_plan(settings, text, self.device, None, seconds, self.build)
 
@@ -102,6 +104,7 @@ class Machine:
 
         def compiled_seconds(tokens):
             self.compiled += 1
+            self.products *= self.pace_after_compiling
             return self.compile_seconds, self.seconds(shape.weights, tokens) / self.gain_of_compiling
 
         overheads = Overheads(3, shape.weights * 4e-9, 0.1, self.seconds(shape.weights, 512) / 256)
@@ -236,7 +239,7 @@ def test_more_passes_bring_more_regularisation():
     ],
 )
 def test_a_small_corpus_of_two_languages_is_varied_if_it_gets_many_epochs(pairs, seconds, shared, settings, expected):
-    machine, text = MACHINES["two cores"], planning.Survey(pairs, 20 * pairs, frozenset("abc "), 30_000, shared)
+    machine, text = MACHINES["two cores"], Survey(pairs, 20 * pairs, frozenset("abc "), 30_000, shared)
     machine.timed, machine.compiled = [], 0
     schedule = planning.make_plan(Settings(**settings), text, machine.device, None, seconds, machine.build).schedule
     assert (schedule.both_directions, schedule.subword_sampling, schedule.rdrop_alpha) == expected
@@ -255,11 +258,11 @@ def test_the_plan_shows_and_checks_the_flags_of_its_methods():
         MACHINES["two cores"].plan(25_000, MINUTE, ["--both-directions", "70"])
 
 
-def test_a_run_that_is_named_for_its_model_points_to_it(tmp_path):
-    (tmp_path / "model").mkdir()
-    (tmp_path / "model/gtrans.json").write_text("{}")
-    with pytest.raises(InputError, match=f"the run's model is {tmp_path / 'model'}"):
-        require_model_folder("--teacher", tmp_path)
+def test_a_flag_wins_over_its_key_in_the_plan_as_it_does_in_the_training():
+    flags = ["--dropout", "0.3", "--max-tokens", "1000", "--both-directions", "0"]
+    keys = {"dropout": 0.1, "max_tokens": 4096, "both_directions": 0.5}
+    schedule = MACHINES["two cores"].plan(25_000, HOUR, flags, **keys).schedule
+    assert (schedule.dropout, schedule.max_tokens, schedule.both_directions) == (0.3, 1000, 0)
 
 
 def test_a_flag_for_r_drop_is_counted_in_the_speed():
@@ -271,7 +274,7 @@ def test_a_survey_tells_a_translation_from_a_summary(tmp_path):
     texts = {"en": "Anna reads a long book today", "de": "Anna liest heute ein langes Buch", "short": "ANNA reads"}
     for name, line in texts.items():
         (tmp_path / name).write_text(f"{line}\n")
-    shares = [planning.Survey.of([tmp_path / "en", tmp_path / other]).shared_words for other in ("de", "short")]
+    shares = [Survey.of([tmp_path / "en", tmp_path / other]).shared_words for other in ("de", "short")]
     assert shares == [0.2, 1]
 
 
@@ -293,6 +296,8 @@ def test_a_batch_is_cut_in_parts_where_that_is_faster_and_the_seed_need_not_fix_
         (10**6, 2 * HOUR, {}, [], {}, True, True),
         (10**6, None, {}, [], {}, True, True),
         (10**6, 2 * HOUR, {"gain_of_compiling": 1.22}, [], {}, True, False),
+        (10**6, 2 * HOUR, {"gain_of_compiling": 1, "pace_after_compiling": 1.8}, [], {}, True, False),
+        (10**6, 2 * HOUR, {"pace_after_compiling": 0.55}, [], {}, True, True),
         (10**6, 2 * HOUR, {"gain_of_compiling": 1e-9}, [], {}, True, False),
         (10**6, 2 * HOUR, {"compile_seconds": HOUR / 2}, [], {}, True, False),
         (10**6, 10 * MINUTE, {}, [], {}, False, False),
@@ -362,7 +367,7 @@ def test_the_plan_refuses_what_the_training_would(flags, message, monkeypatch):
     monkeypatch.setattr("gtrans_plugin.hooks.compiling.try_compiler", lambda _: 1 / 0)
     settings = Settings([], "de", "en", flags=flags.split(), plan={"compile": True})
     with pytest.raises(InputError, match=message):
-        speed.measure_plan(settings, planning.Survey(300, 3000, frozenset("a"), 9), Device(is_gpu=False), MINUTE)
+        speed.measure_plan(settings, Survey(300, 3000, frozenset("a"), 9), Device(is_gpu=False), MINUTE)
 
 
 def test_ctrl_c_says_how_to_go_on(monkeypatch, capsys, tmp_path):
@@ -445,7 +450,7 @@ def test_a_batch_in_parts_has_the_whole_one_s_gradient(timed_model, monkeypatch)
 )
 def test_the_vocabulary_can_be_learned_from_any_text(lines, tmp_path):
     (tmp_path / "text").write_text("\n".join(lines), "utf-8")
-    size = planning.with_vocabulary(planning.TINY, planning.Survey.of([tmp_path / "text"])).vocab_size
+    size = with_vocabulary(TINY, Survey.of([tmp_path / "text"])).vocab_size
     assert learn_subwords(iter(lines), size, 1.0, 1, placeholders=True)
 
 
@@ -453,12 +458,12 @@ def test_compressed_text_has_as_many_tokens_as_plain_text(tmp_path):
     text = b"A dog runs.\n" * 1000
     (tmp_path / "text").write_bytes(text)
     (tmp_path / "text.gz").write_bytes(gzip.compress(text))
-    assert [planning.Survey.of([tmp_path / name]).tokens for name in ("text", "text.gz")] == [4000, 4000]
+    assert [Survey.of([tmp_path / name]).tokens for name in ("text", "text.gz")] == [4000, 4000]
 
 
 def planned_flags(given, seconds=MINUTE):
     schedule = MACHINES["two cores"].plan(50_000, seconds).schedule
-    model, shared = recipe.new_model(planning.TINY), {"share_all_embeddings": True}
+    model, shared = recipe.new_model(TINY), {"share_all_embeddings": True}
     flags = recipe.planned_flags(model, "muon", schedule, seconds, shared, given.split())
     return " ".join(flag.replace(" ", "") for flag in [*flags, *given.split()])
 
@@ -466,7 +471,7 @@ def planned_flags(given, seconds=MINUTE):
 def test_the_plan_counts_the_weights_of_the_model_that_it_builds():
     model = build(planned_flags("--source-fusion none"))
     assert model.config.unknown_to("xlmr") == ["--rotary-positions", "--swiglu", "--qk-norm"]
-    counted = replace(planning.TINY, vocab_size=20).weights
+    counted = replace(TINY, vocab_size=20).weights
     assert sum(map(torch.numel, model.parameters())) == pytest.approx(counted, rel=0.02)
 
 

@@ -9,6 +9,7 @@ from gtrans_plugin.training import planning
 from gtrans_plugin.training.finetuning import HUGE, LARGE
 from gtrans_plugin.training.plan import Overheads, Shape
 from gtrans_plugin.training.settings import Settings
+from gtrans_plugin.training.survey import Survey
 
 
 def start_of(weights, optimizer=None, new_languages=()):
@@ -23,7 +24,7 @@ def plan(start, pairs, seconds, tokens_a_second=4000, **given):
             overheads=lambda: Overheads(3, 0.01, 0.1, 1e-4),
         )
 
-    text = planning.Survey(pairs, 20 * pairs, frozenset("abc "), words=10**5)
+    text = Survey(pairs, 20 * pairs, frozenset("abc "), words=10**5)
     settings = Settings(plan={"compile": False, **given})
     return planning.make_plan(settings, text, Device(is_gpu=False), start, seconds, build)
 

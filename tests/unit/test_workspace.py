@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
@@ -107,13 +108,20 @@ def test_only_overwrite_gives_up_a_model_or_checkpoints_of_value(state, outcomes
             assert contents(folder) == before
 
 
+def test_a_key_that_a_flag_overrules_does_not_stop_the_same_command(settings, tmp_path):
+    asked = replace(settings, plan={"dropout": 0.4}, flags=["--dropout", str(Schedule.dropout)])
+    make_run(tmp_path / "run", asked, "training")
+    assert claim(tmp_path / "run", asked).plan.schedule.dropout == Schedule.dropout
+
+
 @pytest.mark.parametrize("given", [{"monolingual": "text/train.de"}, {"from_model": "model"}])
 def test_overwrite_deletes_no_input(given, settings, tmp_path):
     make_run(tmp_path / "run", settings, "finished")
     before = contents(tmp_path / "run")
     asked = replace(settings, **{name: str(tmp_path / "run" / path) for name, path in given.items()})
-    with pytest.raises(InputError, match="is an input"):
-        claim(tmp_path / "run", asked, overwrite=True)
+    for attempt, overwrite in product((record_to_go_on, claim), (False, True)):
+        with pytest.raises(InputError, match="is an input"):
+            attempt(tmp_path / "run", asked, None, overwrite)
     assert contents(tmp_path / "run") == before
 
 

@@ -1,0 +1,39 @@
+"""Finds the values of a plan that the user has set."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+from ..errors import InputError
+from ..options import flag_name
+from ..text.augmentation import Augmentation
+from .flags import has_flag, limit_of, value_of
+from .plan import Schedule
+from .settings import Settings
+
+SWITCHES = ("compile", "freeze_embeddings", "sample_source_only")
+SHARES = [name for name in vars(Augmentation()) if name not in SWITCHES]
+NUMBERS = ("lr", "dropout", "warmup_updates", "rdrop_alpha", "simcut_alpha", *SHARES)
+
+
+def given_values(settings: Settings) -> dict[str, Any]:
+    """The flags for fairseq-train win over the config's plan, as they do in the training."""
+    return {**settings.plan, **flag_values(settings.flags)}
+
+
+def flag_values(flags: Sequence[str]) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for name in NUMBERS:
+        with suppress(ValueError, InputError):  # none is given, or one that only fairseq can read
+            value = type(getattr(Schedule, name))(value_of(flags, flag_name(name)) or "")
+            if name not in SHARES:  # those are ours, so the plan refuses what the task would
+                Schedule().with_given({name: value})
+            given[name] = value
+    if (batch := limit_of(flags, "--max-tokens")) < inf:
+        given["max_tokens"] = batch
+    if fusion := value_of(flags, "--source-fusion"):
+        given["source_fusion"] = fusion
+    if (rank := value_of(flags, "--lora") or "").isdecimal():
+        given["lora"] = int(rank)
+    return given | {name: True for name in SWITCHES if has_flag(flags, flag_name(name))}
