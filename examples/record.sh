@@ -19,10 +19,11 @@ flags=(--arch gtrans_v2_quick --encoder-layers 4 --decoder-layers 3 --source-fus
   --warmup-updates 200 --max-update 8000 --stop-time-hours 1.95 --store-ema --ema-decay 0.997
   --task augmented_translation --distributed-world-size 1)
 # The model first learns both directions. R-Drop doubles the cost of an update, so it waits for the wanted one alone.
-train "$run/data" "$run/checkpoints" "${flags[@]}" --both-directions 0.9 --max-epoch 24 -- "$@"
+first_epochs=24
+train "$run/data" "$run/checkpoints" "${flags[@]}" --both-directions 0.9 --max-epoch "$first_epochs" -- "$@"
 # A run that had another limit in its checkpoint was past that point, and has just gone on to its end.
 limit=$(epoch_limit "$run/checkpoints")
-if ((limit == 24)); then
+if ((limit == first_epochs)); then
   train "$run/data" "$run/checkpoints" "${flags[@]}" -- --both-directions 0 --rdrop-alpha 3 --max-epoch 58 "$@"
 fi
 

@@ -15,7 +15,7 @@ from ..inference.memory import Memory
 from ..inference.results import Translation
 from ..inference.steps import batch_by_batch
 from ..inference.translator import BUFFER_SIZE, Translator
-from ..store.folder import MODEL_NAME, is_model_folder, open_folder
+from ..store.folder import MODEL_NAME, open_folder, require_model_folder
 from .languages import Direction, Languages
 from .queues import BATCH_CHARACTERS, Pause
 
@@ -78,8 +78,7 @@ def _most_loaded(folder: Path) -> int:
 
 
 def _directions(folder: Path) -> list[Direction]:
-    if not is_model_folder(folder):
-        raise InputError(f"{folder} is not a model folder; `gtrans export --format onnx` or `folder` makes one")
+    require_model_folder(folder, advice="`gtrans export --format onnx` or `folder` makes one")
     about = open_folder(folder)
     directions = [(a, b) for a in about.source_languages for b in about.target_languages if a != b]
     if not directions:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
 from ..errors import InputError
-from ..files.owners import COMPANIONS
+from ..files.owners import COMPANIONS, RUN_MODEL
 from ..files.rules import Claim, check_output_folder
 from ..files.staging import clear_leftovers, staging_folder
 from ..options import require_known
@@ -24,6 +24,7 @@ MODEL_NAME = "model.pt"  # the name that fairseq's `from_pretrained` looks for
 ONNX_NAME = "model.onnx"  # in its place, in an ONNX export
 ONNX_WEIGHTS = "model.onnx.data"  # beside a graph whose weights one file cannot hold
 DESCRIPTION_NAME = "gtrans.json"
+HOW_TO_MAKE = "`gtrans export --format folder` makes one"
 FOLDER_VERSION = 2  # version 1 records no origin
 
 PathLike = str | os.PathLike[str]
@@ -50,6 +51,15 @@ class Description:
 
 def is_model_folder(folder: Path) -> bool:
     return (folder / DESCRIPTION_NAME).is_file()
+
+
+def require_model_folder(folder: Path, flag: str = "", advice: str = HOW_TO_MAKE) -> None:
+    """People often name a run for its model, so the refusal points there."""
+    if is_model_folder(folder):
+        return
+    if is_model_folder(folder / RUN_MODEL):
+        advice = f"the run's model is {folder / RUN_MODEL}"
+    raise InputError(f"{flag} {folder} is not a model folder; {advice}".lstrip())
 
 
 def is_in_model_folder(checkpoint: Path) -> bool:
@@ -126,9 +136,11 @@ def as_path(value: object) -> Path:
 
 def checkpoint_paths(data: Path, path: PathLike | Sequence[PathLike] | None) -> list[Path]:
     """The checkpoints that a caller names, where a folder stands for its model. By default it is `data`'s."""
-    if path is None and not is_model_folder(data) and not (data / MODEL_NAME).is_file():
-        problem = f"{data} is not a model folder" if data.exists() else f"there is no folder {data}"
-        raise InputError(f"{problem}; give one from `gtrans export --format folder`, or a data folder with --path")
+    if path is None and not (data / MODEL_NAME).is_file():
+        advice = "give one from `gtrans export --format folder`, or a data folder with --path"
+        if not data.exists():
+            raise InputError(f"there is no folder {data}; {advice}")
+        require_model_folder(data, advice=advice)
     if path is None and is_onnx_folder(data):
         raise InputError(f"{data} is an ONNX export, which only translates; give the model that it was made from")
     is_list = isinstance(path, Iterable) and not isinstance(path, str | bytes)

@@ -11,10 +11,9 @@ from ..loading.borrowing import BorrowedWeights
 from ..models.matching import as_dict, own_config
 from ..models.tuning import PartialTuning
 from ..store.checkpoint import UNUSED_COPY, model_flags, read_checkpoint
-from ..store.folder import MODEL_NAME, open_folder
+from ..store.folder import MODEL_NAME, open_folder, require_model_folder
 from ..store.vocabulary import load_codec
 from ..text.languages import closest_language
-from .layout import require_model_folder
 from .published import folder_of
 from .settings import Settings
 
@@ -28,7 +27,7 @@ class StartingModel:
     """`languages` are the corpus's. `own_languages` are the model's, whose tokenisers the two sides start with."""
 
     def __init__(self, folder: Path, languages: tuple[str, str], like: str | None = None) -> None:
-        require_model_folder("--from", folder)
+        require_model_folder(folder, "--from")
         self.folder, self.description, self.languages = folder, open_folder(folder), languages
         if self.description.task != "translation":
             raise InputError(f"--from {folder} is for --task {self.description.task}, and only translation is tuned")

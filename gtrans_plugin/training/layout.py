@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..errors import InputError
 from ..files.owners import DROPPED_FILE, RUN_CHECKPOINT, RUN_MODEL, SPLITS
-from ..store.folder import DESCRIPTION_NAME, MODEL_NAME, companion_files, is_model_folder
+from ..store.folder import DESCRIPTION_NAME, MODEL_NAME, companion_files
 from ..text.lines import read_lines
 from ..text.tokenizers import CODES_FILE, TOKENIZER_FILES, dictionary_name
 
@@ -14,16 +13,6 @@ VALID_SAMPLE = "valid-sample"  # the validation pairs that are used
 DISTILLED = "distilled"  # the training pairs of a student
 MIXED, RETAINED_TEST = "mixed", "retained-test"  # the training pairs with the old domain's, and that domain's test
 SAVED_BY_TRAINING = re.compile(rf"{RUN_CHECKPOINT.pattern}(\.tmp)?|train\.log|\.first-save")
-
-
-def require_model_folder(flag: str, folder: Path) -> None:
-    """People often name a run for its model, so the refusal points there."""
-    if not is_model_folder(folder):
-        inner = folder / RUN_MODEL
-        advice = (
-            f"the run's model is {inner}" if is_model_folder(inner) else "`gtrans export --format folder` makes one"
-        )
-        raise InputError(f"{flag} {folder} is not a model folder; {advice}")
 
 
 class Layout:

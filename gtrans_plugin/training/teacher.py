@@ -4,15 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..store.folder import MODEL_NAME, ONNX_NAME, is_onnx_folder, open_folder
+from ..store.folder import MODEL_NAME, ONNX_NAME, is_onnx_folder, open_folder, require_model_folder
 from ..text.languages import closest_language
-from .layout import require_model_folder
 from .settings import Settings
 
 
 class Teacher:
     def __init__(self, folder: Path, languages: tuple[str, str]) -> None:
-        require_model_folder("--teacher", folder)
+        require_model_folder(folder, "--teacher")
         about = open_folder(folder)
         sides = about.source_languages, about.target_languages
         if not all(sides):

@@ -12,8 +12,10 @@ from support.exporting import gtrans, refusal, stock_checkpoint
 from torch.testing import assert_close
 
 from gtrans_plugin import GTransModel, InputError, Scorer, Translator
+from gtrans_plugin.server.models import Models
 from gtrans_plugin.store.folder import companion_files
 from gtrans_plugin.text.lines import read_lines
+from gtrans_plugin.training.teacher import Teacher
 
 pytestmark = pytest.mark.slow
 
@@ -203,6 +205,13 @@ def test_a_bad_description_gets_one_line(copy, change, message):
     (copy / "gtrans.json").write_text(json.dumps(json.loads((copy / "gtrans.json").read_text()) | change))
     with pytest.raises(InputError, match=message):
         Translator(copy)
+
+
+def test_a_run_that_is_named_for_its_model_points_to_it(copy, tmp_path):
+    model = shutil.copytree(copy, tmp_path / "run/model")
+    for opener in (Translator, Scorer, lambda run: Teacher(run, ("de", "en")), lambda run: Models([run], {})):
+        with pytest.raises(InputError, match=f"the run's model is {model}"):
+            opener(model.parent)
 
 
 def test_a_folder_from_before_descriptions_still_opens(data, checkpoint, sources, expected, tmp_path):
