@@ -17,6 +17,7 @@ from .sizes import TINY, Size, student_sizes, usual_sizes, with_vocabulary
 from .survey import Survey
 from .tuning import cpu_batch, for_start, most_epochs, tunings_to_try
 
+TOKENS_PER_WEIGHT = 5  # a larger model is taken only if the time lets it see so many
 LEAST_COUNTING_SECONDS = 60  # of training, to repay the several that counting the embeddings takes
 
 USUAL_BATCH = 2048  # tokens
@@ -176,7 +177,7 @@ def choose_shape(
     budget, batch = plan_batch(shape)
     for size in sizes[1:]:
         larger = with_vocabulary(size.shape, text).with_given(given)
-        needed = size.tokens_per_weight * larger.weights
+        needed = TOKENS_PER_WEIGHT * larger.weights
         if text.pairs < size.least_pairs or budget.tokens(batch) < needed:  # it is no faster, so it is not timed
             break
         if larger != shape:

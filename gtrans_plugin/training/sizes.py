@@ -1,4 +1,4 @@
-"""The sizes of model that a plan chooses among, and what each asks of the corpus and the time."""
+"""The sizes of model that a plan chooses among, and what each asks of the corpus."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -18,11 +18,10 @@ LARGEST_STUDENT = 0.5  # of its teacher's size, for any but the tiny one
 
 @dataclass(frozen=True)
 class Size:
-    """A model, with the pairs that fill it and the tokens that the time must let it see."""
+    """A model, with the pairs that it takes to fill it."""
 
     shape: Shape
     least_pairs: int = 0
-    tokens_per_weight: float = 5
 
 
 LARGE_SIZES = (Size(SMALL, 100_000), Size(BASE, 1_000_000), Size(BIG, 10_000_000))
