@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
 from ..errors import InputError
-from ..files.owners import COMPANIONS, RUN_MODEL
+from ..files.owners import COMPANIONS, RUN_MODEL, RUN_RECORD
 from ..files.rules import Claim, check_output_folder
 from ..files.staging import clear_leftovers, staging_folder
 from ..options import require_known
@@ -59,6 +59,8 @@ def require_model_folder(folder: Path, flag: str = "", advice: str = HOW_TO_MAKE
         return
     if is_model_folder(folder / RUN_MODEL):
         advice = f"the run's model is {folder / RUN_MODEL}"
+    elif (folder / RUN_RECORD).is_file():
+        advice = "it is a run that has delivered no model; if it was interrupted, repeat its `gtrans train` command"
     raise InputError(f"{flag} {folder} is not a model folder; {advice}".lstrip())
 
 

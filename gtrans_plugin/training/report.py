@@ -32,7 +32,7 @@ def show_plan(run: Run, plan: Plan) -> None:
     methods += "".join(
         f", {name}" if value is True else f", {name} {value:g}" for name, value in schedule.methods.items()
     )
-    overridden = ", but for your own flags" if settings.flags else ""
+    overridden = "; your own flags apply too" if settings.flags else ""
     open_end = f"until the validation {'BLEU stops rising' if settings.teacher else 'loss stops falling'}"
     end = f"{in_minutes(settings.minutes)} in all" if settings.minutes else open_end
     batches = f"batches of {schedule.max_tokens:,} tokens"

@@ -13,6 +13,7 @@ import multiprocessing
 import os
 import platform
 import re
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +29,7 @@ from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.dataclass.configs import GenerationConfig
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
+from tqdm import tqdm
 
 from .. import user_code
 from ..device import BATCH_PARTS, Device, torch_device
@@ -143,6 +145,7 @@ class TimedModel:
 
     def compiled_seconds(self, tokens: int) -> tuple[float, float]:
         """Returns the time to compile the model, and that of an update then, which is infinite if it cannot be."""
+        tqdm.write("timing compiled layers, which may take minutes; --no-compile skips that", sys.stderr)
         began = time.monotonic()
         try:
             seconds = TimedModel([*self.flags, "--compile"], self.length, self.device).update_seconds(tokens, 1)

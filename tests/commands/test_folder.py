@@ -214,6 +214,12 @@ def test_a_run_that_is_named_for_its_model_points_to_it(copy, tmp_path):
             opener(model.parent)
 
 
+def test_an_unfinished_run_says_how_to_get_its_model(tmp_path):
+    (tmp_path / "run.json").write_text("{}")
+    with pytest.raises(InputError, match="repeat its `gtrans train` command"):
+        Translator(tmp_path)
+
+
 def test_a_folder_from_before_descriptions_still_opens(data, checkpoint, sources, expected, tmp_path):
     folder = shutil.copytree(data, tmp_path / "old")
     with pytest.raises(InputError, match="is not a model folder"):

@@ -540,6 +540,7 @@ def test_settings_keep_odd_text_through_their_file(tmp_path):
         (None, "--from .", "--from . is not a model folder"),
         (None, "--from . --monolingual x", "--monolingual has no use with --from"),
         (None, "-- --save-dir=x", "give --output before --"),
+        (None, "-- --no-compile", "give --no-compile before --"),
         (None, "-- --distributed-world-size 0", "--distributed-world-size cannot be 0"),
         (None, "-- more.tsv", "'more.tsv' is not a flag"),
     ],
