@@ -5,8 +5,13 @@ import sys
 import time
 from pathlib import Path
 
+from .. import user_code
+from ..errors import InputError
+from ..training.flags import has_flag
 from ..training.settings import Settings
 from .outputs import Destination
+
+ON_EITHER_SIDE = ("--compile", "--lora")  # of --, since fairseq-train has them too
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +38,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def own_flags() -> list[str]:
+    """Lists the flags of this command that are not for `fairseq-train`."""
+    add_arguments(parser := argparse.ArgumentParser(add_help=False))
+    return [name for action in parser._actions for name in action.option_strings if name not in ON_EITHER_SIDE]
+
+
 def run(args: argparse.Namespace) -> None:
     started = time.monotonic()  # the imports count against --minutes
+    misplaced = [name for name in own_flags() if has_flag(args.flags, name)]
+    if misplaced and not user_code.named():  # a plugin may have a flag of the same name
+        raise InputError(f"{misplaced[0]} is not passed on to fairseq-train; give {misplaced[0]} before --")
     from ..training.config import read_settings
     from ..training.steps import dry_run, train
 

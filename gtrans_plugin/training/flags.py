@@ -14,14 +14,12 @@ RESERVED = (
     *("--save-dir", "--no-save", "--no-last-checkpoints", "--no-save-optimizer-state", "--checkpoint-suffix"),
     *("--restore-file", "--finetune-from-model", "--continue-once", "--disable-validation", "--stop-time-hours"),
     *("--reset-optimizer", "--reset-lr-scheduler", "--reset-meters", "--reset-dataloader", "--reset-settings"),
-    "--no-compile",  # fairseq-train lacks this one, and would suggest its opposite
 )
 INSTEAD = {
     "--stop-time-hours": "--minutes",
     "--finetune-from-model": "--from",
     "--save-dir": "--output",
     "--user-dir": "--user-dir",
-    "--no-compile": "--no-compile",
 }
 
 

@@ -13,8 +13,8 @@ from .plan import Schedule
 from .settings import Settings
 
 SWITCHES = ("compile", "freeze_embeddings", "sample_source_only")
-SHARES = [name for name in vars(Augmentation()) if name not in SWITCHES]
-NUMBERS = ("lr", "dropout", "warmup_updates", "rdrop_alpha", "simcut_alpha", *SHARES)
+AUGMENTATION_NUMBERS = [name for name in vars(Augmentation()) if name not in SWITCHES]
+NUMBERS = ("lr", "dropout", "warmup_updates", "rdrop_alpha", "simcut_alpha", *AUGMENTATION_NUMBERS)
 
 
 def given_values(settings: Settings) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def flag_values(flags: Sequence[str]) -> dict[str, Any]:
     for name in NUMBERS:
         with suppress(ValueError, InputError):  # none is given, or one that only fairseq can read
             value = type(getattr(Schedule, name))(value_of(flags, flag_name(name)) or "")
-            if name not in SHARES:  # those are ours, so the plan refuses what the task would
+            if name not in AUGMENTATION_NUMBERS:  # those are ours, so the plan refuses what the task would
                 Schedule().with_given({name: value})
             given[name] = value
     if (batch := limit_of(flags, "--max-tokens")) < inf:

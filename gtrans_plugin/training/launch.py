@@ -110,6 +110,12 @@ class Training:
             return 0.0
         return float(read_checkpoint(self.last_checkpoint)["extra_state"]["previous_training_time"])
 
+    def updates_trained(self) -> int:
+        """Counts the updates up to the last checkpoint."""
+        if not self.last_checkpoint.is_file():
+            return 0
+        return int(read_checkpoint(self.last_checkpoint)["optimizer_history"][-1]["num_updates"])
+
     def records(self, tag: str) -> list[dict[str, float]]:
         """Returns what was logged as JSON under `train_inner` or `valid`, without what a restart went back over."""
         records: list[dict[str, float]] = []

@@ -271,7 +271,7 @@ def try_compiling(budget: Budget, schedule: Schedule, seconds: float) -> tuple[b
     budget.timed.cache_clear()  # the first timing is minutes old, and a shared machine's pace changes in that time
     plain = budget.frequency * budget.update_seconds(tokens)
     if (length - compiling) / compiled < LEAST_GAIN * length / plain:  # the training compiles again
-        return False, seconds
+        return False, plain
     budget.seconds -= compiling
     return True, compiled
 

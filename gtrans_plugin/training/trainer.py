@@ -136,6 +136,8 @@ class Job:
 
 def _follow(run: Run, training: Training, follower: Follower) -> None:
     """Runs `fairseq-train` once, and raises the cause if that ends badly."""
+    if updates := training.updates_trained():
+        run.progress.say(f"going on from the checkpoint of update {updates:,}")
     run.progress.say(f"\n{training.shell_line()}\n")
     memory.release_unused()
     killed = memory.processes_killed_for_memory()

@@ -178,6 +178,7 @@ def _difference(old: Record, request: Request, settings: Settings) -> str | None
         if getattr(old.request, item.name) != getattr(request, item.name):
             return item.metadata["label"]
     planned = old.plan.values() if old.plan else {}
-    heeded = (name for name in settings.plan if name not in flag_values(settings.flags))
+    overruled = flag_values(settings.flags)
+    heeded = (name for name in settings.plan if name not in overruled)
     changed = (name for name in heeded if name in planned and planned[name] != settings.plan[name])
     return next((f"another {name} in its plan" for name in changed), None)

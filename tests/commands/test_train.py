@@ -1,6 +1,7 @@
 """`gtrans train` from end to end, on the demo grammar with a very small model."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -133,7 +134,9 @@ def test_the_model_folder_has_the_printed_score(trained):
 
 def test_a_killed_run_goes_on_and_its_rate_ends_at_zero(trained):
     log = (trained / "run/checkpoints/train.log").read_text("utf-8")
-    assert log.count("Loaded checkpoint") == 1
+    (update,) = re.findall(r"Loaded checkpoint .* @ (\d+) updates", log)
+    assert f"going on from the checkpoint of update {update}\n" in (trained / "printed").read_text("utf-8")
+    assert "going on" not in (trained / "printed at first").read_text("utf-8")
     rates = [step["lr"] for step in log_of(trained / "run/checkpoints", "train_inner")]
     assert len(rates) == UPDATES / 2 and max(rates) == pytest.approx(0.01, rel=0.01) and rates[-1] == 0
     assert rates[10:] == sorted(rates[10:], reverse=True)

@@ -314,6 +314,12 @@ def test_compiling_is_tried_and_used_only_where_it_can_repay(pairs, seconds, mac
     assert not is_used or plan.schedule.batch_parts == 1
 
 
+def test_after_a_trial_of_compiling_the_newer_timing_holds():
+    steady, slowed = (replace(MACHINES["two cores"], pace_after_compiling=pace) for pace in (1, 0.5))
+    before, after = (machine.plan(10**6, 2 * HOUR) for machine in (steady, slowed))
+    assert not after.schedule.compile and after.speed.update_seconds > 1.5 * before.speed.update_seconds
+
+
 @pytest.mark.parametrize("seconds", [30 * MINUTE, None])
 @pytest.mark.parametrize("limit", ["--max-update 50", "--max-epoch 4"])
 def test_the_users_limits_shape_the_plan_and_its_summary(limit, seconds):
@@ -541,6 +547,8 @@ def test_settings_keep_odd_text_through_their_file(tmp_path):
         (None, "--from . --monolingual x", "--monolingual has no use with --from"),
         (None, "-- --save-dir=x", "give --output before --"),
         (None, "-- --no-compile", "give --no-compile before --"),
+        (None, "-- --lr 1e-3 --minutes=5", "give --minutes before --"),
+        (None, "-- --dry-run", "give --dry-run before --"),
         (None, "-- --distributed-world-size 0", "--distributed-world-size cannot be 0"),
         (None, "-- more.tsv", "'more.tsv' is not a flag"),
     ],
