@@ -14,7 +14,7 @@ from .settings import Settings
 
 SWITCHES = ("compile", "freeze_embeddings", "sample_source_only")
 AUGMENTATION_NUMBERS = [name for name in vars(Augmentation()) if name not in SWITCHES]
-NUMBERS = ("lr", "dropout", "warmup_updates", "rdrop_alpha", "simcut_alpha", *AUGMENTATION_NUMBERS)
+NUMBERS = ("lr", "dropout", "weight_decay", "warmup_updates", "rdrop_alpha", "simcut_alpha", *AUGMENTATION_NUMBERS)
 
 
 def given_values(settings: Settings) -> dict[str, Any]:
@@ -30,6 +30,8 @@ def flag_values(flags: Sequence[str]) -> dict[str, Any]:
             if name not in AUGMENTATION_NUMBERS:  # those are ours, so the plan refuses what the task would
                 Schedule().with_given({name: value})
             given[name] = value
+    if has_flag(flags, "--optimizer"):  # it comes without the settings of the plan's own
+        given.setdefault("weight_decay", 0.0)
     if (batch := limit_of(flags, "--max-tokens")) < inf:
         given["max_tokens"] = batch
     if fusion := value_of(flags, "--source-fusion"):

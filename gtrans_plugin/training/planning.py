@@ -35,6 +35,7 @@ MOST_EPOCHS = 150  # more are taken to teach nothing
 RDROP_EPOCHS = 40
 VARYING, VARYING_EPOCHS = {"both_directions": 0.7, "subword_sampling": 0.08}, 24  # the fewest with a measured gain
 MOST_VARIED_PAIRS = 100_000
+TOTAL_DECAY, MOST_DECAY = 2, 0.4  # of a run with varied pairs: the sum of rate times decay, and the decay itself
 MOST_SHARED_WORDS = 0.6  # with more, a source may not show which direction is meant
 UNVARIED_FLAGS = ("--task", "--arch", "-a", "--load-alignments", "--num-batch-buckets")  # they may not suit that task
 # A run with no time limit is sized as though it had so long, and regularised as though it trained on so many tokens.
@@ -165,6 +166,8 @@ def make_plan(
         schedule = for_start(schedule, start, tuning, updates)
     elif shape:
         schedule = replace(schedule, lr=rate_for(shape.width)).for_updates(updates)
+        if updates and schedule.both_directions:
+            schedule = replace(schedule, weight_decay=decay_for(given.get("lr", schedule.lr), updates))
     speed = Speed(update_seconds, overheads, math.ceil(updates) if updates else None, is_compiled=is_faster)
     return Plan(shape, schedule.with_given(given), speed, tuning)
 
@@ -257,6 +260,11 @@ def regularised(
 
 def dropout_for(epochs: float) -> float:
     return 0.0 if epochs < 1.5 else 0.1 if epochs < 10 else 0.2 if epochs < 60 else 0.3
+
+
+def decay_for(rate: float, updates: float) -> float:
+    """Gives a run of many epochs but few updates the weight decay that a long one adds up. The mean rate is half."""
+    return round(min(max(TOTAL_DECAY / (rate / 2 * updates), Schedule.weight_decay), MOST_DECAY), 2)
 
 
 def try_compiling(budget: Budget, schedule: Schedule, seconds: float) -> tuple[bool, float]:

@@ -51,7 +51,7 @@ def planned_flags(
         "--optimizer": {
             "optimizer": optimizer,
             "adam_betas": "(0.9, 0.98)",
-            "weight_decay": 0.1,
+            "weight_decay": schedule.weight_decay,
             "relative_steps": None,
         },
         "--lr-scheduler": {
@@ -97,8 +97,6 @@ def tuned_part(start: StartingModel, tuning: Tuning, new_rows: int) -> dict[str,
         "relative_steps": tuning.relative_steps,
         "label_smoothing": start.label_smoothing,
     }
-    if not start.new_languages:
-        settings["weight_decay"] = 0  # it would wear away what the new corpus does not renew
     if start.is_large:  # a second copy of the weights, and a search at each validation, cost more than they bring
         settings |= dict.fromkeys(average_and_bleu(Schedule()))
     return settings

@@ -41,7 +41,7 @@ def show_plan(run: Run, plan: Plan) -> None:
     run.progress.say(
         f"model: {model}\n"
         f"training: {optimizer_of(run, plan)} at {schedule.lr:g}, {batches}, "
-        f"dropout {schedule.dropout:g}{methods}{overridden}\n"
+        f"dropout {schedule.dropout:g}, weight decay {schedule.weight_decay:g}{methods}{overridden}\n"
         f"time: {end}, on {run.device}"
     )
     if speed := plan.speed:

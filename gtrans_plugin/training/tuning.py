@@ -73,6 +73,8 @@ def for_start(schedule: Schedule, start: StartingModel, tuning: Tuning, updates:
     else:
         rate = min(RATE_SHARE * start.rate, HIGHEST_RATES[optimizer_for(start, tuning)])
         rate /= RATE_SHARE if start.new_languages else 1
+    if not start.new_languages:
+        schedule = replace(schedule, weight_decay=0.0)  # it would wear away what the new corpus does not renew
     if not start.is_large:
         schedule = replace(schedule, lr=round(rate, 7), dropout=max(schedule.dropout, start.dropout))
         learns_like_new = start.new_languages and optimizer_for(start, tuning) == "muon"

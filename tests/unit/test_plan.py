@@ -22,7 +22,7 @@ from gtrans_plugin.text.subwords import learn_subwords
 from gtrans_plugin.training import memory, planning, recipe, report, speed, threads
 from gtrans_plugin.training.choice import choose
 from gtrans_plugin.training.config import as_yaml, read_settings
-from gtrans_plugin.training.flags import as_flags
+from gtrans_plugin.training.flags import as_flags, value_of
 from gtrans_plugin.training.launch import Training
 from gtrans_plugin.training.plan import Overheads, Schedule, Shape, Speed
 from gtrans_plugin.training.record import Choice
@@ -249,6 +249,40 @@ def test_both_directions_count_as_twice_the_pairs_for_dropout():
     plan = MACHINES["two cores"].plan
     both, one = (plan(25_000, 80 * MINUTE, both_directions=share).schedule for share in (0.7, 0))
     assert (both.dropout, both.rdrop_alpha, one.dropout, one.rdrop_alpha) == (0.2, 0, 0.3, 3)
+
+
+def decay_in_flags(plan, given=()):
+    return value_of([*recipe.planned_flags({}, "muon", plan.schedule, 60, {}, given), *given], "--weight-decay")
+
+
+@pytest.mark.parametrize("flags", [[], ["--lr", "4e-3"]])
+def test_a_short_run_of_many_epochs_shrinks_its_weights_as_much_as_a_long_one(flags):
+    plan = MACHINES["two cores"].plan(10_000, 20 * MINUTE, flags)
+    schedule, updates = plan.schedule, plan.speed.updates
+    left = math.prod(1 - schedule.weight_decay * schedule.lr * (1 - step / updates) for step in range(updates))
+    assert left == pytest.approx(math.exp(-2), rel=0.1) and decay_in_flags(plan) == str(schedule.weight_decay)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "seconds", "flags", "given", "expected"),
+    [
+        (10_000, 4 * MINUTE, [], {}, "0.1"),  # few epochs
+        (10_000, 4 * MINUTE, [], {"both_directions": 0.7}, "0.1"),
+        (10_000, None, [], {}, "0.1"),
+        (60_000, 8 * HOUR, [], {}, "0.1"),  # many updates
+        (500, MINUTE, [], {}, "0.4"),
+        (500, MINUTE, [], {"weight_decay": 0}, "0"),
+        (500, MINUTE, ["--weight-decay", "0.02"], {"weight_decay": 0.3}, "0.02"),
+    ],
+)
+def test_the_weight_decay_keeps_to_its_limits_and_to_the_user(pairs, seconds, flags, given, expected):
+    plan = MACHINES["two cores"].plan(pairs, seconds, flags, **given)
+    assert decay_in_flags(plan, flags) == expected == str(plan.schedule.weight_decay)
+
+
+def test_the_users_optimizer_gets_no_weight_decay_and_the_plan_shows_none():
+    plan = MACHINES["two cores"].plan(500, MINUTE, flags := ["--optimizer", "adam"])
+    assert (plan.schedule.weight_decay, decay_in_flags(plan, flags)) == (0, None)
 
 
 def test_the_plan_shows_and_checks_the_flags_of_its_methods():

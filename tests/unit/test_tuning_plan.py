@@ -49,4 +49,6 @@ def test_a_small_model_learns_a_new_language_on_a_new_models_schedule():
     known, other = (plan(start_of(Shape().weights, "muon", added), 5000, 240) for added in ([], ["hsb"]))
     assert (other.schedule.lr, other.schedule.warmup_updates) == (new.lr, new.warmup_updates)
     assert known.schedule.lr < new.lr / 4
+    assert (known.schedule.weight_decay, other.schedule.weight_decay) == (0, 0.1)
+    assert plan(start_of(60e6), 5000, 240, weight_decay=0.05).schedule.weight_decay == 0.05
     assert (known.tuning.start_share, other.tuning.start_share) == (0.25, 0)
