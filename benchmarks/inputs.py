@@ -32,10 +32,12 @@ TATOEBA = "fetch_tatoeba", ("en", "fr"), ("fra.txt",)
 # By the folder under runs/: a corpus, its subwords, and how many of its training pairs are sampled.
 MIXED_TEXT: dict[str, tuple[tuple[str, tuple[str, str], Sequence[str]], int, int | None]] = {
     "sorbian": (SORBIAN, 8000, None),
+    "sorbian-16000": (SORBIAN, 16_000, None),
     "sorbian-sample": (SORBIAN, 4000, 3000),
     "globalvoices-8000": (GLOBAL_VOICES, 8000, None),
     "globalvoices-sample": (GLOBAL_VOICES, 4000, 2500),
     "globalvoices-1500": (GLOBAL_VOICES, 4000, 1500),
+    "multi30k-8000": (MULTI30K, 8000, None),
     "multi30k-sample": (MULTI30K, 2000, 2000),
     "tatoeba-sample": (TATOEBA, 2000, 3000),
 }

@@ -40,7 +40,9 @@ def carry_out(name: str, flags: Sequence[str] = (), is_tiny: bool = False) -> tu
     """Returns the experiment's folder, and its results unless the flags only ask to look."""
     os.environ["GTRANS_RUNS"] = str(RUNS)
     contents = read_yaml(file := FILES[name])
-    PREPARE[Path(contents["data"]).parent.name]()
+    for part in (contents, *contents["systems"].values()):
+        if isinstance(part, dict) and "data" in part:
+            PREPARE[Path(part["data"]).parent.name]()
     output = RUNS / ("rehearsal/experiments" if is_tiny else "experiments") / name
     if is_tiny:
         output.mkdir(parents=True, exist_ok=True)
