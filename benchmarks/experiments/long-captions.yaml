@@ -16,4 +16,3 @@ systems:
   the plan: ""
   twice the rate: --lr 1.4e-2
   dropout 0.1: --dropout 0.1
-  weight decay 0.23: --weight-decay 0.23
