@@ -19,19 +19,23 @@ NUMBERS = ("lr", "dropout", "weight_decay", "warmup_updates", "rdrop_alpha", "si
 
 def given_values(settings: Settings) -> dict[str, Any]:
     """The flags for fairseq-train win over the config's plan, as they do in the training."""
-    return {**settings.plan, **flag_values(settings.flags)}
+    unless_set = {"weight_decay": 0.0} if has_flag(settings.flags, "--optimizer") else {}  # ours is tuned for Muon
+    return {**unless_set, **settings.plan, **flag_values(settings.flags)}
 
 
 def flag_values(flags: Sequence[str]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for name in NUMBERS:
-        with suppress(ValueError, InputError):  # none is given, or one that only fairseq can read
+        try:
             value = type(getattr(Schedule, name))(value_of(flags, flag_name(name)) or "")
+        except ValueError:  # none is given, or one that only fairseq can read
+            continue
+        if name not in AUGMENTATION_NUMBERS and not value >= 0:
+            raise InputError(f"{flag_name(name)} must be at least 0, not {value}")
+        with suppress(InputError):  # fairseq takes a few values that a plan cannot hold, such as a rate of 0
             if name not in AUGMENTATION_NUMBERS:  # those are ours, so the plan refuses what the task would
                 Schedule().with_given({name: value})
             given[name] = value
-    if has_flag(flags, "--optimizer"):  # it comes without the settings of the plan's own
-        given.setdefault("weight_decay", 0.0)
     if (batch := limit_of(flags, "--max-tokens")) < inf:
         given["max_tokens"] = batch
     if fusion := value_of(flags, "--source-fusion"):

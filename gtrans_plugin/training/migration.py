@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .flags import has_flag
 from .plan import Schedule, Shape
 
 
@@ -37,6 +38,8 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         new["split"] = [line for line in report if not line.startswith("test: ")]
     if plan := steps.get("plan"):
         shape, schedule = ({name: plan[name] for name in vars(part()) if name in plan} for part in (Shape, Schedule))
+        if has_flag(options["flags for fairseq-train"], "--optimizer"):
+            schedule["weight_decay"] = 0.0
         new["plan"] = {"shape": shape or None, "schedule": schedule}
     if prepared := steps.get("prepare"):
         new["prepared"] = {

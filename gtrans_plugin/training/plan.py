@@ -48,7 +48,7 @@ class Schedule(Augmentation):
     warmup_updates: int = flag(500, WHOLE, "the updates over which the learning rate rises")
     max_tokens: int = flag(2048, COUNT, "the tokens in a batch, on each GPU")
     dropout: float = flag(0.1, RATE, "the dropout rate")
-    weight_decay: float = flag(0.1, at_least(0), "the decoupled weight decay; a fine-tuned model mostly gets none")
+    weight_decay: float = flag(0.1, at_least(0), "the decoupled weight decay")
     rdrop_alpha: float = flag(0.0, at_least(0), "the weight of R-Drop's divergence; 0 turns R-Drop off")
     simcut_alpha: float = flag(0.0, at_least(0), "the weight of SimCut's divergence, in R-Drop's place; 0 turns it off")
     ema_decay: float = flag(0.99, RATE, "the decay of the weights' moving average, which moves at every fourth update")

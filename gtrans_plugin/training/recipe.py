@@ -65,6 +65,8 @@ def planned_flags(
     settings = {
         name: value for flag, group in groups.items() if not has_flag(given, flag) for name, value in group.items()
     }
+    if has_flag(given, "--optimizer"):
+        settings["weight_decay"] = schedule.weight_decay or None  # not every optimiser has the flag
     if schedule.methods or has_flag(given, *map(flag_name, vars(Augmentation()))):
         settings |= {"task": TASK, **schedule.methods}
     settings |= {"dropout": schedule.dropout, "lr": schedule.lr, "max_tokens": schedule.max_tokens}

@@ -3,7 +3,7 @@
 import shlex
 
 from ..store.folder import is_model_folder
-from .flags import has_flag, update_frequency
+from .flags import has_flag, update_frequency, value_of
 from .monolingual import TRANSLATED, describe
 from .plan import Plan
 from .progress import in_minutes
@@ -28,8 +28,9 @@ def show_plan(run: Run, plan: Plan) -> None:
         layers += f", with source fusion ({shape.source_fusion})" if shape.source_fusion != "none" else ""
         layers += ", with counted embeddings" if shape.counted_embeddings else ""
         model = f"GTrans v2, {layers}; {shape.vocab_size:,} subwords"
-    methods = " with R-Drop" if schedule.rdrop_alpha else " with SimCut" if schedule.simcut_alpha else ""
-    methods += "".join(
+    optimizer = value_of(settings.flags, "--optimizer") or optimizer_of(run, plan)
+    second_pass = " with R-Drop" if schedule.rdrop_alpha else " with SimCut" if schedule.simcut_alpha else ""
+    methods = "".join(
         f", {name}" if value is True else f", {name} {value:g}" for name, value in schedule.methods.items()
     )
     overridden = "; your own flags apply too" if settings.flags else ""
@@ -40,8 +41,8 @@ def show_plan(run: Run, plan: Plan) -> None:
         batches += f" ({count * schedule.max_tokens:,} in an update)"
     run.progress.say(
         f"model: {model}\n"
-        f"training: {optimizer_of(run, plan)} at {schedule.lr:g}, {batches}, "
-        f"dropout {schedule.dropout:g}, weight decay {schedule.weight_decay:g}{methods}{overridden}\n"
+        f"training: {optimizer} at {schedule.lr:g}, {batches}, "
+        f"dropout {schedule.dropout:g}{second_pass}, weight decay {schedule.weight_decay:g}{methods}{overridden}\n"
         f"time: {end}, on {run.device}"
     )
     if speed := plan.speed:

@@ -209,7 +209,7 @@ def _flags(
     seconds: float | None = None,
 ) -> list[str]:
     """Returns those of a training in one process, which saves nothing."""
-    schedule = Schedule()
+    schedule = Schedule(weight_decay=0)
     others = {"source_lang": settings.source_lang, "target_lang": settings.target_lang, "save_dir": folder}
     others |= {"share_all_embeddings": start is None, "cpu": not device.is_gpu} | recipe.average_and_bleu(schedule)
     model, optimizer = recipe.new_model(shape) if isinstance(shape, Shape) else {}, "muon"

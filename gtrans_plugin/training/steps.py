@@ -29,6 +29,7 @@ from . import (
 )
 from .config import as_yaml
 from .finetuning import StartingModel
+from .given import flag_values
 from .layout import Layout
 from .monolingual import TRANSLATED, AddedText, describe
 from .plan import Plan
@@ -103,6 +104,7 @@ def dry_run(
 def _check(settings: Settings) -> tuple[Device, StartingModel | None]:
     """Refuses what it can before anything is written, and returns the device and the model that is fine-tuned."""
     settings.check()
+    flag_values(settings.flags)
     device = Device.find(settings.flags)
     if settings.from_model:
         for corpus in filter(None, [*settings.corpora, settings.valid, settings.test, settings.retain]):

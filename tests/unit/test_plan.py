@@ -280,9 +280,10 @@ def test_the_weight_decay_keeps_to_its_limits_and_to_the_user(pairs, seconds, fl
     assert decay_in_flags(plan, flags) == expected == str(plan.schedule.weight_decay)
 
 
-def test_the_users_optimizer_gets_no_weight_decay_and_the_plan_shows_none():
-    plan = MACHINES["two cores"].plan(500, MINUTE, flags := ["--optimizer", "adam"])
-    assert (plan.schedule.weight_decay, decay_in_flags(plan, flags)) == (0, None)
+@pytest.mark.parametrize(("given", "expected"), [({}, (0, None)), ({"weight_decay": 0.25}, (0.25, "0.25"))])
+def test_the_users_optimizer_gets_only_the_users_weight_decay(given, expected):
+    plan = MACHINES["two cores"].plan(500, MINUTE, flags := ["--optimizer", "adam"], **given)
+    assert (plan.schedule.weight_decay, decay_in_flags(plan, flags)) == expected
 
 
 def test_the_plan_shows_and_checks_the_flags_of_its_methods():
@@ -358,6 +359,7 @@ def test_after_a_trial_of_compiling_the_newer_timing_holds():
 @pytest.mark.parametrize("limit", ["--max-update 50", "--max-epoch 4"])
 def test_the_users_limits_shape_the_plan_and_its_summary(limit, seconds):
     machine, flags, said = MACHINES["two cores"], f"--max-tokens 4000 --update-freq 4 {limit}".split(), []
+    flags += ["--optimizer", "adam"]
     plan = machine.plan(10_000, seconds, flags)
     assert (plan.speed.updates, plan.schedule.warmup_updates, plan.schedule.validate_every) == (50, 6, 20)
     assert (plan.schedule.lr, plan.schedule.dropout, plan.schedule.rdrop_alpha) == (0.014, 0.1, 0)
@@ -365,6 +367,7 @@ def test_the_users_limits_shape_the_plan_and_its_summary(limit, seconds):
     settings, plan.schedule.compile = Settings(minutes=seconds and 30, flags=flags), True
     progress = SimpleNamespace(say=said.append)
     report.show_plan(SimpleNamespace(settings=settings, device=machine.device, start=None, progress=progress), plan)
+    assert "training: adam at" in said[0]
     assert "(16,000 in an update)" in said[0] and "before compiling" in said[1] and "about 50 updates" in said[1]
 
 
@@ -582,6 +585,8 @@ def test_settings_keep_odd_text_through_their_file(tmp_path):
         (None, "-- --save-dir=x", "give --output before --"),
         (None, "-- --no-compile", "give --no-compile before --"),
         (None, "-- --lr 1e-3 --minutes=5", "give --minutes before --"),
+        (None, "-- --weight-decay -0.1", "--weight-decay must be at least 0, not -0.1"),
+        (None, "-- --dropout=-1", "--dropout must be at least 0"),
         (None, "-- --dry-run", "give --dry-run before --"),
         (None, "-- --distributed-world-size 0", "--distributed-world-size cannot be 0"),
         (None, "-- more.tsv", "'more.tsv' is not a flag"),

@@ -186,6 +186,14 @@ def test_a_released_record_keeps_every_result(state, released, tmp_path):
         assert record.chosen.best == Choice(**steps["choice"]["best"])
 
 
+@pytest.mark.parametrize(("flags", "decay"), [([], 0.1), (["--optimizer", "adam"], 0)])
+def test_a_released_run_keeps_the_weight_decay_that_it_had(flags, decay, released, tmp_path):
+    old = json.loads((released / "interrupted-run.json").read_text())
+    old["options"]["flags for fairseq-train"] += flags
+    (tmp_path / "run.json").write_text(json.dumps(old))
+    assert read_record(tmp_path).plan.schedule.weight_decay == decay
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
