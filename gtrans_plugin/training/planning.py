@@ -36,6 +36,7 @@ RDROP_EPOCHS = 40
 VARYING, VARYING_EPOCHS = {"both_directions": 0.7, "subword_sampling": 0.08}, 24  # the fewest with a measured gain
 MOST_VARIED_PAIRS = 100_000
 TOTAL_DECAY, MOST_DECAY = 2, 0.4  # of a run with varied pairs: the sum of rate times decay, and the decay itself
+MOST_DECAYED_PAIRS = 10_000  # more decay gains on 3,000 pairs, and not on 29,000
 MOST_SHARED_WORDS = 0.6  # with more, a source may not show which direction is meant
 UNVARIED_FLAGS = ("--task", "--arch", "-a", "--load-alignments", "--num-batch-buckets")  # they may not suit that task
 # A run with no time limit is sized as though it had so long, and regularised as though it trained on so many tokens.
@@ -166,7 +167,7 @@ def make_plan(
         schedule = for_start(schedule, start, tuning, updates)
     elif shape:
         schedule = replace(schedule, lr=rate_for(shape.width)).for_updates(updates)
-        if updates and schedule.both_directions:
+        if updates and schedule.both_directions and text.pairs < MOST_DECAYED_PAIRS:
             schedule = replace(schedule, weight_decay=decay_for(given.get("lr", schedule.lr), updates))
     speed = Speed(update_seconds, overheads, math.ceil(updates) if updates else None, is_compiled=is_faster)
     return Plan(shape, schedule.with_given(given), speed, tuning)

@@ -104,7 +104,7 @@ def dry_run(
 def _check(settings: Settings) -> tuple[Device, StartingModel | None]:
     """Refuses what it can before anything is written, and returns the device and the model that is fine-tuned."""
     settings.check()
-    flag_values(settings.flags)
+    flag_values(settings.flags)  # it refuses negative numbers
     device = Device.find(settings.flags)
     if settings.from_model:
         for corpus in filter(None, [*settings.corpora, settings.valid, settings.test, settings.retain]):

@@ -257,7 +257,7 @@ def decay_in_flags(plan, given=()):
 
 @pytest.mark.parametrize("flags", [[], ["--lr", "4e-3"]])
 def test_a_short_run_of_many_epochs_shrinks_its_weights_as_much_as_a_long_one(flags):
-    plan = MACHINES["two cores"].plan(10_000, 20 * MINUTE, flags)
+    plan = MACHINES["two cores"].plan(9000, 20 * MINUTE, flags)
     schedule, updates = plan.schedule, plan.speed.updates
     left = math.prod(1 - schedule.weight_decay * schedule.lr * (1 - step / updates) for step in range(updates))
     assert left == pytest.approx(math.exp(-2), rel=0.1) and decay_in_flags(plan) == str(schedule.weight_decay)
@@ -266,10 +266,11 @@ def test_a_short_run_of_many_epochs_shrinks_its_weights_as_much_as_a_long_one(fl
 @pytest.mark.parametrize(
     ("pairs", "seconds", "flags", "given", "expected"),
     [
-        (10_000, 4 * MINUTE, [], {}, "0.1"),  # few epochs
-        (10_000, 4 * MINUTE, [], {"both_directions": 0.7}, "0.1"),
-        (10_000, None, [], {}, "0.1"),
-        (60_000, 8 * HOUR, [], {}, "0.1"),  # many updates
+        (9000, 3 * MINUTE, [], {}, "0.1"),  # few epochs
+        (9000, 3 * MINUTE, [], {"both_directions": 0.7}, "0.1"),
+        (9000, None, [], {}, "0.1"),
+        (9000, 20 * MINUTE, ["--lr", "0.05"], {}, "0.1"),
+        (10_000, 20 * MINUTE, [], {}, "0.1"),  # many pairs
         (500, MINUTE, [], {}, "0.4"),
         (500, MINUTE, [], {"weight_decay": 0}, "0"),
         (500, MINUTE, ["--weight-decay", "0.02"], {"weight_decay": 0.3}, "0.02"),
