@@ -85,7 +85,7 @@ def test_the_plan_turns_the_methods_on_and_the_model_is_delivered(text, tmp_path
     held_out = ("--valid", text / "test", "--test", text / "test")
     assert "needs --minutes" in refused(*command)
     result = run(*command, *held_out, "--minutes 600 -- --cpu --max-update 16 --unpunctuated-share 0.2")
-    assert "with SimCut, subword_sampling 0.1" in result.out + result.err
+    assert "with SimCut, weight decay 0.1, subword_sampling 0.1" in result.out + result.err
     state = torch.load(tmp_path / "run/checkpoints/checkpoint_last.pt")
     assert state["training_task"].items() >= (methods | {"unpunctuated_share": 0.2}).items()
     criterion = state["cfg"]["criterion"]

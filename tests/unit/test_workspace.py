@@ -165,7 +165,7 @@ def test_a_record_of_version_2_keeps_its_plan_and_gains_no_new_setting(settings,
     (tmp_path / "run.json").write_text(json.dumps(old | {"plan": {"shape": shape, "schedule": schedule}}))
     record, added = read_record(tmp_path), {"patience": 5, "max_updates": 0, "batch_parts": 1, "compile": False}
     added |= {"decoder_layers": 0, "ssru_decoder": False, "source_fusion": "none", "plain_layers": False}
-    added |= {"simcut_alpha": 0, "counted_embeddings": False}
+    added |= {"simcut_alpha": 0, "counted_embeddings": False, "weight_decay": 0.1}
     assert record.plan.values() == shape | schedule | added | dict.fromkeys(vars(Augmentation()), 0)
     assert (record.plan.speed, record.batch_splits, record.training_seconds) == (None, 1, 550.5)
 
