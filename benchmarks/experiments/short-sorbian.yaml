@@ -16,3 +16,5 @@ data: $GTRANS_RUNS/sorbian-16000/data
 systems:
   the plan: ""
   half the subwords: {data: $GTRANS_RUNS/sorbian/data}
+  half the rate: --lr 7e-3
+  dropout 0.1: --dropout 0.1
