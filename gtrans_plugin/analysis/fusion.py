@@ -7,7 +7,7 @@ from ..errors import InputError
 from ..loading.models import load_model
 from ..models import GTransModel
 from ..models.transformer import TransformerCore
-from ..store.checkpoint import read_checkpoint
+from ..store.checkpoint import updates_of
 
 ENCODER, DECODER, GROUPS = KINDS = ("encoder layer weights", "decoder layer weights", "group weights")
 
@@ -17,7 +17,7 @@ def fusion_weights(data: Path, path: Path) -> dict[str, Any]:
     model = load_model(data, [path], languages=None).model
     if not isinstance(model, GTransModel):
         raise InputError(f"{path} is not a GTrans model, so it has no fusion; --sentence shows its attention")
-    updates = read_checkpoint(path)["optimizer_history"][-1]["num_updates"]
+    updates = updates_of(path)
     return {"checkpoint": str(path), "updates": updates, **weights_of(model)}
 
 

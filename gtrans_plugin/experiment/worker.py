@@ -18,7 +18,7 @@ from ..analysis.scores import evaluate
 from ..device import Device
 from ..errors import InputError
 from ..inference.translator import Translator
-from ..store.checkpoint import read_checkpoint
+from ..store.checkpoint import updates_of
 from ..text.lines import read_aligned
 from ..training.launch import USER_DIR, Training
 from ..training.layout import Layout
@@ -85,7 +85,7 @@ def _course(training: Training) -> dict[str, Any]:
 
     parameters = PARAMETERS.search(training.log.read_text("utf-8", "replace"))
     return {
-        "updates": _updates_of(training.last_checkpoint),
+        "updates": updates_of(training.last_checkpoint),
         "seconds": round(training.seconds_trained(), 1),
         "parameters": parameters and int(parameters[1].replace(",", "")),
         "training": losses("train_inner"),
@@ -93,12 +93,8 @@ def _course(training: Training) -> dict[str, Any]:
     }
 
 
-def _updates_of(checkpoint: Path) -> int:
-    return read_checkpoint(checkpoint)["optimizer_history"][-1]["num_updates"]
-
-
 def _loss_at(job: Job, checkpoint: Path) -> float | None:
-    update = _updates_of(checkpoint)
+    update = updates_of(checkpoint)
     return next((one["loss"] for one in read_json(job.trained)["validation"] if one["update"] == update), None)
 
 

@@ -49,6 +49,11 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return state
 
 
+def updates_of(path: Path) -> int:
+    """Counts the updates that a checkpoint has had."""
+    return read_checkpoint(path)["optimizer_history"][-1]["num_updates"]
+
+
 def write_checkpoint(state: Mapping[str, Any], file: IO[bytes]) -> None:
     """A full disk raises its own `OSError`, which torch's writer would bury under a `RuntimeError`."""
     try:

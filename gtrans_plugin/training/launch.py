@@ -18,7 +18,7 @@ from typing import Any
 from .. import user_code
 from ..device import FULL_PRECISION, LAST_CHECKPOINT, Device
 from ..errors import InputError
-from ..store.checkpoint import read_checkpoint
+from ..store.checkpoint import read_checkpoint, updates_of
 
 USER_DIR = user_code.OWN_FOLDER
 RECORD = re.compile(r"\| INFO \| (\w+) \| (\{.*\})$")
@@ -112,9 +112,7 @@ class Training:
 
     def updates_trained(self) -> int:
         """Counts the updates up to the last checkpoint."""
-        if not self.last_checkpoint.is_file():
-            return 0
-        return int(read_checkpoint(self.last_checkpoint)["optimizer_history"][-1]["num_updates"])
+        return updates_of(self.last_checkpoint) if self.last_checkpoint.is_file() else 0
 
     def records(self, tag: str) -> list[dict[str, float]]:
         """Returns what was logged as JSON under `train_inner` or `valid`, without what a restart went back over."""
